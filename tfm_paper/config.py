@@ -1,0 +1,269 @@
+"""Every setting of a run with its type, default and help, and the presets."""
+
+import dataclasses
+import difflib
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tfm_paper.errors import UserError
+from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import Settings, setting
+
+_BASE = {
+    "num_layers": 6,
+    "d_model": 512,
+    "d_ff": 2048,
+    "num_heads": 8,
+    "vocab_size": 37_000,
+    "batch_tokens": 25_000,
+    "warmup_steps": 4_000,
+    "learning_rate_scale": 1.0,
+    "train_steps": 100_000,
+    "checkpoint_every": 1_500,
+}
+_BIG = _BASE | {
+    "d_model": 1024,
+    "d_ff": 4096,
+    "num_heads": 16,
+    "dropout": 0.3,
+    "train_steps": 300_000,
+    "checkpoint_every": 600,
+    "average_checkpoints": 20,
+}
+# What each preset changes. The defaults below are `tiny`.
+PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG}
+# The demo's grammar is learnt long before a real corpus would be.
+_TINY_ON_THE_DEMO = {"train_steps": 1_000, "warmup_steps": 300, "batch_tokens": 1_024}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusConfig(Settings):
+    """Corpus (with none of these: the built-in synthetic Chinese-English demo)."""
+
+    dataset: str = setting("", "A corpus to download.", choices=("", "multi30k", "wmt14"))
+    data_dir: str = setting(
+        "", "Where the files of --dataset are, or go. Default: the user's cache."
+    )
+    train_source: str = setting(
+        "", "Source text, a sentence a line: files or globs, with commas between."
+    )
+    train_target: str = setting("", "Its translation, line for line.")
+    valid_source: str = setting(
+        "", "Validation source text. Default: a slice held out of training."
+    )
+    valid_target: str = setting("", "Its translation.")
+    test_source: str = setting("", "Test source text, scored once, when training ends.")
+    test_target: str = setting("", "Its translation.")
+    train_file: str = setting("", "Pairs as TSV, CSV, JSON Lines or TMX: files or globs.")
+    valid_file: str = setting("", "Validation pairs, likewise.")
+    test_file: str = setting("", "Test pairs, likewise.")
+    columns: str = setting(
+        "",
+        "SOURCE,TARGET by name or by number from 1. "
+        "Default: the header cells that name the two languages, or else 1,2.",
+    )
+    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    source_lang: str = setting("", "The source language's code, such as en.")
+    target_lang: str = setting("", "The target language's code. BLEU's tokeniser follows it.")
+
+    @property
+    def is_demo(self) -> bool:
+        return not any(getattr(self, name) for name in _TRAINING_SETS)
+
+
+_TRAINING_SETS = ("dataset", "train_source", "train_target", "train_file")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabularyConfig(Settings):
+    """Vocabulary."""
+
+    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.", least=5)
+    max_length: int = setting(
+        256,
+        "The most pieces in a sentence, with its end mark. "
+        "Training drops longer pairs, and translation takes longer lines in parts.",
+        least=8,
+        below=4097,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(VocabularyConfig):
+    """Model (Table 3 of the paper)."""
+
+    num_layers: int = setting(4, "N: layers in the encoder, and in the decoder.", least=1)
+    d_model: int = setting(128, "Width of the embeddings and of every layer's output.", least=1)
+    d_ff: int = setting(256, "Inner width of the feed-forward networks.", least=1)
+    num_heads: int = setting(4, "h: attention heads.", least=1)
+    d_k: int | None = setting(
+        None, "Width of a head's queries and keys. Default: d_model / h.", least=1
+    )
+    d_v: int | None = setting(None, "Width of a head's values. Default: d_model / h.", least=1)
+    dropout: float = setting(0.1, "P_drop, on sub-layer outputs and embeddings.", least=0, below=1)
+    norm: str = setting(
+        "post",
+        "Normalise after each sub-layer, as the paper does, or before.",
+        choices=("post", "pre"),
+    )
+    positions: str = setting(
+        "sinusoidal", "How positions are marked.", choices=("sinusoidal", "learned", "none")
+    )
+    attention: str = setting(
+        "", "A subclass of tfm_paper.layers.Attention to use, as module:Class."
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(own := self.attention, type):
+            object.__setattr__(self, "attention", class_name(own))
+        super().__post_init__()
+        if self.d_model % self.num_heads and not (self.d_k and self.d_v):
+            raise UserError(
+                f"--num_heads={self.num_heads} does not divide --d_model={self.d_model}. "
+                "Change one of them, or give both --d_k and --d_v."
+            )
+
+    @property
+    def key_dim(self) -> int:
+        return self.d_k or self.d_model // self.num_heads
+
+    @property
+    def value_dim(self) -> int:
+        return self.d_v or self.d_model // self.num_heads
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingConfig(Settings):
+    """Training."""
+
+    train_steps: int = setting(8_000, "Updates in all. Raise it to extend a finished run.", least=1)
+    max_minutes: float | None = setting(
+        None, "A bound on this invocation, export included.", least=0
+    )
+    batch_tokens: int = setting(
+        2_048, "Sentences x padded length of an update, on each side, over all replicas.", least=2
+    )
+    warmup_steps: int = setting(800, "Updates over which the learning rate rises.", least=1)
+    learning_rate_scale: float = setting(0.7, "A factor on the paper's learning rate.", least=0)
+    label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
+    seed: int = setting(
+        1, "Seeds the weights, the order of the data and dropout.", least=0, below=2**31
+    )
+    init_from: str = setting("", "A trained run to fine-tune: its model, weights and vocabulary.")
+    log_every: int = setting(50, "Updates between rows of metrics.", least=1)
+    checkpoint_every: int = setting(250, "Updates between checkpoints. Each is validated.", least=1)
+    average_checkpoints: int = setting(5, "The last checkpoints to average at the end.", least=1)
+    keep_checkpoints: int | None = setting(
+        None,
+        "Checkpoints kept beside the best. Default: those to average, and at least 2.",
+        least=1,
+    )
+    patience: int = setting(
+        0, "Stop after this many validations with no lower loss. 0 never stops early.", least=0
+    )
+    profile_step: int = setting(
+        0, "Profile five updates from this one on, for TensorBoard.", least=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig(Settings):
+    """Devices."""
+
+    strategy: str = setting(
+        "auto",
+        "auto and mirrored use every local GPU, or else the CPU; multi_worker reads TF_CONFIG.",
+        choices=("auto", "mirrored", "multi_worker", "tpu"),
+    )
+    tpu: str = setting("local", "The TPU's name or address, for --strategy=tpu.")
+    cpu_replicas: int = setting(0, "Train on this many logical CPUs, and on no GPU.", least=0)
+    device_tokens: int | None = setting(
+        None,
+        "Tokens that a device takes at once; gradients add up over the rest of its share. "
+        "Lower it to save memory. Default: by the model's size.",
+        least=1,
+    )
+    precision: str = setting(
+        "float32",
+        "The arithmetic of training.",
+        choices=("float32", "mixed_bfloat16", "mixed_float16"),
+    )
+    xla: bool = setting(False, "Compile the step with XLA over a few fixed shapes, as a TPU does.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchConfig(Settings):
+    """Search."""
+
+    beam_size: int = setting(
+        4, "Hypotheses kept at each step. 1 is greedy search.", least=1, below=257
+    )
+    alpha: float = setting(0.6, "The exponent of the length penalty.", least=0, below=10)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Settings):
+    """Run."""
+
+    model_dir: str = setting("", "The run's folder.")
+    preset: str = setting("tiny", "The settings to start from.", choices=tuple(PRESETS))
+
+
+@dataclass(frozen=True, init=False)
+class Config(SearchConfig, DeviceConfig, TrainingConfig, ModelConfig, CorpusConfig, RunConfig):
+    """All settings of a run, by the names of their flags.
+
+    `Config(preset="base", num_layers=2)` is the base model with two layers.
+    """
+
+    def __init__(self, **given: Any) -> None:
+        for name in given.keys() - set(self.names()):
+            close = difflib.get_close_matches(name, self.names(), n=1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise UserError(f"There is no setting {name!r}.{hint}")
+        preset = given.get("preset", "tiny")
+        values = {field.name: field.default for field in dataclasses.fields(self)}
+        values |= PRESETS.get(preset, {})
+        if not any(given.get(name) for name in _TRAINING_SETS):
+            values |= {"source_lang": "zh", "target_lang": "en"}
+            values |= _TINY_ON_THE_DEMO if preset == "tiny" else {}
+        elif given.get("dataset"):
+            values["source_lang"] = "de" if given.get("target_lang") == "en" else "en"
+            values["target_lang"] = (
+                "de" if given.get("source_lang", values["source_lang"]) == "en" else "en"
+            )
+        for name, value in (values | given).items():
+            object.__setattr__(self, name, value)
+        self.__post_init__()
+
+    @classmethod
+    def for_run(cls, model_dir: str | os.PathLike[str], **given: Any) -> Self:
+        """Ranks settings as the commands do: defaults < preset < the run's saved ones < `given`."""
+        run = RunDir(model_dir)
+        saved = run.read_settings()
+        if saved and given.get("preset", saved.get("preset")) != saved.get("preset"):
+            # Another preset is another recipe, as after `prepare`: only the corpus carries over.
+            saved = _only(saved, CorpusConfig.names())
+        if saved and any(given.get(name) and not saved.get(name) for name in _TRAINING_SETS):
+            # A corpus of another kind replaces the saved one, and does not mix with it.
+            saved = {name: saved[name] for name in saved.keys() - set(CorpusConfig.names())}
+        if given.get("init_from") and given["init_from"] != saved.get("init_from"):
+            parent = RunDir(given["init_from"]).read_settings()
+            if not parent:
+                raise UserError(f"--init_from={given['init_from']} holds no trained model.")
+            saved |= _only(parent, ["preset", *ModelConfig.names()])
+        return cls(**(saved | given | {"model_dir": run.path}))
+
+    def save(self) -> None:
+        settings = dataclasses.asdict(self)
+        RunDir(settings.pop("model_dir")).write_settings(settings)
+
+
+def class_name(cls: type) -> str:
+    """Returns the name by which `--attention` knows a class."""
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _only(settings: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    return {name: settings[name] for name in names if name in settings}

@@ -1,0 +1,1 @@
+"""The commands. Each runs as `python -m trainers.NAME` and as `tfm-paper NAME`."""

@@ -1,0 +1,92 @@
+"""What the commands share: flags from dataclasses, grouped help, and errors without tracebacks."""
+
+import dataclasses
+import inspect
+import os
+import shutil
+import signal
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from absl import flags
+
+from tfm_paper.errors import UserError
+from tfm_paper.settings import Settings, value_type
+from trainers import console
+
+Given = dict[str, Any]  # The flags that the user gave, by name, without the defaults.
+
+_DEFINE: dict[type, Callable[..., Any]] = {
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    str: flags.DEFINE_string,
+    bool: flags.DEFINE_boolean,
+}
+
+
+def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
+    """Parses the flags of `groups` and calls `action`, whose docstring heads `--help`.
+
+    An action imports TensorFlow, if at all, after it has checked its flags and paths.
+    """
+    if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
+        print(_help(action, groups))
+        return
+    try:
+        given = _parse(groups, sys.argv)
+        with console.quiet_tensorflow():
+            action(given)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has what it wanted, as with `| head`. Python would complain at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def of_group(group: type[Settings], given: Given) -> Given:
+    """Returns those of the given flags that belong to `group`."""
+    return {name: given[name] for name in group.names() if name in given}
+
+
+def _own_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:
+    own = inspect.get_annotations(group)
+    return [field for field in dataclasses.fields(group) if field.name in own]
+
+
+def _parse(groups: Sequence[type[Settings]], argv: list[str]) -> Given:
+    values = flags.FlagValues()
+    for group in groups:
+        for field in _own_fields(group):
+            _DEFINE[value_type(field)](field.name, None, field.metadata["help"], flag_values=values)
+    try:
+        stray = values(argv)[1:]
+    except (flags.Error, UnicodeDecodeError) as error:
+        raise UserError(f"{str(error).rstrip('.')} (see --help)") from error
+    if stray:
+        raise UserError(
+            f"Unexpected argument {stray[0]!r}. Flags look like --name=value; "
+            "put quotes round a value that holds a space or a *."
+        )
+    return {name: values[name].value for name in values if values[name].present}
+
+
+def _help(action: Callable[..., None], groups: Sequence[type[Settings]]) -> str:
+    width = min(shutil.get_terminal_size().columns, 100)
+    lines = [inspect.getdoc(action) or ""]
+    for group in groups:
+        lines += ["", (inspect.getdoc(group) or "").splitlines()[0].rstrip(".") + ":"]
+        for field in _own_fields(group):
+            text = field.metadata["help"]
+            if choices := "|".join(filter(None, field.metadata["choices"])):
+                text += f" <{choices}>"
+            if field.default not in (None, ""):
+                text += f" (default: {field.default})"
+            flag = f"  --{'[no]' if value_type(field) is bool else ''}{field.name}".ljust(25) + " "
+            lines += textwrap.wrap(text, width, initial_indent=flag, subsequent_indent=" " * 26)
+    return "\n".join([*lines, "", "--flagfile=FILE reads flags from a file, one to a line."])
