@@ -1,0 +1,96 @@
+"""The training pairs as piece ids, on disk.
+
+A shard is an uncompressed NumPy `.npz` archive of the four one-dimensional integer arrays of
+`Shard`. Every later release reads this format.
+"""
+
+import hashlib
+import io
+import math
+import os
+import zipfile
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tfm_paper import storage
+from tfm_paper.errors import UserError
+from tfm_paper.tokens import EOS
+
+PAIRS_PER_SHARD = 100_000
+_SIDES = ("source", "target")
+
+
+class Shard(NamedTuple):
+    """Sentences laid end to end. Each ends in EOS, which its length includes."""
+
+    source_ids: NDArray[np.int32]
+    source_lengths: NDArray[np.int32]
+    target_ids: NDArray[np.int32]
+    target_lengths: NDArray[np.int32]
+
+    def select(self, keep: NDArray[np.bool_]) -> "Shard":
+        """Returns the pairs for which `keep` is true."""
+        return Shard(
+            self.source_ids[np.repeat(keep, self.source_lengths)],
+            self.source_lengths[keep],
+            self.target_ids[np.repeat(keep, self.target_lengths)],
+            self.target_lengths[keep],
+        )
+
+
+def read_shard(path: str) -> Shard:
+    try:
+        with np.load(io.BytesIO(storage.read(path))) as arrays:
+            return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise UserError(
+            f"{path} is missing or damaged ({error}). "
+            f"Delete the folder {os.path.dirname(path)}, and it will be prepared again."
+        ) from error
+
+
+class ShardWriter:
+    """Deals pairs at random into the shards of a local folder, holding none in memory.
+
+    Each shard is then a fair sample, however the corpus was sorted, and shuffling one shard at a
+    time is as good as shuffling them all.
+    """
+
+    def __init__(self, folder: str, pairs: int, vocabulary_size: int) -> None:
+        self._folder = folder
+        self._count = math.ceil(pairs / PAIRS_PER_SHARD)
+        self._dtype = np.dtype("<u2" if vocabulary_size <= 1 << 16 else "<u4")
+        # Unlike `Generator`, `RandomState` promises the same numbers in every NumPy release.
+        self._random = np.random.RandomState(0)
+
+    def add(self, pairs: Shard) -> None:
+        owners = (self._random.random_sample(len(pairs.source_lengths)) * self._count).astype("u2")
+        for side, ids, lengths in zip(_SIDES, pairs[0::2], pairs[1::2], strict=True):
+            owner_of_id = np.repeat(owners, lengths)
+            dealt = ids[np.argsort(owner_of_id, kind="stable")].astype(self._dtype)
+            ends = np.cumsum(np.bincount(owner_of_id, minlength=self._count))
+            for index, part in enumerate(np.split(dealt, ends[:-1])):
+                with open(self._spill(index, side), "ab") as file:
+                    file.write(part.tobytes())
+
+    def finish(self) -> tuple[list[str], str]:
+        """Writes the shards, and returns their names and a fingerprint of their ids."""
+        names: list[str] = []
+        fingerprint = hashlib.sha256()
+        for index in range(self._count):
+            arrays = {}
+            for side in _SIDES:
+                ids = np.fromfile(self._spill(index, side), self._dtype)
+                os.remove(self._spill(index, side))
+                lengths = np.diff(np.flatnonzero(ids == EOS), prepend=-1).astype("<u2")
+                arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
+                fingerprint.update(ids.tobytes())
+            if len(ids):
+                names.append(f"train-{len(names):05d}.npz")
+                np.savez(os.path.join(self._folder, names[-1]), allow_pickle=False, **arrays)
+        return names, fingerprint.hexdigest()
+
+    def _spill(self, index: int, side: str) -> str:
+        return os.path.join(self._folder, f"{index}.{side}")

@@ -1,0 +1,112 @@
+"""The one SentencePiece BPE vocabulary that source and target share (section 5.1)."""
+
+import io
+import logging
+import re
+from collections.abc import Collection
+
+import numpy as np
+import sentencepiece
+
+from tfm_paper import storage
+from tfm_paper.errors import UserError
+from tfm_paper.run_dir import RunDir
+from tfm_paper.tokens import BOS, EOS, PAD, UNK
+
+logger = logging.getLogger(__name__)
+
+_RESERVED = 4 + 256  # The ids of tokens.py, and a piece for each byte.
+LEAST_SIZE = _RESERVED + 2  # With the space and one character.
+_LONGEST_SENTENCE = 1_000  # Characters. The trainer cannot take a very long word.
+_HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
+_BOUNDARY = "\t"  # The trainer makes no piece that holds a tab.
+
+
+def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = ()) -> bytes:
+    """Returns a model of at most `size` pieces, which depends on the arguments alone.
+
+    `words` are the words of text that is written without spaces, if they are known.
+    """
+    check_size(size)
+    sentences = [sentence[:_LONGEST_SENTENCE] for sentence in sentences]
+    rare = _rare_characters(sentences, size)
+    # Left alone, BPE grows Chinese pieces into whole phrases, and learns each word twice: with
+    # the space that starts a sentence, and without. So it gets the text in short runs.
+    known = sorted(words, key=lambda word: (-len(word), word))
+    run = re.compile("|".join([*map(re.escape, known), _HAN + ("" if known else "{1,4}")]))
+
+    def marked(sentence: str) -> str:
+        if not sentence.isascii():
+            sentence = run.sub(_BOUNDARY + r"\g<0>", sentence)
+        return rare.sub(_BOUNDARY, sentence)
+
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=map(marked, sentences),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=size,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        byte_fallback=True,
+        normalization_rule_name="identity",  # The default turns "，" into ",".
+        max_sentence_length=8 * _LONGEST_SENTENCE,
+        pad_id=PAD,
+        unk_id=UNK,
+        bos_id=BOS,
+        eos_id=EOS,
+        minloglevel=2,
+    )
+    return model.getvalue()
+
+
+def check_size(size: int) -> None:
+    if size < LEAST_SIZE:
+        raise UserError(
+            f"--vocab_size={size} is too small: the least that works is {LEAST_SIZE}, since every "
+            "byte has a piece. Some thousands suit a small corpus."
+        )
+
+
+def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
+    """Matches the characters that get no piece, and so are spelt in bytes.
+
+    A large alphabet takes at most half of the vocabulary, or none would be left for words.
+    """
+    counts = np.zeros(0x110000, np.int64)
+    for start in range(0, len(sentences), 10_000):
+        text = "".join(sentences[start : start + 10_000]).replace(" ", "")
+        counts += np.bincount(np.frombuffer(text.encode("utf-32-le"), "<u4"), minlength=len(counts))
+    room = size - _RESERVED - 1
+    seen = np.flatnonzero(counts)
+    rare = seen[np.argsort(-counts[seen], kind="stable")][max(room // 2, min(room, 128)) :]
+    if (share := counts[rare].sum() / max(counts.sum(), 1)) > 0.01:
+        logger.warning(
+            "--vocab_size=%d leaves %.0f%% of the text to be spelt in bytes. Raise it.",
+            size,
+            100 * share,
+        )
+    return re.compile(f"[\0{re.escape(''.join(map(chr, rare)))}]")
+
+
+def parse_vocabulary(model: bytes) -> sentencepiece.SentencePieceProcessor:
+    vocabulary = sentencepiece.SentencePieceProcessor()
+    vocabulary.load_from_serialized_proto(model)
+    return vocabulary
+
+
+def load_vocabulary(run: RunDir) -> sentencepiece.SentencePieceProcessor:
+    if not storage.exists(run.vocabulary):
+        raise UserError(
+            f"{run.vocabulary} is missing, and a model is of no use without it. "
+            "Restore it, or name the folder of a trained run."
+        )
+    damaged = UserError(f"{run.vocabulary} is damaged, or is another program's. Restore it.")
+    try:
+        vocabulary = parse_vocabulary(storage.read(run.vocabulary))
+    except (RuntimeError, OSError, ValueError) as error:
+        raise damaged from error
+    ids = (vocabulary.pad_id(), vocabulary.unk_id(), vocabulary.bos_id(), vocabulary.eos_id())
+    if ids != (PAD, UNK, BOS, EOS):
+        raise damaged
+    return vocabulary
