@@ -1,0 +1,17 @@
+"""The paper's layers. Each serialises, and works in any Keras model on the TensorFlow backend."""
+
+from tfm_paper.layers.attention import Attention, KeyValueCache
+from tfm_paper.layers.embedding import PositionalEncoding, TiedEmbedding
+from tfm_paper.layers.stacks import DecoderLayer, EncoderLayer
+from tfm_paper.layers.sublayers import AddNorm, FeedForward
+
+__all__ = [
+    "AddNorm",
+    "Attention",
+    "DecoderLayer",
+    "EncoderLayer",
+    "FeedForward",
+    "KeyValueCache",
+    "PositionalEncoding",
+    "TiedEmbedding",
+]

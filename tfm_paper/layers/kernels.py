@@ -1,0 +1,65 @@
+"""Faster forms of three plain operations. Each is tested against the form that it replaces."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+
+@functools.cache
+def on_cpu() -> bool:
+    """Whether this process computes without a GPU or a TPU."""
+    return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+
+
+def project(x: tf.Tensor, dense: keras.Layer) -> tf.Tensor:
+    """Applies a dense layer to rows, `[rows, inputs]` to `[rows, outputs]`.
+
+    Keras contracts `[batch, length, ...]` with an einsum or a batched product, whose gradients
+    transpose and reduce large tensors. As one flat product, the same weights need neither.
+    """
+    y = tf.matmul(x, tf.reshape(ops.convert_to_tensor(dense.kernel), (x.shape[-1], -1)))
+    if dense.bias is None:
+        return y
+    return tf.nn.bias_add(y, tf.reshape(ops.convert_to_tensor(dense.bias), (-1,)))
+
+
+def dropout_mask(like: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
+    """Draws 0 with probability `rate` and 1 / (1 - rate) otherwise, in the shape of `like`.
+
+    A CPU is slow to make random bits, so a unit gets 8 of them and not 32. The threshold is
+    rounded up or down at random, which keeps the probability exact.
+    """
+    size = tf.size(like)
+    words = tf.random.stateless_uniform([size // 4 + 2], seed, None, None, tf.int32)
+    draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.uint8), [-1])[:size], tf.shape(like))
+    rounding = tf.cast(words[-1] % 2**16, tf.float32) / 2**16
+    threshold = tf.cast(tf.floor(256 * rate + rounding), tf.uint8)
+    return tf.cast(draws >= threshold, like.dtype) * (1 / (1 - rate))
+
+
+def layer_norm(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float) -> tf.Tensor:
+    """Layer normalisation with its gradient written out, in half the passes over `x`."""
+    width = x.shape[-1]
+
+    def mean(rows: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(rows, axis=1, keepdims=True) * (1 / width)
+
+    @tf.custom_gradient
+    def normalise(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        centred = x - mean(x)
+        scale = tf.math.rsqrt(mean(tf.square(centred)) + epsilon)
+        normal = centred * scale
+
+        def gradient(dy: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            along = dy * normal
+            weights = gamma[:, None] / width
+            dx = (dy * gamma - tf.matmul(dy, weights) - normal * tf.matmul(along, weights)) * scale
+            return dx, tf.reduce_sum(along, axis=0), tf.reduce_sum(dy, axis=0)
+
+        return tf.nn.bias_add(normal * gamma, beta), gradient
+
+    return tf.reshape(normalise(tf.reshape(x, (-1, width)), gamma, beta), tf.shape(x))

@@ -1,0 +1,91 @@
+"""The feed-forward network (section 3.3), and the Add & Norm round every sub-layer (section 3.1)."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from tfm_paper.layers import kernels
+
+Shape = tuple[int | None, ...]
+
+
+@keras.saving.register_keras_serializable("tfm_paper")
+class FeedForward(keras.layers.Layer):
+    """max(0, xW₁ + b₁)W₂ + b₂ at each position of `[..., d_model]`."""
+
+    def __init__(self, d_ff: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.d_ff = d_ff
+
+    def build(self, input_shape: Shape) -> None:
+        self.inner = keras.layers.Dense(self.d_ff, dtype=self.dtype_policy, name="inner")
+        self.outer = keras.layers.Dense(input_shape[-1], dtype=self.dtype_policy, name="outer")
+        self.inner.build(input_shape)
+        self.outer.build((None, self.d_ff))
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        hidden = ops.relu(kernels.project(ops.reshape(x, (-1, x.shape[-1])), self.inner))
+        return ops.reshape(kernels.project(hidden, self.outer), ops.shape(x))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"d_ff": self.d_ff}
+
+
+@keras.saving.register_keras_serializable("tfm_paper")
+class Dropout(keras.layers.Dropout):
+    """Keras's dropout, with cheaper random draws on a CPU."""
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if training and 0 < self.rate < 0.99 and kernels.on_cpu():
+            return inputs * kernels.dropout_mask(inputs, self.rate, self.seed_generator.next())
+        return super().call(inputs, training)
+
+
+@keras.saving.register_keras_serializable("tfm_paper")
+class LayerNorm(keras.layers.LayerNormalization):
+    """Keras's layer normalisation of the last axis, with a cheaper gradient."""
+
+    def __init__(self, epsilon: float = 1e-6, **kwargs: Any) -> None:
+        super().__init__(epsilon=epsilon, **kwargs)  # Keras's own 1e-3 is large enough to matter.
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        x, gamma, beta = (ops.cast(value, "float32") for value in (inputs, self.gamma, self.beta))
+        return ops.cast(kernels.layer_norm(x, gamma, beta, self.epsilon), self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable("tfm_paper")
+class AddNorm(keras.layers.Layer):
+    """LayerNorm(x + Dropout(Sublayer(x))), used as `add_norm(x, sublayer(add_norm.before(x)))`.
+
+    With `pre_norm`, the same line computes x + Dropout(Sublayer(LayerNorm(x))).
+    """
+
+    def __init__(self, dropout: float = 0.1, pre_norm: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+        self.pre_norm = pre_norm
+        self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
+        self.norm = LayerNorm(dtype=self.dtype_policy, name="norm")
+
+    def build(self, x_shape: Shape) -> None:
+        self.norm.build(x_shape)
+
+    def before(self, x: tf.Tensor) -> tf.Tensor:
+        """Returns the sub-layer's input."""
+        return self.norm(x) if self.pre_norm else x
+
+    def call(self, x: tf.Tensor, update: tf.Tensor, training: bool = False) -> tf.Tensor:
+        x = x + self.dropout(update, training=training)
+        return x if self.pre_norm else self.norm(x)
+
+    def compute_output_shape(self, x_shape: Shape) -> Shape:
+        return x_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"dropout": self.dropout.rate, "pre_norm": self.pre_norm}

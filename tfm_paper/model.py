@@ -1,0 +1,123 @@
+"""The Transformer: Figure 1 of the paper as a functional Keras model."""
+
+from typing import Any, Self
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from tfm_paper.config import ModelConfig
+from tfm_paper.layers import (
+    Attention,
+    DecoderLayer,
+    EncoderLayer,
+    KeyValueCache,
+    PositionalEncoding,
+    TiedEmbedding,
+)
+from tfm_paper.layers.stacks import DecoderCache
+from tfm_paper.layers.sublayers import Dropout, LayerNorm
+from tfm_paper.tokens import EXTRA_LENGTH, PAD
+
+
+@keras.saving.register_keras_serializable("tfm_paper")
+class Transformer(keras.Model):
+    """Maps `[source, target]` ids, each `[batch, length]`, to logits `[batch, length, vocabulary]`.
+
+    `target` is the translation shifted right behind BOS, and 0 pads both on the right. `encode` and
+    `decode` wire the functional graph, and the search calls them again one position at a time.
+    """
+
+    def __init__(self, config: ModelConfig, dtype: Any = None, **kwargs: Any) -> None:
+        self.config = config
+        pre_norm = config.norm == "pre"
+        stack: dict[str, Any] = {
+            "num_heads": config.num_heads,
+            "d_ff": config.d_ff,
+            "d_k": config.key_dim,
+            "d_v": config.value_dim,
+            "dropout": config.dropout,
+            "pre_norm": pre_norm,
+            "attention": config.attention or Attention,
+            "dtype": dtype,
+        }
+        layers = range(config.num_layers)
+        learned = config.max_length + EXTRA_LENGTH if config.positions == "learned" else None
+
+        self.embedding = TiedEmbedding(config.vocab_size, config.d_model, dtype=dtype, name="embedding")
+        self.positions = PositionalEncoding(learned, dtype=dtype, name="positions")
+        self.dropout = Dropout(config.dropout, dtype=dtype, name="dropout")
+        self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in layers]
+        self.decoder = [DecoderLayer(**stack, name=f"decoder{i}") for i in layers]
+        # A pre-norm stack would otherwise end in a sum that nothing has normalised.
+        self.encoder_norm = LayerNorm(dtype=dtype, name="encoder_norm") if pre_norm else None
+        self.decoder_norm = LayerNorm(dtype=dtype, name="decoder_norm") if pre_norm else None
+
+        source = keras.Input((None,), dtype="int32", name="source")
+        target = keras.Input((None,), dtype="int32", name="target")
+        memory, source_mask = self.encode(source)
+        states = self.decode(target, memory, source_mask)
+        logits = self.embedding(states, reverse=True)
+        super().__init__(inputs=[source, target], outputs=logits, **{"name": "transformer", **kwargs})
+        self._states = lambda: states  # Held in a closure, where Keras does not try to track it.
+
+    def embed(self, ids: tf.Tensor, start: int | tf.Tensor = 0) -> tf.Tensor:
+        """Maps ids `[batch, length]`, from position `start` on, to `[batch, length, d_model]`."""
+        x = self.embedding(ids)
+        if self.config.positions != "none":
+            x = self.positions(x, start=start)
+        return self.dropout(x)
+
+    def encode(self, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the memory `[batch, length, d_model]`, and a mask that is false at its padding."""
+        x, mask = self.embed(source), ops.not_equal(source, PAD)
+        for layer in self.encoder:
+            x = layer(x, mask=mask)
+        return self.encoder_norm(x) if self.encoder_norm else x, mask
+
+    def decode(
+        self,
+        target: tf.Tensor,
+        memory: tf.Tensor | None,
+        source_mask: tf.Tensor,
+        caches: list[DecoderCache] | None = None,
+    ) -> tf.Tensor:
+        """Returns the states `[batch, length, d_model]` that predict each next piece.
+
+        With `caches`, `target` continues the positions in them, and they stand in for `memory`.
+        """
+        x = self.embed(target, start=ops.shape(caches[0].target.keys)[2] if caches else 0)
+        for i, layer in enumerate(self.decoder):
+            x = layer(x, memory, memory_mask=source_mask, cache=caches[i] if caches else None)
+        return self.decoder_norm(x) if self.decoder_norm else x
+
+    def start_caches(self, memory: tf.Tensor, beam_size: int = 1) -> list[DecoderCache]:
+        """Returns caches that hold `memory`, and no position yet for each sentence's beams."""
+        nothing = (ops.shape(memory)[0] * beam_size, self.config.num_heads, 0)
+        keys = ops.zeros((*nothing, self.config.key_dim), memory.dtype)
+        values = ops.zeros((*nothing, self.config.value_dim), memory.dtype)
+        return [
+            DecoderCache(
+                target=KeyValueCache(keys, values),
+                memory=KeyValueCache(*layer.cross_attention.keys_and_values(memory)),
+            )
+            for layer in self.decoder
+        ]
+
+    def without_projection(self) -> keras.Model:
+        """Returns this same graph up to the decoder's states, for a loss that skips padding."""
+        return keras.Model(self.inputs, self._states(), name="states")
+
+    def get_config(self) -> dict[str, Any]:
+        settings = {name: getattr(self.config, name) for name in ModelConfig.names()}
+        return {"name": self.name, "trainable": self.trainable, "settings": settings}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        arguments = dict(config)
+        return cls(ModelConfig(**arguments.pop("settings")), **arguments)
+
+
+def build_transformer(config: ModelConfig) -> Transformer:
+    """Returns the model that `config` describes, with fresh weights and `vocab_size` pieces."""
+    return Transformer(config)
