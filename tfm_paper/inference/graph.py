@@ -1,0 +1,123 @@
+"""The one text-to-text graph, which validation, `translate` and the SavedModel share."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+import tensorflow_text
+
+from tfm_paper.config import Config
+from tfm_paper.inference import decoding
+from tfm_paper.inference.engine import (
+    BATCH_SIZE,
+    BLANKS,
+    LINE_BREAKS,
+    LONGEST_WORD,
+    Hypothesis,
+    joiner,
+)
+from tfm_paper.inference.search import beam_search
+from tfm_paper.model import Transformer
+from tfm_paper.tokens import EOS, EXTRA_LENGTH
+
+_TOKENS_A_SENTENCE = 64  # Batches of sentences longer than this hold fewer, to bound the memory.
+
+
+class TranslationGraph:
+    """Tokenizer, beam search and detokenizer in one function that is traced once. An `Engine`."""
+
+    def __init__(
+        self,
+        models: Sequence[Transformer],
+        vocabulary: bytes,
+        config: Config,
+        batch_size: int = BATCH_SIZE,
+    ) -> None:
+        self.models, self.config, self.batch_size = models, config, batch_size
+        self.tokenizer = tensorflow_text.SentencepieceTokenizer(vocabulary)
+        self.translate = tf.function(
+            self._translate,
+            input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
+            autograph=False,
+        )
+
+    def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        return hypotheses(*self.translate(tf.constant(texts, tf.string), tf.constant(n_best)))
+
+    def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
+        text = _one_line(text)
+        parts, owners = self._cut(self.tokenizer.tokenize(text))
+        translations, scores = self._search_in_batches(parts, n_best)
+
+        count, between = tf.size(text), joiner(self.config.target_lang)
+        joined = _one_line(tf.strings.unsorted_segment_join(translations, owners, count, between))
+        # A model can write nothing but spaces. The source is then more use than an empty line.
+        joined = tf.where(joined == "", text[:, None], joined)
+        return joined, tf.math.unsorted_segment_sum(scores, owners, count)
+
+    def _cut(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """Cuts texts into parts that the model can take: none for a blank text, one for most.
+
+        Returns the parts `[parts, (length)]`, each with EOS, and the text `[parts]` that each is from.
+        """
+        owners, lengths = ids.value_rowids(), ids.row_lengths()
+        place = tf.ragged.range(lengths).values
+        pieces = self.tokenizer.id_to_string(ids.values)
+        opens_word = (place == 0) | tf.strings.regex_full_match(pieces, "▁.*")
+        word = tf.cumsum(tf.cast(opens_word, tf.int64)) - 1
+        in_word = place - tf.gather(tf.boolean_mask(place, opens_word), word)
+        # Each word goes to the part in which it starts.
+        part = (place - in_word % LONGEST_WORD) // (self.config.max_length - LONGEST_WORD)
+        part = tf.where(tf.gather(lengths, owners) < self.config.max_length, tf.zeros_like(part), part)
+        starts = tf.where((place == 0) | (part != tf.roll(part, 1, axis=0)))[:, 0]
+        parts = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
+        return tf.concat([parts, tf.fill([tf.size(starts), 1], EOS)], 1), tf.gather(owners, starts)
+
+    def _search_in_batches(
+        self, parts: tf.RaggedTensor, n_best: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Translates parts of similar length together. Returns `[parts, n_best]` in their order."""
+        lengths = tf.cast(parts.row_lengths(), tf.int32)
+
+        def translate_batch(waiting: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor) -> tuple:
+            longest = tf.maximum(lengths[waiting[0]], _TOKENS_A_SENTENCE)
+            size = tf.maximum(self.batch_size * _TOKENS_A_SENTENCE // longest, 1)
+            rows = waiting[:size]
+            text, score = self._search(tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best)
+            return waiting[size:], tf.concat([texts, text], 0), tf.concat([scores, score], 0)
+
+        order = tf.argsort(lengths, direction="DESCENDING", stable=True)
+        _, texts, scores = tf.while_loop(
+            lambda waiting, *_: tf.size(waiting) > 0,
+            translate_batch,
+            (order, tf.zeros([0, n_best], tf.string), tf.zeros([0, n_best])),
+            shape_invariants=tuple(map(tf.TensorShape, ([None], [None, None], [None, None]))),
+            parallel_iterations=1,
+        )
+        back = tf.math.invert_permutation(order)
+        return tf.gather(texts, back), tf.gather(scores, back)
+
+    def _search(
+        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        beam_size, alpha = self.config.beam_size, self.config.alpha
+        step, state = decoding.begin(self.models, source, beam_size)
+        found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
+        ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
+        texts = self.tokenizer.detokenize(tf.ragged.boolean_mask(ids, ids > EOS))
+        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best]
+
+
+def hypotheses(texts: tf.Tensor, scores: tf.Tensor) -> list[list[Hypothesis]]:
+    """Turns the graph's outputs, each `[batch, n_best]`, into an engine's answer."""
+    return [
+        [Hypothesis(text.decode(), score) for text, score in zip(*row, strict=True)]
+        for row in zip(texts.numpy(), scores.numpy().tolist(), strict=True)
+    ]
+
+
+def _one_line(text: tf.Tensor) -> tf.Tensor:
+    """`engine.one_line` inside the graph, for any bytes."""
+    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
+    text = tf.strings.regex_replace(text, LINE_BREAKS, " ")
+    return tf.strings.regex_replace(text, f"^{BLANKS}+|{BLANKS}+$", "")

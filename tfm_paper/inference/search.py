@@ -1,0 +1,169 @@
+"""Beam search with the paper's length penalty (section 6.1), over any step function."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfm_paper.tokens import BOS, EOS, PAD, UNK
+
+NEVER = -1e30  # The log-probability of a beam that holds no hypothesis.
+
+
+class State(NamedTuple):
+    """What a step function carries along. Each field is any nest of tensors."""
+
+    per_beam: Any  # [sentences x beam, ...]: follows each hypothesis as the beams are reordered.
+    per_sentence: Any  # [sentences, ...]: shared by a sentence's beams.
+
+
+# Maps the last ids [sentences x beam] to log-probabilities [sentences x beam, vocabulary].
+Step = Callable[[tf.Tensor, State], tuple[tf.Tensor, State]]
+
+
+class Hypotheses(NamedTuple):
+    ids: tf.Tensor  # [sentences, beam, length]
+    scores: tf.Tensor  # [sentences, beam], best first.
+
+
+class Search(NamedTuple):
+    """The search between two steps."""
+
+    rows: tf.Tensor  # Which sentences are still searched. `live` and `state` hold only these.
+    live: Hypotheses  # From BOS on, scored by log-probability.
+    state: State
+    finished: Hypotheses  # For all sentences: up to EOS and padded, scored with the penalty.
+
+
+def length_penalty(length: Any, alpha: float) -> tf.Tensor:
+    return ((5 + tf.cast(length, tf.float32)) / 6) ** alpha
+
+
+def beam_search(
+    step: Step,
+    state: State,
+    max_lengths: tf.Tensor,
+    beam_size: int,
+    alpha: float,
+    n_best: int | tf.Tensor = 1,
+) -> Hypotheses:
+    """Returns each sentence's best hypotheses, of which the first `n_best` are final.
+
+    A score is log-probability / length penalty, where the length counts EOS. Limits and stopping
+    are per sentence, so a translation does not depend on the others in its batch.
+
+    Args:
+        max_lengths: `[sentences]`, the most ids of each translation, with EOS.
+    """
+    first = start(state, max_lengths, beam_size)
+    (last,) = tf.while_loop(
+        lambda search: tf.size(search.rows) > 0,
+        lambda search: (advance(search, step, max_lengths, alpha, n_best),),
+        (first,),
+        shape_invariants=(
+            first._replace(
+                rows=tf.TensorShape([None]),
+                live=(free := Hypotheses(*map(tf.TensorShape, ([None, beam_size, None], [None, beam_size])))),
+                state=tf.nest.map_structure(_growing, state),
+                finished=free,
+            ),
+        ),
+        parallel_iterations=1,
+    )
+    return last.finished
+
+
+def start(state: State, max_lengths: tf.Tensor, beam_size: int) -> Search:
+    """Returns the search before its first step: one hypothesis for each sentence, BOS alone."""
+    sentences = tf.size(max_lengths)
+    only_the_first = tf.one_hot(tf.zeros([sentences], tf.int32), beam_size, 0.0, NEVER)
+    return Search(
+        rows=tf.range(sentences),
+        live=Hypotheses(tf.fill([sentences, beam_size, 1], BOS), only_the_first),
+        state=state,
+        finished=Hypotheses(
+            tf.fill([sentences, beam_size, tf.reduce_max(max_lengths)], PAD),
+            tf.fill([sentences, beam_size], NEVER),
+        ),
+    )
+
+
+def advance(
+    search: Search, step: Step, max_lengths: tf.Tensor, alpha: float, n_best: int | tf.Tensor
+) -> Search:
+    """Extends the live hypotheses by one id, and drops the sentences that are decided."""
+    rows, live, state, finished = search
+    beam_size, length = live.scores.shape[1], tf.shape(live.ids)[2]
+    limits = tf.gather(max_lengths, rows)
+
+    log_probs, state = step(tf.reshape(live.ids[:, :, -1], [-1]), state)
+    scores, parents, ids = _best_extensions(live.scores, log_probs, length, limits)
+    ids = tf.concat([tf.gather(live.ids, parents, batch_dims=1), ids[:, :, None]], axis=2)
+
+    # A hypothesis that ends leaves the beam, and the next step fills its place.
+    ended = (ids[:, :, -1] == EOS) & (scores > NEVER / 2)
+    live = Hypotheses(ids, tf.where(ended, NEVER, scores))
+    final_scores = tf.where(ended, scores / length_penalty(length, alpha), NEVER)
+    finished = tf.cond(
+        tf.reduce_any(ended),
+        lambda: _merge(finished, rows, Hypotheses(ids[:, :, 1:], final_scores)),
+        lambda: finished,
+    )
+
+    # Log-probabilities only fall, so the most that one can score is under the greatest penalty.
+    best_live = tf.reduce_max(live.scores, axis=1)
+    to_beat = tf.gather(finished.scores[:, n_best - 1], rows)
+    can_win = (best_live > NEVER / 2) & (best_live / length_penalty(limits, alpha) > to_beat)
+    kept = tf.cast(tf.where(can_win & (length < limits))[:, 0], tf.int32)
+
+    beams = tf.reshape(kept[:, None] * beam_size + tf.gather(parents, kept), [-1])
+    per_sentence = tf.cond(
+        tf.size(kept) < tf.size(rows),
+        lambda: _gather(state.per_sentence, kept),
+        lambda: state.per_sentence,
+        strict=True,
+    )
+    state = State(_gather(state.per_beam, beams), per_sentence)
+    return Search(tf.gather(rows, kept), _gather(live, kept), state, finished)
+
+
+def _best_extensions(
+    scores: tf.Tensor, log_probs: tf.Tensor, length: tf.Tensor, limits: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Returns the scores, parent beams and new ids of the best, each `[sentences, beam]`."""
+    beam_size = scores.shape[1]
+    # No translation is empty, so EOS cannot come first.
+    banned = tf.stack([PAD, UNK, BOS, tf.where(length == 1, EOS, PAD)])
+    # Four more than are needed, and then a ban on those few: cheaper than a ban on the vocabulary.
+    width = min(beam_size + 4, log_probs.shape[1])
+    top, ids = (tf.reshape(x, [-1, beam_size, width]) for x in tf.math.top_k(log_probs, width))
+    top = tf.where(tf.reduce_any(ids[..., None] == banned, axis=-1), NEVER, top)
+
+    must_end = (length >= limits)[:, None, None]
+    ending = tf.reshape(log_probs[:, EOS], [-1, beam_size, 1]) + tf.one_hot(0, width, 0.0, NEVER)
+    top, ids = tf.where(must_end, ending, top), tf.where(must_end, EOS, ids)
+
+    flat = [-1, beam_size * width]
+    scores, choice = tf.math.top_k(tf.reshape(scores[:, :, None] + top, flat), beam_size)
+    return scores, choice // width, tf.gather(tf.reshape(ids, flat), choice, batch_dims=1)
+
+
+def _merge(finished: Hypotheses, rows: tf.Tensor, new: Hypotheses) -> Hypotheses:
+    """Keeps the best of the old and the `new` hypotheses of each of `rows`."""
+    old = _gather(finished, rows)
+    new_ids = tf.pad(new.ids, [[0, 0], [0, 0], [0, tf.shape(old.ids)[2] - tf.shape(new.ids)[2]]])
+    scores, best = tf.math.top_k(tf.concat([old.scores, new.scores], 1), old.scores.shape[1])
+    ids = tf.gather(tf.concat([old.ids, new_ids], 1), best, batch_dims=1)
+    return Hypotheses(
+        tf.tensor_scatter_nd_update(finished.ids, rows[:, None], ids),
+        tf.tensor_scatter_nd_update(finished.scores, rows[:, None], scores),
+    )
+
+
+def _gather(nest: Any, indices: tf.Tensor) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, indices), nest)
+
+
+def _growing(tensor: tf.Tensor) -> tf.TensorShape:
+    """Frees the first axis, which shrinks, and any empty one, which is a cache that will grow."""
+    return tf.TensorShape([None, *(size or None for size in tensor.shape[1:])])
