@@ -1,0 +1,108 @@
+"""The `tf.data` pipeline: batches of a token budget, from pairs of similar length (section 5.1).
+
+The order of the batches depends on the seed alone. A place in the data is therefore two numbers,
+and a resumed run starts there without replaying what came before.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfm_paper.data.shards import read_shard
+from tfm_paper.errors import UserError
+
+
+class Batch(NamedTuple):
+    source: tf.Tensor  # [sentences, length] ids that end in EOS, padded with 0.
+    target: tf.Tensor
+    position: tf.Tensor  # Of the next batch: [shards begun before its shard, its index there].
+
+
+def plan_batches(source: np.ndarray, target: np.ndarray, batch_tokens: int) -> list[np.ndarray]:
+    """Groups pairs by their lengths, so that sentences x padded length fits on both sides.
+
+    Returns the indices of each batch. Pairs of equal lengths keep their order, and a pair that
+    does not fit by itself is left out.
+    """
+    longer = np.maximum(source, target)
+    order = np.lexsort((source - target, longer))
+    order = order[longer[order] <= batch_tokens]
+    batches = []
+    while len(order):
+        lengths = longer[order[: batch_tokens // longer[order[0]]]]
+        size = np.count_nonzero(lengths * np.arange(1, len(lengths) + 1) <= batch_tokens)
+        batches.append(order[:size])
+        order = order[size:]
+    return batches
+
+
+def fixed_lengths(longest: int, batch_tokens: int) -> list[int]:
+    """Returns the few lengths that batches are padded to where each shape costs a compilation."""
+    limit = min(longest, batch_tokens)
+    ladder = [step << doublings for doublings in range(10) for step in (16, 24)]
+    return [*(length for length in ladder if length < limit), limit]
+
+
+def training_batches(
+    shards: Sequence[str],
+    batch_tokens: int,
+    seed: int,
+    position: Sequence[int] = (0, 0),
+    lengths: Sequence[int] = (),
+) -> tf.data.Dataset:
+    """Returns an endless dataset of `Batch`es that holds one shard in memory at a time.
+
+    Each epoch visits the shards in a new order, and batches and shuffles each afresh. A shard is a
+    random sample of the corpus, so this is a real shuffle however the corpus was sorted.
+
+    Args:
+        position: Where to start, from `Batch.position`.
+        lengths: If given, every batch is `[batch_tokens // length, length]` for one of these.
+    """
+
+    def padded(length: np.ndarray) -> np.ndarray:
+        return np.append(lengths, batch_tokens + 1)[np.searchsorted(lengths, length)]
+
+    def plan(visit: int) -> list[np.ndarray]:
+        epoch, turn = divmod(int(visit), len(shards))
+        shard = read_shard(shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[turn]])
+        random = np.random.default_rng([seed, epoch, turn + 1])
+        order = random.permutation(len(shard.source_lengths))
+        sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
+        batches = plan_batches(*(padded(sides) if lengths else sides), batch_tokens=batch_tokens)
+        batches = [order[batches[i]] for i in random.permutation(len(batches))]
+        rows = np.concatenate([order[:0], *batches])
+        return [np.asarray(array, np.int32) for array in (*shard, rows, list(map(len, batches)))]
+
+    def batches_of(visit: tf.Tensor) -> tf.data.Dataset:
+        arrays = tf.numpy_function(plan, [visit], [tf.int32] * 6)
+        arrays = [tf.ensure_shape(array, [None]) for array in arrays]
+        sources, targets, batches = (
+            tf.RaggedTensor.from_row_lengths(*arrays[i : i + 2], validate=False) for i in (0, 2, 4)
+        )
+
+        def batch(index: tf.Tensor) -> Batch:
+            source, target = (tf.gather(side, batches[index]).to_tensor() for side in (sources, targets))
+            if lengths:
+                source, target = _to_fixed_shape(source, target, lengths, batch_tokens)
+            return Batch(source, target, tf.stack([visit, index + 1]))
+
+        first = tf.where(visit == position[0], tf.constant(position[1], tf.int64), 0)
+        return tf.data.Dataset.range(first, batches.nrows(tf.int64)).map(batch)
+
+    if not len(plan(position[0])[-1]):
+        raise UserError(f"No training pair fits in --batch_tokens={batch_tokens}. Raise it.")
+    return tf.data.Dataset.counter(position[0]).flat_map(batches_of).prefetch(4)
+
+
+def _to_fixed_shape(
+    source: tf.Tensor, target: tf.Tensor, lengths: Sequence[int], batch_tokens: int
+) -> list[tf.Tensor]:
+    longer = tf.maximum(tf.shape(source)[1], tf.shape(target)[1])
+    length = tf.gather(lengths, tf.searchsorted(lengths, [longer])[0])
+    return [
+        tf.pad(ids, [[0, batch_tokens // length - tf.shape(ids)[0]], [0, length - tf.shape(ids)[1]]])
+        for ids in (source, target)
+    ]
