@@ -68,7 +68,9 @@ class TranslationGraph:
         in_word = place - tf.gather(tf.boolean_mask(place, opens_word), word)
         # Each word goes to the part in which it starts.
         part = (place - in_word % LONGEST_WORD) // (self.config.max_length - LONGEST_WORD)
-        part = tf.where(tf.gather(lengths, owners) < self.config.max_length, tf.zeros_like(part), part)
+        part = tf.where(
+            tf.gather(lengths, owners) < self.config.max_length, tf.zeros_like(part), part
+        )
         starts = tf.where((place == 0) | (part != tf.roll(part, 1, axis=0)))[:, 0]
         parts = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
         return tf.concat([parts, tf.fill([tf.size(starts), 1], EOS)], 1), tf.gather(owners, starts)
@@ -83,7 +85,9 @@ class TranslationGraph:
             longest = tf.maximum(lengths[waiting[0]], _TOKENS_A_SENTENCE)
             size = tf.maximum(self.batch_size * _TOKENS_A_SENTENCE // longest, 1)
             rows = waiting[:size]
-            text, score = self._search(tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best)
+            text, score = self._search(
+                tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best
+            )
             return waiting[size:], tf.concat([texts, text], 0), tf.concat([scores, score], 0)
 
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)

@@ -63,7 +63,11 @@ def beam_search(
         shape_invariants=(
             first._replace(
                 rows=tf.TensorShape([None]),
-                live=(free := Hypotheses(*map(tf.TensorShape, ([None, beam_size, None], [None, beam_size])))),
+                live=(
+                    free := Hypotheses(
+                        *map(tf.TensorShape, ([None, beam_size, None], [None, beam_size]))
+                    )
+                ),
                 state=tf.nest.map_structure(_growing, state),
                 finished=free,
             ),
@@ -121,7 +125,6 @@ def advance(
         tf.size(kept) < tf.size(rows),
         lambda: _gather(state.per_sentence, kept),
         lambda: state.per_sentence,
-        strict=True,
     )
     state = State(_gather(state.per_beam, beams), per_sentence)
     return Search(tf.gather(rows, kept), _gather(live, kept), state, finished)
