@@ -1,0 +1,75 @@
+"""Splits a line into the sentences that a model is trained on, and joins their translations."""
+
+import heapq
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+import sentencex
+
+from tfm_paper.inference.engine import Hypothesis, joiner, one_line, primary_language
+
+# Characters that sentencex sees at once. On Chinese its time grows with the square of this.
+_WINDOW = 2_000
+_QUOTATION = re.compile('"[^"]+"|“[^“”]+”|„[^„“]+“|«[^«»]+»|「[^「」]+」')
+_LETTER = re.compile(r"[^\W\d_]")
+_INSIDE_A_WORD = re.compile(r"[.!?][A-Za-z0-9]")  # O.K., Yahoo!Mail, page?id=1
+
+
+def sentences_of(line: str, language: str) -> list[str]:
+    """Returns the sentences of a line: none if it is blank. Only white space is ever left out."""
+    line = one_line(line)
+    ends, has_words = [0], False
+    for start, end in itertools.pairwise([0, *_ends(line, primary_language(language)), len(line)]):
+        # A list's number or a stray quotation mark is no sentence: it stays with its neighbour.
+        has_words = has_words or bool(_LETTER.search(line, start, end))
+        if has_words and not _INSIDE_A_WORD.match(line, end - 1):
+            ends.append(end)
+            has_words = False
+    places = itertools.pairwise([0, *ends[1:-1], len(line)])
+    return [one_line(line[start:end]) for start, end in places] if line else []
+
+
+def _ends(line: str, language: str) -> Iterator[int]:
+    """Yields the places at which sentences end, but for the last."""
+    start = 0
+    while start < len(line):
+        ends = _ends_within(line[start : start + _WINDOW], language)
+        yield from (start + end for end in ends)
+        if start + _WINDOW >= len(line):
+            return
+        # The window may have cut its last sentence short, so the next one starts with it.
+        start += ends[-1] if ends else _WINDOW // 2
+
+
+def _ends_within(text: str, language: str) -> list[int]:
+    # sentencex keeps a quotation whole, and a speech can run to many sentences.
+    quotations = [(found.start() + 1, found.end() - 1) for found in _QUOTATION.finditer(text)]
+    return sorted(
+        {
+            start + sentence["end_index"]
+            for start, end in [(0, len(text)), *quotations]
+            for sentence in sentencex.get_sentence_boundaries(language, text[start:end])
+            if 0 < sentence["end_index"] < end - start
+        }
+    )
+
+
+def joined(sentences: Sequence[list[Hypothesis]], language: str, n_best: int) -> list[Hypothesis]:
+    """Returns the `n_best` ways to choose a hypothesis for each sentence, by summed score."""
+    if not sentences:
+        return [Hypothesis("", 0.0)] * n_best
+    # A choice is its score, and its rank in each sentence where it does not take the best.
+    choices: list[tuple[float, dict[int, int]]] = [(0.0, {})]
+    for place, hypotheses in enumerate(sentences):
+        longer = (
+            (score + hypothesis.score, ranks | {place: rank} if rank else ranks)
+            for score, ranks in choices
+            for rank, hypothesis in enumerate(hypotheses)
+        )
+        choices = heapq.nlargest(n_best, longer, key=lambda choice: choice[0])
+
+    def text(ranks: dict[int, int]) -> str:
+        return joiner(language).join(h[ranks.get(i, 0)].text for i, h in enumerate(sentences))
+
+    return [Hypothesis(text(ranks), score) for score, ranks in choices]
