@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from tfm_paper.config import CorpusConfig
 from tfm_paper.data import catalogue, demo
-from tfm_paper.data.columns import parse_columns
 from tfm_paper.data.formats import read_pairs
+from tfm_paper.data.formats.columns import parse_columns
 from tfm_paper.data.lines import check_encoding
 from tfm_paper.data.pairs import Pair, read_aligned, shown
 from tfm_paper.errors import UserError

@@ -40,22 +40,34 @@ def read_lines(path: str, encoding: str = "", longest: int | None = None) -> Ite
     against the other. A file with no LF at all is split at CR. Lines from a pipe come as they
     arrive. A line of more than `longest` characters is refused.
     """
+    for lines in read_line_blocks(path, encoding, longest):
+        yield from lines
+
+
+def read_line_blocks(
+    path: str, encoding: str = "", longest: int | None = None
+) -> Iterator[list[str]]:
+    """Like `read_lines`, but yields together the lines that arrived together."""
     with _open(path) as file:
         end = _line_end(file, path, encoding, longest)
-        count, rest = 0, ""
+        count = 0
+        unfinished: list[str] = []
         for text in _decode(file, path, encoding, end):
-            *lines, rest = (rest + text).split(end)
-            if longest and max(map(len, [*lines, rest])) > longest:
-                count += next(i for i, line in enumerate([*lines, rest], 1) if len(line) > longest)
+            *lines, rest = text.split(end)
+            if lines:
+                lines[0] = "".join([*unfinished, lines[0]])
+                unfinished.clear()
+            unfinished.append(rest)
+            if longest and max(lengths := [*map(len, lines), sum(map(len, unfinished))]) > longest:
+                count += next(i for i, length in enumerate(lengths, 1) if length > longest)
                 raise UserError(
                     f"{_name(path)}, line {count} is longer than {longest:,} characters. "
                     "A corpus has one sentence, or one pair, to a line."
                 )
             count += len(lines)
-            # Files that were joined with `cat` have a byte-order mark in the middle.
-            yield from [line.rstrip("\r").lstrip(_BOM) for line in lines]
-        if rest:
-            yield rest.rstrip("\r").lstrip(_BOM)
+            yield _trimmed(lines)
+        if last := "".join(unfinished):
+            yield _trimmed([last])
 
 
 def read_text(path: str, encoding: str = "") -> Iterator[str]:
@@ -72,6 +84,11 @@ def check_encoding(encoding: str) -> None:
             f"--encoding={encoding} is not known. Common ones: utf-8, utf-16, gbk, big5, "
             "shift_jis, cp1252, latin-1."
         ) from None
+
+
+def _trimmed(lines: list[str]) -> list[str]:
+    # Files that were joined with `cat` have a byte-order mark in the middle.
+    return [line.rstrip("\r").lstrip(_BOM) for line in lines]
 
 
 def _name(path: str) -> str:

@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import os
-import shutil
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -59,10 +58,8 @@ class Manifest:
         storage.make_dirs(run.data)
         for name in self.sizes:
             source, target = os.path.join(draft, name), os.path.join(run.data, name)
-            if storage.is_remote(target):
-                storage.write(target, storage.read(source))
-            else:
-                shutil.move(source, target)
+            storage.write(target, storage.read(source))
+            os.remove(source)
         storage.write(run.vocabulary, vocabulary)
         text = json.dumps(dataclasses.asdict(self), indent=2)
         storage.write(os.path.join(run.data, _NAME), f"{text}\n".encode())

@@ -19,6 +19,10 @@ class Pair(NamedTuple):
     line: int
 
     @property
+    def is_whole(self) -> bool:
+        return bool(self.source and self.target)
+
+    @property
     def place(self) -> str:
         return f"{os.path.basename(self.file)}:{self.line}"
 

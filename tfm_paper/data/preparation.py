@@ -10,7 +10,7 @@ from typing import Any
 
 from tfm_paper import storage
 from tfm_paper.config import Config, CorpusConfig, VocabularyConfig
-from tfm_paper.data.building import build, text_paths
+from tfm_paper.data.building import build, read_built_set
 from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, check_flags, find_corpus
 from tfm_paper.data.manifest import Manifest, digest
 from tfm_paper.data.report import Report
@@ -44,7 +44,8 @@ def check_corpus(config: Config) -> None:
         check_files(config)
     except MissingFileError:
         run = RunDir(config.model_dir)
-        if not _can_do_without_files(config, run, Manifest.read(run)):
+        manifest = Manifest.read(run)
+        if not (manifest and _knows_the_paths(config, run, manifest) and manifest.is_whole(run)):
             raise
 
 
@@ -60,21 +61,18 @@ def prepare(config: Config, *, frozen: bool = False) -> PreparedData:
     if frozen:
         _check_same_settings(config, run, manifest)
     vocabulary = _fixed_vocabulary(config, run, manifest, frozen)
-    # With the vocabulary and its settings in order, only the corpus itself is left to compare.
-    usable = manifest and manifest.is_whole(run) and _same(config, manifest.flags, VocabularyConfig)
-    if manifest and usable and not frozen:
-        usable = digest(vocabulary) == manifest.vocabulary if vocabulary else not manifest.inherited
-    optional = bool(usable) and _can_do_without_files(config, run, manifest)
+    ready = manifest if manifest and _suits(config, run, manifest, vocabulary) else None
     try:
-        corpus = find_corpus(config, download=not optional)
+        needs_files = not (ready and _knows_the_paths(config, run, ready))
+        corpus = find_corpus(config, download=needs_files)
     except MissingFileError as error:
-        if not (manifest and optional):
+        if not ready:
             raise
         logger.info("%s Going on with the data prepared in %s.", error, run.data)
-        return _load(run, manifest)
+        return _load(run, ready)
     inputs = corpus.digest(config)
-    if manifest and usable and manifest.inputs == inputs:
-        return _load(run, manifest)
+    if ready and ready.inputs == inputs:
+        return _load(run, ready)
 
     found = survey(corpus.train)
     if frozen and manifest:
@@ -103,19 +101,19 @@ def _values(config: Config, group: type[CorpusConfig | VocabularyConfig]) -> dic
     return {name: getattr(config, name) for name in group.names()}
 
 
-def _same(
-    config: Config, saved: dict[str, Any], group: type[CorpusConfig | VocabularyConfig]
-) -> bool:
-    return _values(config, group).items() <= saved.items()
-
-
-def _can_do_without_files(config: Config, run: RunDir, manifest: Manifest | None) -> bool:
-    """A path that the run already knows may have gone since. A new one may be mistyped."""
+def _suits(config: Config, run: RunDir, manifest: Manifest, vocabulary: bytes | None) -> bool:
+    """Tells whether the prepared data will do, provided that the corpus has not changed."""
     return (
-        manifest is not None
-        and any(_same(config, old, CorpusConfig) for old in (manifest.flags, run.read_settings()))
+        _values(config, VocabularyConfig).items() <= manifest.flags.items()
+        and (digest(vocabulary) == manifest.vocabulary if vocabulary else not manifest.inherited)
         and manifest.is_whole(run)
     )
+
+
+def _knows_the_paths(config: Config, run: RunDir, manifest: Manifest) -> bool:
+    """A path that the run already knows may have gone since. A new one may be mistyped."""
+    flags = _values(config, CorpusConfig).items()
+    return flags <= manifest.flags.items() or flags <= run.read_settings().items()
 
 
 def _fixed_vocabulary(
@@ -174,12 +172,6 @@ def _draft_folder(run: RunDir) -> Iterator[str]:
 
 
 def _load(run: RunDir, manifest: Manifest) -> PreparedData:
-    def pairs(split: str) -> list[tuple[str, str]]:
-        sides = [
-            storage.read(path).decode().split("\n")[:-1] for path in text_paths(run.data, split)
-        ]
-        return list(zip(*sides, strict=True))
-
     report = manifest.report
     for warning in report.warnings:
         logger.warning("%s", warning)
@@ -187,8 +179,8 @@ def _load(run: RunDir, manifest: Manifest) -> PreparedData:
         shards=[os.path.join(run.data, name) for name in manifest.shards],
         pairs=report.kept,
         longest=max(lengths[-1] for lengths in report.lengths.values()),
-        valid=pairs("valid"),
-        test=pairs("test"),
+        valid=read_built_set(run.data, "valid"),
+        test=read_built_set(run.data, "test"),
         fingerprint=manifest.fingerprint,
         description=report.description,
         report=report,

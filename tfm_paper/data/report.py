@@ -48,7 +48,7 @@ class Report:
         rows.append(("  duplicates (kept)", f"{self.duplicates:,}"))
         for name, size in self.sizes.items():
             rows.append((f"{name.capitalize()} pairs", f"{size:,}"))
-            rows.append(("  source also in training", f"{self.overlap[name]:,}"))
+            rows.append(("  overlap with training", f"{self.overlap[name]:,}"))
         rows.append(("Vocabulary", f"{self.vocabulary:,} pieces"))
         heads = "".join(f"{f'{p}%' if p < 100 else 'max':<6}" for p in PERCENTILES)
         rows.append(("Length in pieces", heads + "pieces a word"))

@@ -19,7 +19,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.tokens import EOS
 
 PAIRS_PER_SHARD = 100_000
-_SIDES = ("source", "target")
+SIDES = ("source", "target")
 
 
 class Shard(NamedTuple):
@@ -67,7 +67,7 @@ class ShardWriter:
 
     def add(self, pairs: Shard) -> None:
         owners = (self._random.random_sample(len(pairs.source_lengths)) * self._count).astype("u2")
-        for side, ids, lengths in zip(_SIDES, pairs[0::2], pairs[1::2], strict=True):
+        for side, ids, lengths in zip(SIDES, pairs[0::2], pairs[1::2], strict=True):
             owner_of_id = np.repeat(owners, lengths)
             dealt = ids[np.argsort(owner_of_id, kind="stable")].astype(self._dtype)
             ends = np.cumsum(np.bincount(owner_of_id, minlength=self._count))
@@ -81,7 +81,7 @@ class ShardWriter:
         fingerprint = hashlib.sha256()
         for index in range(self._count):
             arrays = {}
-            for side in _SIDES:
+            for side in SIDES:
                 ids = np.fromfile(self._spill(index, side), self._dtype)
                 os.remove(self._spill(index, side))
                 lengths = np.diff(np.flatnonzero(ids == EOS), prepend=-1).astype("<u2")

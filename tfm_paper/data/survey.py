@@ -31,7 +31,7 @@ def survey(pairs: PairSet) -> Survey:
         for read, pair in enumerate(pairs.read(), 1):
             if read % 10_000 == 0:
                 bar.update(10_000)
-            if not (pair.source and pair.target):
+            if not pair.is_whole:
                 continue
             whole += 1
             hashed = _hash(f"{pair.source}\n{pair.target}")

@@ -11,13 +11,12 @@ from numpy.typing import NDArray
 
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.report import PERCENTILES, Report
-from tfm_paper.data.shards import Shard
+from tfm_paper.data.shards import SIDES, Shard
 
 _EXAMPLES = 3
 _WORD_SAMPLE = 500  # The pairs of each batch whose words are counted.
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3001-\u30ff\u3400-\u9fff]|[^\s\u3001-\u30ff\u3400-\u9fff]+")
-_SIDES = ("source", "target")
 
 
 class Tally:
@@ -42,7 +41,7 @@ class Tally:
         keep: NDArray[np.bool_],
     ) -> None:
         """Counts a batch. A pair that has no fault and is not kept is held out."""
-        whole = (pair for pair in pairs if pair.source and pair.target)
+        whole = (pair for pair in pairs if pair.is_whole)
         self._first += itertools.islice(whole, _EXAMPLES - len(self._first))
         kept = list(itertools.compress(pairs, keep.tolist()))
         self.held_out += len(pairs) - len(kept)
@@ -70,8 +69,8 @@ class Tally:
             name: sum(pair.source in self._met for pair in pairs) for name, pairs in sets.items()
         }
         leaks = [
-            f"{count:,} of the {len(sets[name]):,} {name} sentences are also in the training set. "
-            "They flatter the score."
+            f"The {name} set overlaps the training set in {count:,} of its {len(sets[name]):,} "
+            "sentences, which flatters its score."
             for name, count in overlap.items()
             if count
         ]
@@ -87,8 +86,8 @@ class Tally:
             examples=self._examples,
             duplicates=int((hashes[1:] == hashes[:-1]).sum()),
             vocabulary=vocabulary,
-            lengths=dict(zip(_SIDES, lengths, strict=True)),
-            pieces_per_word=dict(zip(_SIDES, pieces_per_word, strict=True)),
+            lengths=dict(zip(SIDES, lengths, strict=True)),
+            pieces_per_word=dict(zip(SIDES, pieces_per_word, strict=True)),
             sizes={name: len(pairs) for name, pairs in sets.items()},
             overlap=overlap,
             first_pairs=[[pair.source, pair.target] for pair in self._first],

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 
 from tfm_paper.config import CorpusConfig
+from tfm_paper.data.formats import json_lines, records, tables, tmx
 from tfm_paper.data.lines import read_text
 from tfm_paper.data.pairs import Pair
-from tfm_paper.data.records import read_json_lines, read_tmx
-from tfm_paper.data.tables import read_table
 
 _XML = re.compile(r"\s*<(\?xml\s|!DOCTYPE\s+tmx|tmx[\s>])")
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
@@ -19,7 +18,7 @@ def read_pairs(path: str, config: CorpusConfig) -> Iterator[Pair]:
     # Latin-1 takes any bytes, and the syntax that is looked for is ASCII.
     start = next(read_text(path, "latin-1"))
     if name.endswith(".tmx") or _XML.match(start):
-        return read_tmx(path, config)
+        return records.to_pairs(tmx.read_records(path, config.encoding), path, config)
     if name.endswith((".jsonl", ".ndjson", ".json")) or _JSON.match(start):
-        return read_json_lines(path, config)
-    return read_table(path, config)
+        return records.to_pairs(json_lines.read_records(path, config.encoding), path, config)
+    return tables.read_table(path, config)

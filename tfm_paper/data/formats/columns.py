@@ -7,6 +7,8 @@ from tfm_paper.config import CorpusConfig
 from tfm_paper.data.pairs import shown
 from tfm_paper.errors import UserError
 
+HEAD = 1_000  # Rows or records: enough to see how a file is laid out.
+
 # What headers call the common languages. Any other is found by the code that the user gave.
 _LANGUAGES = {
     "ar": "ara arabic العربية",

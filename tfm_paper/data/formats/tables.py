@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from tfm_paper.config import CorpusConfig
-from tfm_paper.data import columns
-from tfm_paper.data.dialect import (
+from tfm_paper.data.formats import columns
+from tfm_paper.data.formats.dialect import (
     SEPARATORS,
     Dialect,
     Row,
@@ -18,7 +18,6 @@ from tfm_paper.data.lines import LONGEST_LINE, read_lines
 from tfm_paper.data.pairs import Pair, make_pair
 from tfm_paper.errors import UserError
 
-_HEAD_LINES = 1_000  # Enough to see how a table is laid out.
 _TITLE_ROWS = 20  # How far down a header may stand.
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the first line.
 
@@ -27,14 +26,14 @@ def read_table(path: str, config: CorpusConfig) -> Iterator[Pair]:
     def lines() -> Iterator[str]:
         return read_lines(path, config.encoding, LONGEST_LINE)
 
-    head = list(itertools.islice(filter(str.strip, lines()), _HEAD_LINES))
+    head = list(itertools.islice(filter(str.strip, lines()), columns.HEAD))
     if not head:
         return
     declared = _DECLARATION.fullmatch(head[0])
     separator = declared[1] if declared else _separator(head, config, path)
     dialect = Dialect(separator, separator != "\t" or tabs_are_quoted(lines()))
     rows = itertools.islice(dialect.rows(lines(), path), bool(declared), None)
-    first = list(itertools.islice(rows, _HEAD_LINES))
+    first = list(itertools.islice(rows, columns.HEAD))
     header: list[str] = []
     if (index := _header_index(first, config, path)) is not None:
         header, first = first[index][1], first[index + 1 :]

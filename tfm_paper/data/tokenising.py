@@ -57,8 +57,8 @@ def faults(ids: Shard, max_length: int) -> dict[str, NDArray[np.bool_]]:
     return {EMPTY: empty, TOO_LONG: too_long, WILD_RATIO: wild}
 
 
-def is_fit(ids: Shard, max_length: int) -> NDArray[np.bool_]:
-    return ~np.logical_or.reduce(list(faults(ids, max_length).values()))
+def faultless(faults: dict[str, NDArray[np.bool_]]) -> NDArray[np.bool_]:
+    return ~np.logical_or.reduce(list(faults.values()))
 
 
 def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
