@@ -1,6 +1,7 @@
-"""What one sentence pair leaves in each layer, as NumPy arrays."""
+"""What one sentence leaves in each layer and at each step of the search, as plain data."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -41,3 +42,30 @@ class Trace:
     attention: dict[str, AttentionTrace]  # By kind: "encoder", "decoder" and "cross".
     encoder: StackTrace
     decoder: StackTrace
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A piece that could come next, and what the search did with it."""
+
+    piece: str
+    probability: float
+    fate: Literal["kept", "finished", "dropped"]
+
+
+@dataclass(frozen=True)
+class Beam:
+    """One hypothesis at one step of the search."""
+
+    pieces: list[str]  # The decoder's input: the start mark, and what has been written so far.
+    log_probability: float
+    candidates: list[Candidate]  # The likeliest next pieces, and any other that was taken.
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A hypothesis that reached the end mark."""
+
+    pieces: list[str]
+    text: str
+    score: float  # Log-probability / length penalty.

@@ -14,6 +14,7 @@ from tfm_paper import checkpoints, storage
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.explain.recording import record
+from tfm_paper.explain.words import label
 from tfm_paper.model import Transformer
 from tfm_paper.tokens import BOS, EOS
 
@@ -59,7 +60,8 @@ class Insights:
 
     def finish(self, step: int) -> None:
         """Writes the embedding projector's files, in place of those of an earlier step."""
-        labels = [_label(self.vocabulary.id_to_piece(i)) for i in range(len(self.vocabulary))]
+        # The projector would skip a blank label, and give each later point the wrong one.
+        labels = [label(self.vocabulary.id_to_piece(i)) for i in range(len(self.vocabulary))]
         name = f"embedding at step {step}"
         storage.make_dirs(self.log_dir)
         tf.raw_ops.SaveV2(
@@ -83,7 +85,7 @@ class Insights:
     def _write_attention(self, step: int) -> None:
         trace = record(self.model, self.source, self.decoder_input)
         source, target = (
-            " ".join(map(_label, self.vocabulary.id_to_piece(ids)))
+            " ".join(map(label, self.vocabulary.id_to_piece(ids)))
             for ids in (self.source, self.decoder_input)
         )
         for kind, attention in trace.attention.items():
@@ -121,8 +123,3 @@ def _picture(weights: np.ndarray) -> np.ndarray:
     grid = np.full((layers, height + 4, heads, width + 4, 3), _FRAME)
     grid[:, 2:-2, :, 2:-2] = maps.transpose(0, 2, 1, 3, 4)
     return grid.reshape(layers * (height + 4), -1, 3)
-
-
-def _label(piece: str) -> str:
-    """Spells out what is invisible: the projector would skip a blank line, and mislabel the rest."""
-    return piece if piece.isprintable() else piece.encode("unicode_escape").decode()

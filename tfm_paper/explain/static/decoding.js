@@ -1,0 +1,91 @@
+// The search, step by step.
+
+const BEST = data.finished[0].pieces;
+const onBestPath = (pieces) => pieces.every((text, i) => text === BEST[i]);
+const written = (beam) => beam.pieces.slice(1);
+const totalOf = (beam, candidate) => beam.log_probability + Math.log(candidate.probability);
+
+function showSearch() {
+  const chips = BEST.map((text, step) => {
+    const beam = data.steps[step].find((one) => onBestPath(written(one)));
+    const { probability } = beam.candidates.find((candidate) => candidate.piece === text);
+    return element("button", { onclick: () => showStep(step) }, piece(text), element("small", {}, percent(probability)));
+  });
+  byId("written").replaceChildren(...chips);
+  byId("search-note").textContent = config.beam_size === 1
+    ? "Greedy search takes the likeliest, and feeds it back in."
+    : `Beam search keeps the ${config.beam_size} likeliest ways to go on, and feeds each back in.`;
+  byId("finished").replaceChildren(
+    ...data.finished.map(({ score, text }) => element("tr", {}, ...cells("td", fixed(score, 3), text))),
+  );
+  showTree();
+
+  const slider = Object.assign(byId("step"), { max: data.steps.length - 1 });
+  slider.oninput = () => showStep(slider.valueAsNumber);
+  byId("back").onclick = () => showStep(slider.valueAsNumber - 1);
+  byId("next").onclick = () => showStep(slider.valueAsNumber + 1);
+  showStep(0);
+}
+
+/** Draws a column for each step, with the pieces that it kept, each joined to the one before. */
+function showTree() {
+  const ROW = 30, GAP = 22, pen = element("canvas").getContext("2d");
+  pen.font = `12.5px ${getComputedStyle(document.body).fontFamily}`;
+  const [links, nodes, columns] = [shape("g"), shape("g"), shape("g", { id: "tree-steps" })];
+  const middle = (row) => ROW * row + 18;
+  let left = 2, rowsBefore = new Map(), rows = 1;
+
+  data.steps.forEach((beams, step) => {
+    const taken = beams
+      .flatMap((beam) => beam.candidates.filter((one) => one.fate !== "dropped").map((one) => [beam, one]))
+      .sort((a, b) => totalOf(...b) - totalOf(...a));
+    const width = 16 + Math.max(14, ...taken.map(([, one]) => pen.measureText(visible(one.piece)).width));
+    const rowsNow = new Map();
+    taken.forEach(([beam, candidate], row) => {
+      const path = [...written(beam), candidate.piece], best = onBestPath(path) ? "best" : "", y = middle(row);
+      rowsNow.set(JSON.stringify(path), row);
+      if (step) {
+        const from = middle(rowsBefore.get(JSON.stringify(written(beam)))), bend = left - GAP / 2;
+        links.append(shape("path", { class: best, d: `M${left - GAP},${from}C${bend},${from} ${bend},${y} ${left},${y}` }));
+      }
+      nodes.append(
+        shape("rect", { class: `node ${candidate.fate} ${best}`, x: left, y: y - 11, width, height: 22, rx: 5 }),
+        shape("text", { x: left + width / 2, y }, visible(candidate.piece)),
+      );
+    });
+    const column = shape("rect", { class: "column", x: left - GAP / 2, width: width + GAP, height: "100%" });
+    column.onclick = () => showStep(step);
+    columns.append(column);
+    [left, rowsBefore, rows] = [left + width + GAP, rowsNow, Math.max(rows, taken.length)];
+  });
+  byId("tree").replaceChildren(shape("svg", { width: left, height: ROW * rows + 8 }, links, nodes, columns));
+}
+
+function showStep(step) {
+  const last = step === data.steps.length - 1;
+  byId("step").value = step;
+  byId("back").disabled = step === 0;
+  byId("next").disabled = last;
+  byId("step-name").textContent = `Step ${step + 1} of ${data.steps.length}`;
+  byId("step-note").textContent = last ? "The search stops: nothing unfinished can beat the best finished hypothesis." : "";
+  byId("beams").replaceChildren(...data.steps[step].map(beamCard));
+  mark(byId("written"), step);
+  mark(byId("tree-steps"), step);
+  byId("tree").scrollLeft = byId("tree-steps").children[step].x.baseVal.value - byId("tree").clientWidth / 2;
+}
+
+function beamCard(beam) {
+  const rows = beam.candidates.map((candidate) => element("tr", { className: candidate.fate }, ...cells(
+    "td",
+    piece(candidate.piece),
+    [percent(candidate.probability), bar(candidate.probability)],
+    candidate.probability ? fixed(totalOf(beam, candidate)) : "−∞",
+    candidate.fate,
+  )));
+  return element(
+    "div",
+    { className: "beam" },
+    element("p", {}, element("small", {}, "Input "), ...beam.pieces.flatMap((text) => [piece(text), " "])),
+    element("table", {}, element("tr", {}, ...cells("th", "next", "probability", "log-prob. so far", "")), ...rows),
+  );
+}

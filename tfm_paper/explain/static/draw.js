@@ -1,0 +1,128 @@
+// What the views share: the data, elements, colours and matrices. Text only ever becomes text nodes.
+
+const FLOAT16 = Float32Array.from({ length: 1 << 16 }, (_, bits) => {
+  const exponent = (bits >> 10) & 31, fraction = (bits & 1023) / 1024;
+  const size = exponent ? (1 + fraction) * 2 ** (exponent - 15) : fraction * 2 ** -14;
+  return bits >> 15 ? -size : size;
+});
+
+/** An array of the explanation. It is decoded when a view first needs it. */
+class Tensor {
+  constructor({ shape, float16 }) {
+    Object.assign(this, { shape, float16 });
+  }
+
+  /** Returns the matrix at the leading indices, as an array of rows. */
+  at(...indices) {
+    this.bytes ??= atob(this.float16);
+    const [height, width] = this.shape.slice(-2);
+    const first = indices.reduce((flat, index, axis) => flat * this.shape[axis] + index, 0) * height;
+    return range(height).map((row) => range(width).map((column) => {
+      const byte = 2 * ((first + row) * width + column);
+      return FLOAT16[this.bytes.charCodeAt(byte) | (this.bytes.charCodeAt(byte + 1) << 8)];
+    }));
+  }
+}
+
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent, (_, x) => (x?.float16 ? new Tensor(x) : x));
+const config = data.config;
+
+const range = (length) => Array.from({ length }, (_, i) => i);
+const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
+const clamp = (least, x, most) => Math.max(least, Math.min(x, most));
+const fixed = (x, digits = 2) => x.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+const percent = (p) => (p > 0 && p < 0.0005 ? "<0.1%" : `${(100 * p).toFixed(1)}%`);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function shape(tag, attributes = {}, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+/** Spells out a piece's invisible characters. */
+const visible = (text) =>
+  text.replace(/[\p{C}\p{Z}]/gu, (c) => `U+${c.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}`);
+
+function piece(text) {
+  const space = text.startsWith("▁") ? [element("span", { className: "space" }, "▁")] : [];
+  return element("bdi", {}, ...space, visible(text.slice(space.length)));
+}
+
+const bar = (share) =>
+  element("span", { className: "bar" }, element("span", { style: `width:${100 * clamp(0, share, 1)}%` }));
+
+const cells = (tag, ...contents) => contents.map((content) => element(tag, {}, ...[content].flat()));
+
+function mark(parent, index) {
+  [...parent.children].forEach((child, i) => child.classList.toggle("chosen", i === index));
+}
+
+const BLUE = [27, 79, 156], RED = [200, 55, 45], MASKED = [226, 229, 234];
+const HEAD_COLOURS = [BLUE, [214, 96, 12], [24, 132, 76], [190, 40, 90], [116, 70, 178], [0, 132, 150], [140, 100, 30], [84, 96, 112]];
+const headColour = (head) => HEAD_COLOURS[head % HEAD_COLOURS.length];
+const css = (colour, alpha = 1) => `rgba(${colour},${alpha})`;
+const tint = (colour, share) => colour.map((c) => 255 + (c - 255) * clamp(0, share, 1));
+const signed = (limit) => (x) => tint(x > 0 ? RED : BLUE, Math.abs(x) / limit);
+
+/** Returns a size for the strongest colour, which a few outliers may pass. */
+function limitOf(...matrices) {
+  const numbers = matrices.flat(2);
+  return 2.5 * Math.sqrt(sum(numbers.map((x) => x * x)) / numbers.length) || 1;
+}
+
+/** Draws a pixel for each number. The style sheet enlarges it. */
+function paint(rows, colour, className = "") {
+  const width = rows[0].length, image = new ImageData(width, rows.length);
+  rows.forEach((row, i) => row.forEach((x, j) => {
+    image.data.set([...colour(x, i, j), 255], 4 * (i * width + j));
+  }));
+  const canvas = element("canvas", { width, height: rows.length, className });
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
+
+function legend(least, most, colour, ...more) {
+  const ramp = range(64).map((i) => least + ((most - least) * i) / 63);
+  const strip = paint([ramp], colour, "strip");
+  return element("div", { className: "legend note" }, ...more, fixed(least, 1), strip, fixed(most, 1));
+}
+
+/** Returns a column of pieces. `handlers` maps an event's property to a function of the index. */
+function labels(pieces, className, handlers = {}) {
+  const buttons = pieces.map((text, i) => {
+    const events = Object.entries(handlers).map(([name, handle]) => [name, () => handle(i)]);
+    return element("button", { title: text, ...Object.fromEntries(events) }, piece(text));
+  });
+  return element("div", { className: `labels ${className}` }, ...buttons);
+}
+
+/** Returns a heat map whose rows are pieces, and which outlines the chosen one. */
+function matrix(canvas, { rows, columns, height, width, onPoint = () => {} }) {
+  const under = (event) => [
+    clamp(0, Math.floor((event.offsetY / canvas.clientHeight) * canvas.height), canvas.height - 1),
+    clamp(0, Math.floor((event.offsetX / canvas.clientWidth) * canvas.width), canvas.width - 1),
+  ];
+  canvas.onpointermove = (event) => onPoint(...under(event));
+  canvas.onpointerleave = () => onPoint();
+  canvas.onclick = (event) => choose({ piece: under(event)[0] });
+
+  const side = labels(rows, "rows", { onclick: (i) => choose({ piece: i }) });
+  mark(side, chosen.piece);
+  const cursor = element("div", { className: "cursor", style: `top:${chosen.piece * height}px` });
+  const style = width ? `width:${width * canvas.width}px` : "";
+  return element(
+    "div",
+    { className: "matrix", style: `--row:${height}px;--column:${width ?? 0}px` },
+    ...(columns ? [labels(columns, "columns")] : []),
+    side,
+    element("div", { className: "cells", style }, canvas, cursor),
+  );
+}
