@@ -1,0 +1,30 @@
+"""The Transformer of "Attention Is All You Need", for Keras 3 and TensorFlow."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tfm_paper.config import Config
+from tfm_paper.errors import UserError
+
+if TYPE_CHECKING:
+    from tfm_paper import explain, layers
+    from tfm_paper.inference.translator import Translator
+    from tfm_paper.model import build_transformer
+    from tfm_paper.training.run import train
+
+__all__ = ["Config", "Translator", "UserError", "build_transformer", "explain", "layers", "train"]
+
+_HOMES = {
+    "Translator": "inference.translator",
+    "build_transformer": "model",
+    "train": "training.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports a name at its first use, since most of them take TensorFlow's seconds to load."""
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -55,13 +55,20 @@ class Checkpoint:
                 buffer = io.BytesIO()
                 np.savez(buffer, **arrays)
                 storage.write(os.path.join(self.path, f"{part}.npz"), buffer.getbuffer())
-            storage.write(self._marker, json.dumps(state, indent=2).encode())
+            self.write_state(state)
         except OSError as error:
-            storage.remove(self.path)
+            self.remove()
             raise UserError(
                 f"Could not save {self.path}: {error}. The earlier checkpoints are safe. "
                 "Free some space, and repeat the command to continue from the last one."
             ) from error
+
+    def write_state(self, state: dict[str, Any]) -> None:
+        storage.write(self._marker, json.dumps(state, indent=2).encode())
+
+    def remove(self) -> None:
+        storage.remove(self._marker)  # First, so that what a crash leaves is not taken for whole.
+        storage.remove(self.path)
 
     def state(self) -> dict[str, Any]:
         try:
@@ -79,11 +86,18 @@ class Checkpoint:
             raise DamagedCheckpoint(f"{path} is damaged ({error}).") from error
 
 
-def saved_steps(run: RunDir) -> list[int]:
-    """Returns the steps of the finished checkpoints, oldest first."""
+def begun_steps(run: RunDir) -> list[int]:
+    """Returns the steps of all checkpoints, finished or not, oldest first."""
     names = (re.fullmatch(r"step-(\d+)", name) for name in storage.list_dir(run.checkpoints))
-    steps = sorted(int(name[1]) for name in names if name)
-    return [step for step in steps if Checkpoint.at(run, step).is_finished()]
+    return sorted(int(name[1]) for name in names if name)
+
+
+def saved_steps(run: RunDir) -> list[int]:
+    return [step for step in begun_steps(run) if Checkpoint.at(run, step).is_finished()]
+
+
+def has_weights(run: RunDir) -> bool:
+    return Checkpoint(run.final).is_finished() or bool(saved_steps(run))
 
 
 def first_good(
@@ -103,17 +117,26 @@ def trained_weights(run: RunDir) -> tuple[dict[str, Any], Arrays]:
 
     These are the final ones of a finished run, and the newest checkpoint of any other.
     """
+    state, (weights,) = _trained(run, "weights")
+    return state, weights
+
+
+def trained_state(run: RunDir) -> dict[str, Any]:
+    return _trained(run)[0]
+
+
+def _trained(run: RunDir, *parts: str) -> tuple[dict[str, Any], list[Arrays]]:
     candidates = [Checkpoint.at(run, step) for step in reversed(saved_steps(run))]
     if (final := Checkpoint(run.final)).is_finished():
         candidates.insert(0, final)
-    if not (found := first_good(candidates, "weights")):
+    if not (found := first_good(candidates, *parts)):
         raise UserError(f"{run.path} has no whole checkpoint. Restore one, or train again.")
-    return found[0], found[1][0]
+    return found
 
 
 def require_trained(run: RunDir) -> None:
     """Says at once if a folder holds no model."""
-    if not (run.read_settings() and (Checkpoint(run.final).is_finished() or saved_steps(run))):
+    if not (run.read_settings() and has_weights(run)):
         raise UserError(
             f"{run.path} holds no trained model. Give --model_dir the folder of a run, "
             "or make one with: python -m trainers.train --model_dir=FOLDER"

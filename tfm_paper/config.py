@@ -79,7 +79,7 @@ _TRAINING_SETS = ("dataset", "train_source", "train_target", "train_file")
 class VocabularyConfig(Settings):
     """Vocabulary."""
 
-    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.", least=5)
+    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.")
     max_length: int = setting(
         256,
         "The most pieces in a sentence, with its end mark. "
@@ -156,7 +156,8 @@ class TrainingConfig(Settings):
     average_checkpoints: int = setting(5, "The last checkpoints to average at the end.", least=1)
     keep_checkpoints: int | None = setting(
         None,
-        "Checkpoints kept beside the best. Default: those to average, and at least 2.",
+        "Checkpoints kept beside the best, and so the most that are averaged. "
+        "Default: those to average, and at least 2.",
         least=1,
     )
     patience: int = setting(
@@ -190,6 +191,17 @@ class DeviceConfig(Settings):
         choices=("float32", "mixed_bfloat16", "mixed_float16"),
     )
     xla: bool = setting(False, "Compile the step with XLA over a few fixed shapes, as a TPU does.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cpu_replicas and self.strategy in ("multi_worker", "tpu"):
+            raise UserError(f"--cpu_replicas does not go with --strategy={self.strategy}.")
+        if self.strategy == "tpu" and self.precision == "mixed_float16":
+            raise UserError("A TPU has no float16. Use --precision=mixed_bfloat16.")
+
+    @property
+    def fixed_shapes(self) -> bool:
+        return self.xla or self.strategy == "tpu"
 
 
 @dataclass(frozen=True, kw_only=True)

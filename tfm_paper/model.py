@@ -44,7 +44,9 @@ class Transformer(keras.Model):
         layers = range(config.num_layers)
         learned = config.max_length + EXTRA_LENGTH if config.positions == "learned" else None
 
-        self.embedding = TiedEmbedding(config.vocab_size, config.d_model, dtype=dtype, name="embedding")
+        self.embedding = TiedEmbedding(
+            config.vocab_size, config.d_model, dtype=dtype, name="embedding"
+        )
         self.positions = PositionalEncoding(learned, dtype=dtype, name="positions")
         self.dropout = Dropout(config.dropout, dtype=dtype, name="dropout")
         self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in layers]
@@ -58,7 +60,9 @@ class Transformer(keras.Model):
         memory, source_mask = self.encode(source)
         states = self.decode(target, memory, source_mask)
         logits = self.embedding(states, reverse=True)
-        super().__init__(inputs=[source, target], outputs=logits, **{"name": "transformer", **kwargs})
+        super().__init__(
+            inputs=[source, target], outputs=logits, **{"name": "transformer", **kwargs}
+        )
         self._states = lambda: states  # Held in a closure, where Keras does not try to track it.
 
     def embed(self, ids: tf.Tensor, start: int | tf.Tensor = 0) -> tf.Tensor:

@@ -31,6 +31,7 @@ class RunDir:
         self.metrics = os.path.join(self.path, "metrics.jsonl")
         self.export = os.path.join(self.path, "export")
         self.ctranslate2 = os.path.join(self.path, "ctranslate2")
+        self.keras = os.path.join(self.path, "model.keras")
 
     def read_settings(self) -> dict[str, Any]:
         """Returns the saved settings, or none for a new run."""

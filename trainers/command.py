@@ -36,7 +36,7 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
         return
     try:
         given = _parse(groups, sys.argv)
-        with console.quiet_tensorflow():
+        with console.tidy_output():
             action(given)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -52,6 +52,11 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
 def of_group(group: type[Settings], given: Given) -> Given:
     """Returns those of the given flags that belong to `group`."""
     return {name: given[name] for name in group.names() if name in given}
+
+
+def folders(model_dir: str) -> list[str]:
+    """Splits an ensemble's `--model_dir` at commas, unless they are part of one folder's name."""
+    return [model_dir] if os.path.isdir(os.path.expanduser(model_dir)) else model_dir.split(",")
 
 
 def _own_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:

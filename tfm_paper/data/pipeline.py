@@ -67,7 +67,9 @@ def training_batches(
 
     def plan(visit: int) -> list[np.ndarray]:
         epoch, turn = divmod(int(visit), len(shards))
-        shard = read_shard(shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[turn]])
+        shard = read_shard(
+            shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[turn]]
+        )
         random = np.random.default_rng([seed, epoch, turn + 1])
         order = random.permutation(len(shard.source_lengths))
         sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
@@ -84,7 +86,9 @@ def training_batches(
         )
 
         def batch(index: tf.Tensor) -> Batch:
-            source, target = (tf.gather(side, batches[index]).to_tensor() for side in (sources, targets))
+            source, target = (
+                tf.gather(side, batches[index]).to_tensor() for side in (sources, targets)
+            )
             if lengths:
                 source, target = _to_fixed_shape(source, target, lengths, batch_tokens)
             return Batch(source, target, tf.stack([visit, index + 1]))
@@ -103,6 +107,8 @@ def _to_fixed_shape(
     longer = tf.maximum(tf.shape(source)[1], tf.shape(target)[1])
     length = tf.gather(lengths, tf.searchsorted(lengths, [longer])[0])
     return [
-        tf.pad(ids, [[0, batch_tokens // length - tf.shape(ids)[0]], [0, length - tf.shape(ids)[1]]])
+        tf.pad(
+            ids, [[0, batch_tokens // length - tf.shape(ids)[0]], [0, length - tf.shape(ids)[1]]]
+        )
         for ids in (source, target)
     ]

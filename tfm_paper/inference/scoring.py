@@ -9,8 +9,6 @@ from sacrebleu.metrics import BLEU, CHRF
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engine import primary_language
 
-# sacreBLEU's others need further packages, or download a model.
-TOKENIZERS = ("13a", "intl", "zh", "char", "none")
 _BY_LANGUAGE = {"zh": "zh"} | dict.fromkeys(("ja", "th", "lo", "km", "my"), "char")
 
 
@@ -40,7 +38,9 @@ def score(
     hypotheses: Sequence[str], references: Sequence[str], target_lang: str = "", tokenize: str = ""
 ) -> Scores:
     if len(hypotheses) != len(references) or not references:
-        raise UserError(f"Cannot score {len(hypotheses)} translations by {len(references)} references.")
+        raise UserError(
+            f"Cannot score {len(hypotheses)} translations by {len(references)} references."
+        )
     bleu = bleu_metric(references, target_lang, tokenize)
     return Scores(
         bleu=bleu.corpus_score(hypotheses, None).score,

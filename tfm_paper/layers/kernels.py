@@ -1,7 +1,6 @@
 """Faster forms of three plain operations. Each is tested against the form that it replaces."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import keras

@@ -66,7 +66,9 @@ class _StackLayer(keras.layers.Layer):
 class EncoderLayer(_StackLayer):
     """Self-attention, then feed-forward, each inside Add & Norm."""
 
-    def call(self, x: tf.Tensor, mask: tf.Tensor | None = None, training: bool = False) -> tf.Tensor:
+    def call(
+        self, x: tf.Tensor, mask: tf.Tensor | None = None, training: bool = False
+    ) -> tf.Tensor:
         """Maps `[batch, length, d_model]` to the same. `mask` `[batch, length]` is false at padding."""
         y = self.self_attention_norm.before(x)
         y = self.self_attention(y, y, value_mask=mask, training=training)
@@ -115,7 +117,9 @@ class DecoderLayer(_StackLayer):
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.cross_attention_norm.before(x)
-        y = self.cross_attention(y, memory, value_mask=memory_mask, cache=memory_cache, training=training)
+        y = self.cross_attention(
+            y, memory, value_mask=memory_mask, cache=memory_cache, training=training
+        )
         x = self.cross_attention_norm(x, y, training=training)
 
         y = self.feed_forward(self.feed_forward_norm.before(x))

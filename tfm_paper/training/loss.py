@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfm_paper.tokens import PAD
+from tfm_paper.tokens import BOS, PAD
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
 
@@ -19,7 +19,14 @@ class Totals(NamedTuple):
     tokens: tf.Tensor
 
 
-def cross_entropy(states: tf.Tensor, matrix: tf.Tensor, target: tf.Tensor, smoothing: float) -> Totals:
+def shifted_right(target: tf.Tensor) -> tf.Tensor:
+    """Returns the decoder's input for `target` `[batch, length]`: BOS, then all but its last id."""
+    return tf.pad(target[:, :-1], [[0, 0], [1, 0]], constant_values=BOS)
+
+
+def cross_entropy(
+    states: tf.Tensor, matrix: tf.Tensor, target: tf.Tensor, smoothing: float
+) -> Totals:
     """The plain form, whose shapes are static.
 
     Args:
@@ -70,7 +77,8 @@ def _log_partition(
     rows = max(_LOGITS_AT_ONCE // matrix.shape[0], 2 * matrix.shape[1])
     chunks = (tf.shape(states)[0] + rows - 1) // rows
 
-    def add_chunk(i, total, correct, d_states, d_matrix):  # type: ignore[no-untyped-def]
+    def add_chunk(i: tf.Tensor, *sums: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        total, correct, d_states, d_matrix = sums
         x, ids = states[i * rows : (i + 1) * rows], target[i * rows : (i + 1) * rows]
         logits = tf.matmul(x, matrix, transpose_b=True)
         highest = tf.reduce_max(logits, axis=1)
@@ -90,7 +98,11 @@ def _log_partition(
         lambda i, *_: i < chunks,
         add_chunk,
         (0, 0.0, 0.0, states[:0], tf.zeros(matrix.shape)),
-        shape_invariants=(*[tf.TensorShape([])] * 3, tf.TensorShape([None, matrix.shape[1]]), matrix.shape),
+        shape_invariants=(
+            *[tf.TensorShape([])] * 3,
+            tf.TensorShape([None, matrix.shape[1]]),
+            matrix.shape,
+        ),
         parallel_iterations=1,
     )
 

@@ -1,0 +1,54 @@
+"""Two logical CPUs, a small trained run, and the commands as a user runs them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import tensorflow as tf
+
+import tfm_paper
+
+pytest_plugins = ["tests.browser"]
+
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory):
+    """A run from text to export on both logical CPUs. Copy it before you change it."""
+    folder = tmp_path_factory.mktemp("trained") / "run"
+    tfm_paper.train(
+        tfm_paper.Config(
+            model_dir=folder,
+            num_layers=2,
+            d_model=32,
+            d_ff=64,
+            num_heads=2,
+            cpu_replicas=2,
+            batch_tokens=512,
+            train_steps=300,
+            warmup_steps=100,
+            learning_rate_scale=0.5,
+            checkpoint_every=150,
+        )
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    def run(command, *flags, stdin=b"", **options):
+        arguments = [sys.executable, "-m", f"trainers.{command}", *map(str, flags)]
+        done = subprocess.run(arguments, input=stdin, capture_output=True, timeout=300, **options)
+        return subprocess.CompletedProcess(
+            arguments, done.returncode, done.stdout.decode(), done.stderr.decode()
+        )
+
+    return run

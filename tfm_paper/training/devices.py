@@ -1,0 +1,118 @@
+"""Finds the devices, and makes the strategy that trains on them."""
+
+import contextlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from tfm_paper import runtime
+from tfm_paper.config import Config
+from tfm_paper.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.contextmanager
+def workers(config: Config) -> Iterator["Workers"]:
+    """Yields the run's workers with their strategy, and explains the loss of one."""
+    try:
+        yield Workers(make_strategy(config))
+    except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+        raise UserError(
+            f"A worker or a device was lost ({error.message.splitlines()[0]}). "
+            "Repeat the command on every worker to continue from the last checkpoint."
+        ) from error
+
+
+def make_strategy(config: Config) -> tf.distribute.Strategy:
+    """Call it before anything else computes: TensorFlow fixes its devices at the first op."""
+    runtime.set_threads(within_op=1, across_ops=runtime.cores())
+    if config.cpu_replicas:
+        strategy, kind = _mirrored(_logical_cpus(config.cpu_replicas)), "logical CPU"
+    elif config.strategy == "tpu":
+        strategy, kind = _tpu(config.tpu), "TPU core"
+    else:
+        kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
+        if kind == "CPU":
+            _hint_at_unused_gpu()
+        if config.strategy == "multi_worker":
+            log.info("Waiting for the other workers of TF_CONFIG.")
+            strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        else:
+            strategy = tf.distribute.MirroredStrategy() if kind == "GPU" else _mirrored(["CPU:0"])
+    count = strategy.num_replicas_in_sync
+    log.info("Devices: %d %s%s, in %s.", count, kind, "s" * (count > 1), config.precision)
+    return strategy
+
+
+class Workers:
+    """The processes of a run: one, unless the strategy is `multi_worker`."""
+
+    def __init__(self, strategy: tf.distribute.Strategy) -> None:
+        self.strategy = strategy
+        self._several = isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
+
+    def total(self, *numbers: float) -> list[float]:
+        """Returns the numbers summed over all workers, and so waits for them all."""
+        if not self._several:
+            return list(numbers)
+        # Only a worker's first device speaks for it.
+        local = len(self.strategy.extended.worker_devices)
+        values = self.strategy.experimental_distribute_values_from_function(
+            lambda device: tf.constant(
+                np.multiply(numbers, device.replica_id_in_sync_group % local == 0), tf.float64
+            )
+        )
+        return self.strategy.reduce("sum", values, axis=None).numpy().tolist()
+
+    def any(self, flag: bool) -> bool:
+        return self.total(flag)[0] > 0
+
+    def wait(self) -> None:
+        self.total(0)
+
+
+def _mirrored(cpus: list[str]) -> tf.distribute.Strategy:
+    return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
+
+
+def _logical_cpus(count: int) -> list[str]:
+    with contextlib.suppress(RuntimeError):  # TensorFlow is running: see below what it has.
+        tf.config.set_visible_devices([], "GPU")
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0],
+            [tf.config.LogicalDeviceConfiguration()] * count,
+        )
+    cpus = [device.name for device in tf.config.list_logical_devices("CPU")]
+    if len(cpus) < count:
+        raise UserError(
+            f"--cpu_replicas={count} comes too late: TensorFlow is already running in this "
+            f"process, with {len(cpus)}. Restart Python, and train before any other use of it."
+        )
+    return cpus[:count]
+
+
+def _tpu(name: str) -> tf.distribute.Strategy:
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(name)
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+    except (ValueError, RuntimeError, tf.errors.OpError) as error:
+        raise UserError(
+            f"--strategy=tpu found no TPU at --tpu={name} ({str(error).splitlines()[0]}). "
+            "On a TPU VM, install TensorFlow's TPU build and leave --tpu out."
+        ) from error
+    return tf.distribute.TPUStrategy(resolver)
+
+
+def _hint_at_unused_gpu() -> None:
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if not hidden and (os.path.exists("/proc/driver/nvidia/version") or shutil.which("nvidia-smi")):
+        log.warning(
+            "This machine has NVIDIA's driver, but TensorFlow can use no GPU. It probably lacks "
+            "the CUDA libraries. In the project's folder, run: pip install '.[cuda]'"
+        )

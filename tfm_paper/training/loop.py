@@ -1,0 +1,149 @@
+"""The training loop.
+
+Rates, batches, dropout, logging and validation all depend on the step alone. A run that is stopped
+and resumed therefore makes the same updates, and keeps the same record, as one that is not.
+"""
+
+import contextlib
+import itertools
+import logging
+import time
+
+import tensorflow as tf
+
+from tfm_paper import checkpoints
+from tfm_paper.config import Config
+from tfm_paper.data import pipeline
+from tfm_paper.data.preparation import PreparedData
+from tfm_paper.progress import progress_bar
+from tfm_paper.run_dir import RunDir
+from tfm_paper.training.devices import Workers
+from tfm_paper.training.history import History
+from tfm_paper.training.progress import Progress
+from tfm_paper.training.reporting import Reporter
+from tfm_paper.training.step import FixedShapeLearner, Learner
+from tfm_paper.training.stopping import Clock, Interruption
+
+log = logging.getLogger(__name__)
+
+_PROFILED_STEPS = 5
+
+
+class Loop:
+    def __init__(self, config: Config, data: PreparedData, workers: Workers, clock: Clock) -> None:
+        self.config, self.workers, self.clock = config, workers, clock
+        self.history, self.interruption = History(config), Interruption()
+        self.reporter: Reporter | None = None  # The chief has one, and only the chief writes.
+        self._tokens_to_score = _tokens_to_score(data)
+
+        started = time.monotonic()
+        lengths = pipeline.fixed_lengths(data.longest, config.batch_tokens)
+        if config.fixed_shapes:
+            self.learner: Learner = FixedShapeLearner(config, workers.strategy, lengths)
+        else:
+            self.learner, lengths = Learner(config, workers.strategy), []
+        clock.tracing_seconds = (time.monotonic() - started) / max(len(lengths), 1)
+
+        self.progress = self._restore() or Progress(data=data.description)
+        self._batches = iter(
+            pipeline.training_batches(
+                data.shards, config.batch_tokens, config.seed, self.progress.position, lengths
+            )
+        )
+        turns = self.learner.gradients.turns
+        log.info(
+            "Model: %s parameters. An update takes up to %s tokens%s.",
+            f"{self.learner.model.count_params():,}",
+            f"{config.batch_tokens:,}",
+            f", in {turns} turns on each device" if turns > 1 else "",
+        )
+
+    def run(self) -> None:
+        """Trains until the last step, or until patience or time runs out, or a signal comes."""
+        config, progress = self.config, self.progress
+        first_step = progress.step
+        bar = progress_bar("Training", "steps", config.train_steps, progress.step)
+        with self.interruption.deferred(), bar, contextlib.ExitStack() as profiler:
+            self._validate_if_due()  # An interruption may have cut it short.
+            while not progress.is_finished(config):
+                if self.workers.any(self._must_stop(timed=progress.step > first_step)):
+                    break
+                self._profile_if_due(profiler)
+                self._take_steps()
+                bar.update(progress.step - bar.n)
+                if self.reporter and progress.step % config.log_every == 0:
+                    bar.set_postfix_str(self.reporter.log_row(), refresh=False)
+                self._validate_if_due()
+            self._save()
+        if self.workers.any(bool(self.interruption.signal)):
+            log.info("Stopped and saved at step %d. Repeat the command to continue.", progress.step)
+            self.interruption.act()
+
+    def _take_steps(self) -> None:
+        """Calls the step once, for as many updates as it takes before anything else is due."""
+        config, progress, started = self.config, self.progress, time.monotonic()
+        count = min(
+            self.learner.steps_a_call,
+            config.train_steps - progress.step,
+            *(n - progress.step % n for n in (config.log_every, config.checkpoint_every)),
+        )
+        batches = list(itertools.islice(self._batches, count))
+        with tf.profiler.experimental.Trace("train", step_num=progress.step + 1, _r=1):
+            updates = self.learner(batches, progress.step + 1)
+        for update in updates:
+            progress.add(update)
+        progress.position = batches[-1].position.numpy().tolist()
+        tokens = sum(update.tokens for update in updates)
+        self.clock.note_call(time.monotonic() - started, tokens, self._tokens_to_score)
+
+    def _validate_if_due(self) -> None:
+        step = self.progress.step
+        if not step or step % self.config.checkpoint_every or step in self.progress.valid_losses:
+            return
+        loss = self.reporter.validate(self.weights(), self._must_stop) if self.reporter else None
+        # Every worker keeps count of patience, so all hear what the chief found.
+        done, loss = self.workers.total(loss is not None, loss or 0.0)
+        if done:
+            self.progress.valid_losses[step] = loss
+        self._save()
+
+    def _must_stop(self, timed: bool = True) -> bool:
+        return bool(self.interruption.signal) or (timed and self.clock.must_stop_training())
+
+    def _profile_if_due(self, profiler: contextlib.ExitStack) -> None:
+        if not (self.reporter and self.config.profile_step):
+            return
+        ahead = self.config.profile_step - self.progress.step - 1
+        if ahead <= -_PROFILED_STEPS:
+            profiler.close()
+        elif 0 <= ahead < self.learner.steps_a_call:
+            profiler.close()
+            logs = RunDir(self.config.model_dir).logs
+            profiler.enter_context(tf.profiler.experimental.Profile(logs))
+
+    def weights(self) -> checkpoints.Arrays:
+        return checkpoints.values(self.learner.weights)
+
+    def _save(self) -> None:
+        if self.reporter and self.progress.step:
+            self.progress.journal = self.reporter.journal.mark()
+            optimizer = checkpoints.values(self.learner.optimizer.variables)
+            self.history.save(self.progress, self.weights(), optimizer)
+
+    def _restore(self) -> Progress | None:
+        if restored := self.history.restore():
+            progress, weights, optimizer = restored
+            checkpoints.assign(self.learner.weights, weights)
+            checkpoints.assign(self.learner.optimizer.variables, optimizer)
+            log.info("Resuming from step %d.", progress.step)
+            return progress
+        if self.config.init_from:
+            _, weights = checkpoints.trained_weights(RunDir(self.config.init_from))
+            checkpoints.assign(self.learner.weights, weights)
+            log.info("Starting from the weights of %s.", self.config.init_from)
+        return None
+
+
+def _tokens_to_score(data: PreparedData) -> float:
+    """Roughly what the end of a run translates: the validation set twice, and the test set."""
+    return sum(len(target.encode()) for _, target in 2 * data.valid + data.test) / 4

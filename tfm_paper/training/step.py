@@ -1,0 +1,140 @@
+"""The training step: gradients on each replica, their sum, and the update."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfm_paper import checkpoints
+from tfm_paper.config import Config
+from tfm_paper.data.pipeline import Batch
+from tfm_paper.errors import UserError
+from tfm_paper.inference.loading import new_model
+from tfm_paper.training.gradients import Gradients, Result, device_tokens
+from tfm_paper.training.optimizer import Adam
+from tfm_paper.training.schedule import learning_rate
+
+_IDS = tf.TensorSpec([None, None], tf.int32)
+_STEP = tf.TensorSpec([], tf.int32)
+
+
+class Update(NamedTuple):
+    """What one step reports. The first four are the batch's `Totals`."""
+
+    loss: float
+    nll: float
+    correct: float
+    tokens: float
+    gradient_norm: float  # Not finite if the update was skipped.
+    learning_rate: float
+
+
+class Learner:
+    """The model and its optimizer on the devices, with a step that is traced once."""
+
+    steps_a_call = 1
+
+    def __init__(self, config: Config, strategy: tf.distribute.Strategy) -> None:
+        self.config, self.strategy = config, strategy
+        keras.utils.set_random_seed(config.seed)
+        with strategy.scope():
+            self.model = new_model(config, config.precision)
+            self.weights = checkpoints.by_name(self.model.weights)
+            trainable = checkpoints.by_name(self.model.trainable_weights)
+            self.optimizer = Adam(trainable, scale_loss=config.precision == "mixed_float16")
+        self.gradients = Gradients(self.model, config, strategy.num_replicas_in_sync)
+        self.function = self._trace()
+
+    def __call__(self, batches: Sequence[Batch], first_step: int) -> list[Update]:
+        """Makes an update from each of at most `steps_a_call` batches."""
+        try:
+            rows = self.function(*self._inputs(batches), tf.constant(first_step)).numpy()
+        except tf.errors.ResourceExhaustedError as error:
+            tokens = min(device_tokens(self.config), self.config.batch_tokens)
+            raise UserError(
+                f"A device ran out of memory. Lower --device_tokens, to {tokens // 2} or less. "
+                "The updates stay the same, and are added up in more turns."
+            ) from error
+        return [Update(*row) for row in rows.tolist()]
+
+    def _trace(self) -> tf.types.experimental.ConcreteFunction:
+        function = tf.function(lambda *inputs: self._step(*inputs)[None], autograph=False)
+        return function.get_concrete_function(_IDS, _IDS, _STEP)
+
+    def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, ...]:
+        ((source, target, _),) = batches
+        return source, target
+
+    def _step(self, *inputs: tf.Tensor) -> tf.Tensor:
+        """Runs on all replicas. `inputs` are a batch and the step's number."""
+        results = self.strategy.run(
+            tf.autograph.experimental.do_not_convert(self._on_replica), inputs
+        )
+        return self.strategy.experimental_local_results(results)[0]
+
+    def _on_replica(self, *inputs: tf.Tensor) -> tf.Tensor:
+        config, context, step = self.config, tf.distribute.get_replica_context(), inputs[-1]
+        replica = tf.convert_to_tensor(context.replica_id_in_sync_group, tf.int32)
+        gradients, totals = self._gradients(*inputs, replica, self.optimizer.loss_scale())
+        if context.num_replicas_in_sync > 1:
+            gradients, totals = context.all_reduce("sum", (gradients, totals))
+        rate = learning_rate(step, config.d_model, config.warmup_steps, config.learning_rate_scale)
+        return tf.stack([*totals, self.optimizer.apply(gradients, rate), rate])
+
+    def _gradients(self, *inputs: tf.Tensor) -> Result:
+        return self.gradients(*inputs)
+
+
+class FixedShapeLearner(Learner):
+    """The same step for XLA and TPUs, where every new shape would cost a compilation.
+
+    Batches are padded to one of a few `lengths`, and travel as flat buffers of one size. A single
+    program holds a branch for each length, so one call can take many steps of any lengths.
+    """
+
+    steps_a_call = 25
+
+    def __init__(
+        self, config: Config, strategy: tf.distribute.Strategy, lengths: Sequence[int]
+    ) -> None:
+        self._lengths = list(lengths)
+        # The sum over replicas and the update stay outside: XLA cannot compile them on a GPU.
+        self.compiled = tf.function(self._switch, jit_compile=True, autograph=False)
+        super().__init__(config, strategy)
+
+    def _trace(self) -> tf.types.experimental.ConcreteFunction:
+        def steps(buffers: tf.Tensor, branches: tf.Tensor, first_step: tf.Tensor) -> tf.Tensor:
+            return tf.map_fn(
+                lambda i: self._step(buffers[i], branches[i], first_step + i),
+                tf.range(tf.size(branches)),
+                fn_output_signature=tf.float32,
+                parallel_iterations=1,
+            )
+
+        return tf.function(steps, autograph=False).get_concrete_function(
+            tf.TensorSpec([None, 2, self.config.batch_tokens], tf.int32),
+            tf.TensorSpec([None], tf.int32),
+            _STEP,
+        )
+
+    def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, ...]:
+        buffers = np.zeros([len(batches), 2, self.config.batch_tokens], np.int32)
+        for buffer, (source, target, _) in zip(buffers, batches, strict=True):
+            ids = np.reshape([source, target], [2, -1])
+            buffer[:, : ids.shape[1]] = ids
+        branches = [self._lengths.index(batch.source.shape[1]) for batch in batches]
+        return tf.constant(buffers), tf.constant(branches)
+
+    def _gradients(self, *inputs: tf.Tensor) -> Result:
+        return self.compiled(*inputs)
+
+    def _switch(self, buffer: tf.Tensor, branch: tf.Tensor, *others: tf.Tensor) -> Result:
+        def of_length(length: int) -> Result:
+            rows = self.config.batch_tokens // length
+            source, target = tf.unstack(tf.reshape(buffer[:, : rows * length], [2, rows, length]))
+            return self.gradients(source, target, *others)
+
+        return tf.switch_case(branch, [functools.partial(of_length, n) for n in self._lengths])

@@ -1,0 +1,31 @@
+"""`tfm-paper NAME` is `python -m trainers.NAME`."""
+
+import importlib
+import sys
+
+COMMANDS = {
+    "train": "Train a translator, or resume a run.",
+    "prepare": "Do the data work ahead of time, and print the corpus report.",
+    "translate": "Translate a file or standard input, line for line.",
+    "evaluate": "Score translations with sacreBLEU.",
+    "export": "Write a SavedModel, a Keras file or a CTranslate2 model.",
+    "serve": "Serve a model over HTTP, with a page to try it.",
+    "explain": "Look inside a model: attention, embeddings, each decoding step.",
+}
+
+
+def main() -> None:
+    name = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if name in ("-h", "--help"):
+        print("Usage: tfm-paper COMMAND [--flag=value ...]. Each command has its own --help.\n")
+        print("\n".join(f"  {command:<11}{summary}" for command, summary in COMMANDS.items()))
+    elif name in COMMANDS:
+        del sys.argv[1]
+        importlib.import_module(f"trainers.{name}").main()
+    else:
+        print(f"Error: {name!r} is not one of: {', '.join(COMMANDS)}.", file=sys.stderr)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

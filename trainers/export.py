@@ -1,0 +1,61 @@
+"""The `export` command."""
+
+from dataclasses import dataclass
+
+from tfm_paper.config import Config, SearchConfig
+from tfm_paper.errors import UserError
+from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import Settings, setting
+from trainers import command
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportFlags(Settings):
+    """Export."""
+
+    model_dir: str = setting("", "The run's folder.")
+    format: str = setting(
+        "saved_model", "What to write.", choices=("saved_model", "keras", "ctranslate2")
+    )
+    quantization: str = setting(
+        "float32", "The type of CTranslate2's weights.", choices=("float32", "int8")
+    )
+    output: str = setting(
+        "",
+        "A folder for numbered SavedModels, a .keras file, or a folder for CTranslate2. "
+        "Default: export, model.keras or ctranslate2 in the run's folder.",
+    )
+
+
+def export(given: command.Given) -> None:
+    """Exports a run's model with its card, and prints where it is.
+
+    A SavedModel searches as the run's settings say, unless the flags say otherwise.
+    """
+    from tfm_paper.checkpoints import require_trained
+
+    flags = ExportFlags(**command.of_group(ExportFlags, given))
+    if flags.quantization != "float32" and flags.format != "ctranslate2":
+        raise UserError(f"--quantization={flags.quantization} needs --format=ctranslate2.")
+    require_trained(RunDir(flags.model_dir))
+    config = Config.for_run(flags.model_dir, **command.of_group(SearchConfig, given))
+    if flags.format == "ctranslate2":
+        from tfm_paper.export.ctranslate2 import export_ctranslate2
+
+        print(export_ctranslate2(config, flags.output, flags.quantization))
+    elif flags.format == "keras":
+        from tfm_paper.export.keras_file import export_keras
+
+        print(export_keras(config, flags.output))
+    else:
+        from tfm_paper.export.saved_model import export_saved_model
+
+        print(export_saved_model(config, flags.output))
+
+
+def main() -> None:
+    command.run(export, ExportFlags, SearchConfig)
+
+
+if __name__ == "__main__":
+    main()
