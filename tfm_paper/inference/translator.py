@@ -12,7 +12,7 @@ from tfm_paper.checkpoints import require_trained
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import BATCH_SIZE, Engine, Hypothesis, one_line
+from tfm_paper.inference.engine import BATCH_SIZE, Engine, Hypothesis, check_n_best, one_line
 from tfm_paper.inference.sentences import joined, sentences_of
 from tfm_paper.run_dir import RunDir
 
@@ -95,11 +95,7 @@ class Translator:
             first_line: The number by which warnings know the first text.
         """
         n = self.config.beam_size if n is None else n
-        if not 1 <= n <= self.config.beam_size:
-            raise UserError(
-                f"A beam of {self.config.beam_size} cannot give {n} translations. "
-                "Ask for at least 1, and at most beam_size."
-            )
+        check_n_best(n, self.config.beam_size)
         if isinstance(texts, str | bytes):
             raise TypeError("Give a list of texts, such as translator.translate([text]).")
         lines = [self._sentences(text, split_sentences) for text in texts]

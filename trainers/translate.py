@@ -1,0 +1,69 @@
+"""The `translate` command."""
+
+import os
+from dataclasses import dataclass
+
+from tfm_paper.config import Config, SearchConfig
+from tfm_paper.errors import UserError
+from tfm_paper.inference import documents
+from tfm_paper.inference.engine import BATCH_SIZE
+from tfm_paper.settings import Settings, setting
+from trainers import command
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(Settings):
+    """Translation."""
+
+    model_dir: str = setting("", "A run's folder. A,B decodes with several, as an ensemble.")
+    input: str = setting("-", "A plain or gzip file of text. - is standard input.")
+    output: str = setting("-", "The file to write, in UTF-8. - is standard output.")
+    encoding: str = setting("", "The input's encoding. Default: UTF-8, or UTF-16 where it shows.")
+    split_sentences: bool = setting(True, "Translate each sentence of a line alone.")
+    n_best: int | None = setting(
+        None,
+        "Write this many rows for each line: its number, a score and a translation, between tabs.",
+        least=1,
+        below=257,
+    )
+    engine: str = setting(
+        "tensorflow",
+        "ctranslate2 is faster, and needs: export --format=ctranslate2.",
+        choices=("tensorflow", "ctranslate2"),
+    )
+    batch_size: int = setting(BATCH_SIZE, "Sentences searched together.", least=1, below=65_537)
+
+
+def translate(given: command.Given) -> None:
+    """Translates text: one line out for each line in.
+
+    The search's settings default to those of the run.
+    """
+    from tfm_paper.inference.translator import Translator  # NumPy would slow --help down.
+
+    options = Options(**command.of_group(Options, given))
+    search = command.of_group(SearchConfig, given)
+    folders = _folders(options.model_dir)
+    if options.n_best and options.n_best > Config.for_run(folders[0], **search).beam_size:
+        if "beam_size" in search:
+            raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
+        search["beam_size"] = options.n_best
+
+    document = documents.Document(options.input or "-", options.output or "-", options.encoding)
+    translator = Translator.load(
+        folders, engine=options.engine, batch_size=options.batch_size, **search
+    )
+    document.translate(translator, options.n_best, options.split_sentences)
+
+
+def _folders(model_dir: str) -> list[str]:
+    """Splits at commas, unless they are part of one folder's name."""
+    return [model_dir] if os.path.isdir(os.path.expanduser(model_dir)) else model_dir.split(",")
+
+
+def main() -> None:
+    command.run(translate, Options, SearchConfig)
+
+
+if __name__ == "__main__":
+    main()
