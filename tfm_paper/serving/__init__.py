@@ -1,0 +1,1 @@
+"""An HTTP server for a run's exports. It needs the `serve` extra."""

@@ -1,0 +1,107 @@
+"""Gathers the texts of concurrent requests into batches.
+
+There is no timer. A lone request is translated at once, and whatever arrives meanwhile makes the
+next batch, so batches grow with the load.
+"""
+
+import asyncio
+import dataclasses
+import logging
+import math
+from collections.abc import Callable
+
+from tfm_paper.inference.engine import Engine, Hypothesis
+from tfm_paper.serving.options import SENTENCE
+from tfm_paper.serving.protocol import Refusal
+
+logger = logging.getLogger(__name__)
+
+Found = list[list[Hypothesis]]
+
+
+@dataclasses.dataclass(eq=False)
+class _Job:
+    engine: Engine
+    n_best: int
+    texts: list[str]
+    finished: asyncio.Future[Found]
+    found: Found = dataclasses.field(default_factory=list)  # For the first of `texts`.
+
+
+_Batch = dict[_Job, list[str]]
+
+
+class Batcher:
+    """Runs one batch at a time, in a thread. Everything else happens on the event loop."""
+
+    def __init__(self, batch_size: int, max_queue: int, on_batch: Callable[[int], None]) -> None:
+        self._batch_size, self._max_queue, self._on_batch = batch_size, max_queue, on_batch
+        self._jobs: dict[_Job, None] = {}  # A queue from which a job can leave at any place.
+        self._worker: asyncio.Task[None] | None = None
+        self.load = 0  # The weight of the requests that are not answered yet.
+
+    async def translate(self, engine: Engine, texts: list[str], n_best: int) -> Found:
+        """Returns `engine(texts, n_best)`. Cancelling this drops the texts that still wait."""
+        if not texts:
+            return []
+        weight = sum(map(_weight, texts))
+        # An idle server takes any request, or one that outweighs the queue could never be served.
+        if self.load and self.load + weight > self._max_queue:
+            raise Refusal(429, "The queue is full. Try again in a moment.")
+        job = _Job(engine, n_best, texts, asyncio.get_running_loop().create_future())
+        self._jobs[job] = None
+        self.load += weight
+        if not self._worker or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        try:
+            return await job.finished
+        finally:
+            self._jobs.pop(job, None)
+            self.load -= weight
+
+    async def _work(self) -> None:
+        while waiting := [job for job in self._jobs if not job.finished.done()]:
+            batch = self._gather(waiting)
+            await self._run(batch)
+            for job in batch:
+                if job in self._jobs:  # To the back: a long job takes turns with the others.
+                    self._jobs[job] = self._jobs.pop(job)
+
+    def _gather(self, waiting: list[_Job]) -> _Batch:
+        """Takes a text from each job in turn, so that a large request holds up no small one."""
+        first = waiting[0]
+        turns = [job for job in waiting if (job.engine, job.n_best) == (first.engine, first.n_best)]
+        batch: _Batch = {}
+        room = self._batch_size
+        for job in turns:  # The list grows: a job with more texts queues again.
+            taken = batch.setdefault(job, [])
+            taken.append(job.texts[len(job.found) + len(taken)])
+            if (room := room - _weight(taken[-1])) <= 0:
+                break
+            if len(job.found) + len(taken) < len(job.texts):
+                turns.append(job)
+        return batch
+
+    async def _run(self, batch: _Batch) -> None:
+        first = next(iter(batch))
+        texts = [text for own in batch.values() for text in own]
+        self._on_batch(len(texts))
+        try:
+            found = await asyncio.to_thread(first.engine, texts, first.n_best)
+        except Exception:
+            if len(batch) > 1:  # Each goes again alone, and only the one at fault fails.
+                for job, own in batch.items():
+                    await self._run({job: own})
+            elif not first.finished.done():
+                logger.exception("The model failed on a request.")
+                first.finished.set_exception(Refusal(500, "The model failed on this request."))
+            return
+        for job, own in batch.items():
+            job.found += found[: len(own)]
+            found = found[len(own) :]
+            if len(job.found) == len(job.texts) and not job.finished.done():
+                job.finished.set_result(job.found)
+
+
+def _weight(text: str) -> int:
+    return max(math.ceil(len(text) / SENTENCE), 1)

@@ -1,0 +1,53 @@
+"""The server's settings, and its limits."""
+
+import re
+from dataclasses import dataclass
+
+from tfm_paper.errors import UserError
+from tfm_paper.inference.engine import BATCH_SIZE
+from tfm_paper.settings import Settings, setting
+
+SENTENCE = 200  # Characters. In a batch and in the queue, a longer text counts as several.
+MAX_CONNECTIONS = 1_000
+BODY_SECONDS = 20  # For a request's body to arrive.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits(Settings):
+    """Limits."""
+
+    max_body_bytes: int = setting(1 << 20, "A larger request gets 413.", least=1)
+    max_texts: int = setting(1_024, "A request with more texts gets 413.", least=1)
+    max_characters: int = setting(10_000, "A request with a longer text gets 413.", least=1)
+    max_queue: int = setting(
+        2_048,
+        f"Texts that may wait, one counting for each {SENTENCE} characters that it starts. "
+        "A request that does not fit gets 429.",
+        least=1,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerOptions(Limits):
+    """Server."""
+
+    model_dir: str = setting("", "A run's folder, or a folder of numbered SavedModels.")
+    host: str = setting("127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in.")
+    port: int = setting(8501, "The port to listen on. 0 takes a free one.", least=0, below=65_536)
+    model_name: str = setting("translator", "The NAME in /v1/models/NAME.")
+    engine: str = setting(
+        "tensorflow",
+        "ctranslate2 is faster, and needs: export --format=ctranslate2.",
+        choices=("tensorflow", "ctranslate2"),
+    )
+    batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"\w[\w.-]*", self.model_name):
+            raise UserError(
+                f"--model_name={self.model_name} goes into addresses: "
+                "use letters, digits, dots, hyphens and underscores."
+            )
+        if not self.host:  # To a socket this means every interface, which nobody asked for.
+            raise UserError("--host is empty. Give 127.0.0.1, or 0.0.0.0 to let other machines in.")

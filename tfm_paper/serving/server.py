@@ -1,0 +1,104 @@
+"""The server's life: take the port, load and warm up, serve, follow new exports, drain."""
+
+import contextlib
+import gc
+import logging
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from tfm_paper.errors import UserError
+from tfm_paper.serving.app import create_app
+from tfm_paper.serving.options import MAX_CONNECTIONS, ServerOptions
+from tfm_paper.serving.versions import Watcher, find_exports
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1.0
+
+
+def serve(options: ServerOptions) -> None:
+    """Serves until SIGTERM or Ctrl-C, and then answers the requests that it has taken."""
+    exports = find_exports(options.model_dir, options.engine, options.batch_size)
+    with _address_errors(options):
+        listener = _bind(options.host, options.port)
+    with listener:
+        logger.info("Loading the model in %s", exports.folder)
+        watcher = Watcher(exports)
+        server = http_server(create_app(watcher, options))
+        # uvicorn raises a signal again once it has drained, which would make the exit a failure.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, server.handle_exit)
+        # Until now connections were refused, so an open port means a warm model.
+        with _address_errors(options):
+            listener.listen(MAX_CONNECTIONS)
+        host, port = listener.getsockname()[:2]
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        logger.info("Serving version %d at %s", watcher.current.number, url)
+        with _following(watcher):
+            server.run([listener])
+
+
+def http_server(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        limit_concurrency=MAX_CONNECTIONS,
+    )
+    return uvicorn.Server(config)
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    # asyncio turns Nagle's algorithm off, and its 40 ms with it, only if the protocol is named.
+    listener = socket.socket(family, kind, protocol)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError:
+        listener.close()
+        raise
+    return listener
+
+
+@contextlib.contextmanager
+def _address_errors(options: ServerOptions) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        raise UserError(
+            f"Cannot listen on --host={options.host} --port={options.port}: {error}. "
+            "Choose another, or stop the program that has the port."
+        ) from error
+
+
+@contextlib.contextmanager
+def _following(watcher: Watcher) -> Iterator[None]:
+    """Loads new exports in a thread, while the old one goes on answering."""
+    stop = threading.Event()
+
+    def follow() -> None:
+        while not stop.wait(_POLL_SECONDS):
+            try:
+                if watcher.refresh():
+                    logger.info("Serving version %d", watcher.current.number)
+                    stop.wait(_POLL_SECONDS)  # For the old version's last requests.
+                    gc.collect()  # A SavedModel is full of reference cycles.
+            except OSError as error:
+                logger.warning("Cannot look for new exports: %s", error)
+
+    thread = threading.Thread(target=follow, name="exports")
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

@@ -1,0 +1,166 @@
+"""Finds, loads and warms up the version of a model that is to be served."""
+
+import dataclasses
+import json
+import logging
+import os
+from collections.abc import Sequence
+from typing import Protocol
+
+from tfm_paper import storage
+from tfm_paper.config import Config
+from tfm_paper.errors import UserError
+from tfm_paper.inference.engine import Engine, Hypothesis
+from tfm_paper.run_dir import RunDir, numbered_versions
+
+logger = logging.getLogger(__name__)
+
+Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
+
+_CARD = "assets.extra/model_card.json"
+_PARTS = (
+    "saved_model.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+    _CARD,
+)
+_WARM_UP = ["A first text.", "你好。"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Version:
+    number: int
+    engine: Engine
+    beam_size: int
+    source_lang: str
+    target_lang: str
+
+
+class Exports(Protocol):
+    """Where versions come from."""
+
+    folder: str
+
+    def stamps(self) -> list[Stamp]:
+        """Returns a stamp for each export, newest first."""
+
+    def load(self, stamp: Stamp) -> Version: ...
+
+
+class Watcher:
+    """Keeps `current` at the newest export that works. A request keeps the one it began with."""
+
+    def __init__(self, exports: Exports) -> None:
+        self._exports = exports
+        self._serving: Stamp = ()
+        self._broken: set[Stamp] = set()
+        if not self.refresh():
+            raise UserError(f"No export in {exports.folder} can be loaded. Export the run again.")
+
+    def refresh(self) -> bool:
+        """Looks at the exports once, and returns whether `current` has changed."""
+        for stamp in self._exports.stamps():
+            if stamp == self._serving:
+                break
+            if stamp in self._broken:
+                continue
+            try:
+                version = self._exports.load(stamp)
+                # Each signature's first call optimises its graph, which no client should wait for.
+                for n_best in {1, version.beam_size}:
+                    version.engine(_WARM_UP, n_best)
+            except Exception as error:  # Half-copied files fail in more ways than can be listed.
+                self._broken.add(stamp)
+                logger.warning("Passing over an export until it changes: %s", error)
+                continue
+            self.current, self._serving = version, stamp
+            return True
+        return False
+
+
+def find_exports(model_dir: str, engine: str, batch_size: int) -> Exports:
+    """Returns a folder's exports, or says at once that it has none."""
+    run, command = RunDir(model_dir), f"python -m trainers.export --model_dir={model_dir}"
+    exports: Exports
+    if engine == "ctranslate2":
+        exports, command = _CTranslate2(run, batch_size), f"{command} --format=ctranslate2"
+    else:
+        exports = _SavedModels(run.export if run.export_versions() else run.path)
+    if exports.stamps():
+        return exports
+    if run.read_settings():
+        raise UserError(f"{run.path} has no export to serve. Make one with: {command}")
+    raise UserError(
+        f"{run.path} holds no model. Give --model_dir the folder of a trained run, "
+        "or one with SavedModels in folders named 1, 2, …"
+    )
+
+
+class _SavedModels:
+    """A folder of numbered SavedModels. As with TensorFlow Serving, the highest number wins."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+
+    def stamps(self) -> list[Stamp]:
+        return [(n, *self._sizes(n)) for n in reversed(numbered_versions(self.folder))]
+
+    def _sizes(self, number: int) -> tuple[int, ...]:
+        """Lets a version that `cp` was still writing be tried again."""
+        paths = (os.path.join(self.folder, str(number), part) for part in _PARTS)
+        return tuple(storage.size(path) for path in paths if storage.exists(path))
+
+    def load(self, stamp: Stamp) -> Version:
+        number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
+        try:
+            card = json.loads(storage.read(os.path.join(path, _CARD)))
+            about = card["beam_size"], card["source_lang"], card["target_lang"]
+            return Version(number, _SavedModel(path), *about)
+        except Exception as error:
+            raise UserError(f"{path} does not load ({error}).") from error
+
+
+class _SavedModel:
+    """A SavedModel as an `Engine`. It runs none of this package's model code."""
+
+    def __init__(self, path: str) -> None:
+        import tensorflow as tf
+        import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
+
+        self._model, self._constant = tf.saved_model.load(path), tf.constant
+
+    def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        signature = self._model.signatures["n_best" if n_best > 1 else "serving_default"]
+        outputs = signature(text=self._constant(texts))
+        translations, scores = (
+            outputs[name].numpy().reshape(len(texts), -1)[:, :n_best].tolist()
+            for name in ("translation", "score")
+        )
+        return [
+            [Hypothesis(text.decode(), score) for text, score in zip(*row, strict=True)]
+            for row in zip(translations, scores, strict=True)
+        ]
+
+
+class _CTranslate2:
+    """A run's one export for CTranslate2. It has no number, so each that loads takes the next."""
+
+    def __init__(self, run: RunDir, batch_size: int) -> None:
+        self.folder, self._run, self._batch_size = run.ctranslate2, run, batch_size
+        self._loaded = 0
+
+    def stamps(self) -> list[Stamp]:
+        path = os.path.join(self.folder, "model.bin")
+        if not storage.exists(path):
+            return []
+        return [(storage.size(path), 0 if storage.is_remote(path) else os.stat(path).st_mtime_ns)]
+
+    def load(self, stamp: Stamp) -> Version:
+        from tfm_paper.inference.ctranslate2 import load_engine
+
+        config = Config.for_run(self._run.path)
+        engine = load_engine(config, self._batch_size)
+        self._loaded += 1
+        return Version(
+            self._loaded, engine, config.beam_size, config.source_lang, config.target_lang
+        )

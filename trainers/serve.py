@@ -1,0 +1,25 @@
+"""The `serve` command."""
+
+from tfm_paper.errors import require_extra
+from tfm_paper.serving.options import Limits, ServerOptions
+from trainers import command
+
+
+def serve(given: command.Given) -> None:
+    """Serves a run's newest export: TensorFlow Serving's REST protocol, and a page at /."""
+    options = ServerOptions(**given)
+    require_extra("serve", "starlette", "uvicorn", "prometheus_client")
+    if options.engine == "ctranslate2":
+        require_extra("ctranslate2", "ctranslate2")
+
+    from tfm_paper.serving import server
+
+    server.serve(options)
+
+
+def main() -> None:
+    command.run(serve, ServerOptions, Limits)
+
+
+if __name__ == "__main__":
+    main()
