@@ -130,15 +130,14 @@ def _line_end(file: io.BufferedReader, path: str, encoding: str, longest: int | 
     return end
 
 
-def _blocks(file: io.BufferedIOBase) -> Iterator[bytes]:
-    """Yields bytes as they arrive. The first block does not end inside a magic number."""
-    blocks = iter(lambda: file.read1(_BLOCK), b"")
+def _head(blocks: Iterator[bytes]) -> bytes:
+    """Takes the first block, and more only if it ends inside a magic number: a pipe may wait."""
     head = b""
     for block in blocks:
         head += block
         if not any(mark.startswith(head) and mark != head for mark in (_GZIP, *_MARKS)):
             break
-    return itertools.chain([head], blocks)
+    return head
 
 
 def _gunzip(blocks: Iterator[bytes]) -> Iterator[bytes]:
@@ -162,11 +161,11 @@ def _decode(
     file: io.BufferedReader, path: str, encoding: str, end: str, errors: str = "strict"
 ) -> Iterator[str]:
     check_encoding(encoding)
-    blocks = _blocks(file)
-    head = next(blocks)
+    blocks: Iterator[bytes] = iter(lambda: file.read1(_BLOCK), b"")
+    head = _head(blocks)
     if head.startswith(_GZIP):
         blocks = _gunzip(itertools.chain([head], blocks))
-        head = next(blocks)
+        head = _head(blocks)
     _refuse_other_files(head, path)
     mark = next((mark for mark in _MARKS if head.startswith(mark)), b"")
     codec = _MARKS[mark] if mark else _unmarked_codec(head, encoding)

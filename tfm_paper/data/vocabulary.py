@@ -19,7 +19,8 @@ _RESERVED = 4 + 256  # The ids of tokens.py, and a piece for each byte.
 LEAST_SIZE = _RESERVED + 2  # With the space and one character.
 _LONGEST_SENTENCE = 1_000  # Characters. The trainer cannot take a very long word.
 _HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
-_BOUNDARY = "\t"  # The trainer makes no piece that holds a tab.
+_BOUNDARY = "\t"  # No piece is learnt across it.
+_UNLEARNABLE = "\0\u2585"  # The trainer skips a whole sentence that holds its own mark, ▅.
 
 
 def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = ()) -> bytes:
@@ -50,6 +51,7 @@ def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = (
         character_coverage=1.0,
         byte_fallback=True,
         normalization_rule_name="identity",  # The default turns "，" into ",".
+        pretokenization_delimiter=_BOUNDARY,
         max_sentence_length=8 * _LONGEST_SENTENCE,
         pad_id=PAD,
         unk_id=UNK,
@@ -86,7 +88,7 @@ def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
             size,
             100 * share,
         )
-    return re.compile(f"[\0{re.escape(''.join(map(chr, rare)))}]")
+    return re.compile(f"[{_UNLEARNABLE}{re.escape(''.join(map(chr, rare)))}]")
 
 
 def parse_vocabulary(model: bytes) -> sentencepiece.SentencePieceProcessor:

@@ -45,7 +45,7 @@ def read_table(path: str, config: CorpusConfig) -> Iterator[Pair]:
         if separator != "\t" and any(map(str.strip, cells[width:])):
             raise UserError(
                 f"{path}, line {line} is ambiguous: it has {len(cells)} cells where the table has "
-                f"{width}. Put quotes round a sentence that holds {SEPARATORS.get(separator, 'it')}."
+                f"{width}. Put quotes round a sentence that holds {separator!r}."
             )
         cells += [""] * (max(source, target) + 1 - len(cells))
         yield make_pair(cells[source], cells[target], path, line)
