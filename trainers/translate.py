@@ -1,6 +1,5 @@
 """The `translate` command."""
 
-import os
 from dataclasses import dataclass
 
 from tfm_paper.config import Config, SearchConfig
@@ -43,7 +42,7 @@ def translate(given: command.Given) -> None:
 
     options = Options(**command.of_group(Options, given))
     search = command.of_group(SearchConfig, given)
-    folders = _folders(options.model_dir)
+    folders = command.folders(options.model_dir)
     if options.n_best and options.n_best > Config.for_run(folders[0], **search).beam_size:
         if "beam_size" in search:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
@@ -54,11 +53,6 @@ def translate(given: command.Given) -> None:
         folders, engine=options.engine, batch_size=options.batch_size, **search
     )
     document.translate(translator, options.n_best, options.split_sentences)
-
-
-def _folders(model_dir: str) -> list[str]:
-    """Splits at commas, unless they are part of one folder's name."""
-    return [model_dir] if os.path.isdir(os.path.expanduser(model_dir)) else model_dir.split(",")
 
 
 def main() -> None:

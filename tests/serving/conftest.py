@@ -1,0 +1,89 @@
+"""A real server on loopback round a stand-in model, whose answers a test can predict."""
+
+import contextlib
+import socket
+import threading
+import time
+import types
+
+import pytest
+import requests
+
+from tfm_paper.inference.engine import Hypothesis
+from tfm_paper.serving.app import create_app
+from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.server import http_server
+from tfm_paper.serving.versions import Version
+
+
+class Shouter:
+    """Translates into capitals, and into alternatives with more and more exclamation marks."""
+
+    def __init__(self):
+        self.batches = []
+        self.gate = threading.Event()  # Cleared, it holds a batch inside the model.
+        self.gate.set()
+
+    def __call__(self, texts, n_best=1):
+        self.batches.append(list(texts))
+        assert self.gate.wait(60)
+        if "poison" in texts:
+            raise RuntimeError("the model choked")
+        return [[Hypothesis(t.upper() + "!" * k, -1.0 - k) for k in range(n_best)] for t in texts]
+
+
+def _until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def until():
+    """Waits for a condition."""
+    return _until
+
+
+@pytest.fixture
+def start():
+    """Returns a function that starts a server with the given options."""
+    stack = contextlib.ExitStack()
+
+    def start(source_lang="en", target_lang="de", **options):
+        model = Shouter()
+        watcher = types.SimpleNamespace(current=Version(7, model, 3, source_lang, target_lang))
+        server = http_server(create_app(watcher, ServerOptions(**options)))
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+
+        @stack.callback
+        def stop():
+            model.gate.set()
+            server.should_exit = True
+            thread.join()
+
+        address = listener.getsockname()
+        url = f"http://127.0.0.1:{address[1]}"
+        route = f"{url}/v1/models/translator:predict"
+
+        def metric(name):
+            lines = requests.get(f"{url}/metrics", timeout=60).text.splitlines()
+            return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+        def predict(*texts):
+            return requests.post(route, json={"instances": texts}, timeout=60)
+
+        return types.SimpleNamespace(
+            address=address,
+            url=url,
+            route=route,
+            model=model,
+            watcher=watcher,
+            metric=metric,
+            predict=predict,
+        )
+
+    with stack:
+        yield start

@@ -1,0 +1,107 @@
+"""Concurrent requests. The model is held at a gate, so that the queue is known exactly."""
+
+import dataclasses
+import http.client
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+
+
+@pytest.fixture
+def held(start, until):
+    """Starts a server whose model is busy. `queue` sends a request, and sees it queued."""
+    with ThreadPoolExecutor(16) as pool:
+
+        def held(**options):
+            server = start(**options)
+
+            def queue(*texts, **body):
+                before = server.metric("tfm_queue_texts")
+                body = {"instances": texts, **body}
+                future = pool.submit(requests.post, server.route, json=body, timeout=60)
+                until(lambda: server.metric("tfm_queue_texts") > before)
+                return future
+
+            server.model.gate.clear()
+            queue("first")
+            until(lambda: server.model.batches)
+            return server, queue
+
+        yield held
+
+
+def translations(future):
+    return [row["translation"] for row in future.result().json()["predictions"]]
+
+
+def test_waiting_requests_share_a_batch_and_each_gets_its_own_answer(held):
+    server, queue = held()
+    sent = [[f"client {i} text {j}" for j in range(1 + i % 3)] for i in range(8)]
+    futures = [queue(*texts) for texts in sent]
+    alternatives = queue("other", signature_name="n_best")
+    server.model.gate.set()
+    assert [translations(f) for f in futures] == [[t.upper() for t in texts] for texts in sent]
+    assert translations(alternatives) == [["OTHER", "OTHER!", "OTHER!!"]]
+    assert [len(batch) for batch in server.model.batches] == [1, 15, 1]
+
+
+def test_a_large_request_holds_up_no_small_one(held):
+    server, queue = held(batch_size=4)
+    texts = [f"t{i}" for i in range(20)]
+    large, small = queue(*texts), queue("small")
+    server.model.gate.set()
+    assert translations(large) == [text.upper() for text in texts]
+    assert translations(small) == ["SMALL"]
+    assert "small" in server.model.batches[1]
+    assert max(map(len, server.model.batches)) == 4
+
+
+def test_a_request_that_fails_the_model_fails_alone(held):
+    server, queue = held()
+    before, bad, after = queue("a"), queue("b", "poison"), queue("c")
+    server.model.gate.set()
+    assert (translations(before), translations(after)) == (["A"], ["C"])
+    assert bad.result().status_code == 500
+    assert sorted(server.model.batches[1]) == ["a", "b", "c", "poison"]
+    assert server.predict("d").ok
+
+
+def test_a_full_queue_answers_429_while_the_model_is_still_busy(held):
+    server, queue = held(max_queue=4)
+    accepted = queue("a", "b")
+    assert server.predict("long " * 50).status_code == 429  # It counts as two.
+    queue("c")
+    response = server.predict("d")
+    assert (response.status_code, response.headers["Retry-After"]) == (429, "1")
+    assert requests.get(f"{server.url}/health").ok
+    server.model.gate.set()
+    assert translations(accepted) == ["A", "B"]
+
+
+def test_an_idle_server_takes_a_request_larger_than_its_queue(start):
+    assert start(max_queue=2).predict(*"abcde").ok
+
+
+def test_the_texts_of_a_client_that_left_are_dropped(held, until):
+    server, queue = held()
+    connection = http.client.HTTPConnection(*server.address)
+    connection.request("POST", "/v1/models/translator:predict", '{"instances": ["gone"]}')
+    until(lambda: server.metric("tfm_queue_texts") == 2)
+    connection.close()
+    until(lambda: server.metric("tfm_queue_texts") == 1)
+    stayed = queue("here")
+    server.model.gate.set()
+    assert translations(stayed) == ["HERE"]
+    assert server.model.batches == [["first"], ["here"]]
+
+
+def test_a_request_is_answered_by_the_version_that_it_found(held):
+    server, queue = held()
+    old = queue("old")
+    successor = type(server.model)()
+    server.watcher.current = dataclasses.replace(server.watcher.current, number=8, engine=successor)
+    new = queue("new")
+    server.model.gate.set()
+    assert (translations(old), translations(new)) == (["OLD"], ["NEW"])
+    assert (server.model.batches[1:], successor.batches) == ([["old"]], [["new"]])
