@@ -13,13 +13,16 @@ from tfm_paper.model import Transformer
 
 def begin(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> tuple[Step, State]:
     """Encodes `source` `[sentences, length]`, and returns what `beam_search` needs to go on."""
+    # The tied matrix, turned once. With few rows, a product with a transposed matrix can take a
+    # CPU ten times as long, and that would be most of a step.
+    projections = [tf.transpose(model.embedding.embeddings) for model in models]
 
     def step(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         caches, mask = _unpack(state)
         log_probs = []
-        for model, own in zip(models, caches, strict=True):
+        for model, own, projection in zip(models, caches, projections, strict=True):
             states = model.decode(ids[:, None], None, mask, own)
-            log_probs.append(tf.nn.log_softmax(model.embedding(states[:, 0], reverse=True)))
+            log_probs.append(tf.nn.log_softmax(tf.squeeze(states, 1) @ projection))
         if len(models) > 1:  # An ensemble averages its members' probabilities.
             log_probs = [tf.reduce_logsumexp(log_probs, axis=0) - math.log(len(models))]
         return log_probs[0], _pack(caches, mask)

@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from tfm_paper.errors import UserError
 
 BATCH_SIZE = 64  # Sentences searched together, unless the user says otherwise.
+TOKENS_A_SENTENCE = 64  # A batch of longer sentences holds fewer, to bound the memory.
 LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
 
 # White space and control characters, in a form that Python's `re` and TensorFlow's RE2 both read.
@@ -20,6 +23,16 @@ class Hypothesis(NamedTuple):
 class Engine(Protocol):
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         """Returns `n_best` translations of each text, best first. A blank text gives empty ones."""
+
+
+def length_penalty(length: Any, alpha: float) -> Any:
+    """Returns the divisor of section 6.1 for a length with EOS: a number, or a float tensor."""
+    return ((5 + length) / 6) ** alpha
+
+
+def check_n_best(n_best: int, beam_size: int) -> None:
+    if not 1 <= n_best <= beam_size:
+        raise UserError(f"--n_best={n_best} must lie between 1 and --beam_size={beam_size}.")
 
 
 def one_line(text: str) -> str:

@@ -12,14 +12,14 @@ from tfm_paper.inference.engine import (
     BLANKS,
     LINE_BREAKS,
     LONGEST_WORD,
+    TOKENS_A_SENTENCE,
     Hypothesis,
+    check_n_best,
     joiner,
 )
 from tfm_paper.inference.search import beam_search
 from tfm_paper.model import Transformer
 from tfm_paper.tokens import EOS, EXTRA_LENGTH
-
-_TOKENS_A_SENTENCE = 64  # Batches of sentences longer than this hold fewer, to bound the memory.
 
 
 class TranslationGraph:
@@ -41,7 +41,9 @@ class TranslationGraph:
         )
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        return hypotheses(*self.translate(tf.constant(texts, tf.string), tf.constant(n_best)))
+        check_n_best(n_best, self.config.beam_size)
+        text = tf.constant([text.encode(errors="replace") for text in texts], tf.string)
+        return hypotheses(*self.translate(text, tf.constant(n_best)))
 
     def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
@@ -58,7 +60,7 @@ class TranslationGraph:
     def _cut(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """Cuts texts into parts that the model can take: none for a blank text, one for most.
 
-        Returns the parts `[parts, (length)]`, each with EOS, and the text `[parts]` that each is from.
+        Returns the parts `[parts, (length)]`, each with EOS, and the index of each one's text.
         """
         owners, lengths = ids.value_rowids(), ids.row_lengths()
         place = tf.ragged.range(lengths).values
@@ -82,8 +84,8 @@ class TranslationGraph:
         lengths = tf.cast(parts.row_lengths(), tf.int32)
 
         def translate_batch(waiting: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor) -> tuple:
-            longest = tf.maximum(lengths[waiting[0]], _TOKENS_A_SENTENCE)
-            size = tf.maximum(self.batch_size * _TOKENS_A_SENTENCE // longest, 1)
+            longest = tf.maximum(lengths[waiting[0]], TOKENS_A_SENTENCE)
+            size = tf.maximum(self.batch_size * TOKENS_A_SENTENCE // longest, 1)
             rows = waiting[:size]
             text, score = self._search(
                 tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best

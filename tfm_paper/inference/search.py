@@ -1,13 +1,16 @@
 """Beam search with the paper's length penalty (section 6.1), over any step function."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfm_paper.inference import engine
 from tfm_paper.tokens import BOS, EOS, PAD, UNK
 
 NEVER = -1e30  # The log-probability of a beam that holds no hypothesis.
+_BLOCK = 32  # Pieces that `top_k` judges together.
 
 
 class State(NamedTuple):
@@ -36,7 +39,7 @@ class Search(NamedTuple):
 
 
 def length_penalty(length: Any, alpha: float) -> tf.Tensor:
-    return ((5 + tf.cast(length, tf.float32)) / 6) ** alpha
+    return engine.length_penalty(tf.cast(length, tf.float32), alpha)
 
 
 def beam_search(
@@ -139,7 +142,7 @@ def _best_extensions(
     banned = tf.stack([PAD, UNK, BOS, tf.where(length == 1, EOS, PAD)])
     # Four more than are needed, and then a ban on those few: cheaper than a ban on the vocabulary.
     width = min(beam_size + 4, log_probs.shape[1])
-    top, ids = (tf.reshape(x, [-1, beam_size, width]) for x in tf.math.top_k(log_probs, width))
+    top, ids = (tf.reshape(x, [-1, beam_size, width]) for x in top_k(log_probs, width))
     top = tf.where(tf.reduce_any(ids[..., None] == banned, axis=-1), NEVER, top)
 
     must_end = (length >= limits)[:, None, None]
@@ -149,6 +152,24 @@ def _best_extensions(
     flat = [-1, beam_size * width]
     scores, choice = tf.math.top_k(tf.reshape(scores[:, :, None] + top, flat), beam_size)
     return scores, choice // width, tf.gather(tf.reshape(ids, flat), choice, batch_dims=1)
+
+
+def top_k(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """`tf.math.top_k` of `[rows, vocabulary]`, several times faster on a CPU.
+
+    That op looks at one number at a time, where a maximum takes many at once. And the k greatest
+    numbers all lie in the k blocks with the greatest maxima.
+    """
+    count = math.ceil(x.shape[1] / _BLOCK)
+    if count < 2 * k:
+        return tf.math.top_k(x, k)
+    if missing := count * _BLOCK - x.shape[1]:
+        x = tf.pad(x, [[0, 0], [0, missing]], constant_values=-math.inf)
+    blocks = tf.reshape(x, [-1, count, _BLOCK])
+    _, best = tf.math.top_k(tf.reduce_max(blocks, axis=2), k)
+    candidates = tf.reshape(tf.gather(blocks, best, batch_dims=1), [-1, k * _BLOCK])
+    values, places = tf.math.top_k(candidates, k)
+    return values, tf.gather(best, places // _BLOCK, batch_dims=1) * _BLOCK + places % _BLOCK
 
 
 def _merge(finished: Hypotheses, rows: tf.Tensor, new: Hypotheses) -> Hypotheses:

@@ -1,0 +1,107 @@
+"""What both engines promise: the graph, and CTranslate2."""
+
+import importlib.util
+
+import pytest
+
+from tfm_paper.data.vocabulary import load_vocabulary
+from tfm_paper.errors import UserError
+from tfm_paper.export.ctranslate2 import export_ctranslate2
+from tfm_paper.inference.ctranslate2 import load_engine
+from tfm_paper.inference.loading import load_graph
+from tfm_paper.run_dir import RunDir
+from tfm_paper.tokens import BOS, EOS, EXTRA_LENGTH, PAD, UNK
+
+NEWLINE = 4 + ord("\n")  # The id of the byte.
+
+
+@pytest.fixture(scope="module", params=["tensorflow", "ctranslate2"])
+def open_engine(request):
+    if request.param == "tensorflow":
+        return lambda config: load_graph([config], batch_size=8)
+    if not importlib.util.find_spec("ctranslate2"):
+        pytest.skip("needs the ctranslate2 extra")
+    return lambda config: export_ctranslate2(config) and load_engine(config, batch_size=8)
+
+
+@pytest.fixture(scope="module")
+def config(make_run):
+    return make_run(beam_size=3)
+
+
+@pytest.fixture(scope="module")
+def vocabulary(config):
+    return load_vocabulary(RunDir(config.model_dir))
+
+
+@pytest.fixture(scope="module")
+def engine(open_engine, config):
+    return open_engine(config)
+
+
+def assert_same(found, expected):
+    assert [h.text for h in found] == [h.text for h in expected]
+    assert [h.score for h in found] == pytest.approx([h.score for h in expected], rel=1e-4)
+
+
+def test_blank_gives_blank_in_the_same_place(engine):
+    found = engine(["", "the dog", " \t\u3000", "a cat", "\n"], 2)
+    assert [[bool(h.text) for h in row] for row in found] == [[n % 2 == 1] * 2 for n in range(5)]
+    assert engine([""]) == [[("", 0.0)]]
+    assert engine([]) == []
+
+
+def test_a_translation_does_not_depend_on_its_neighbours(engine, sentences):
+    texts = [*sentences[:10], "the dog sees a cat " * 8]
+    together = engine(texts)
+    assert len({best.text for (best,) in together}) > 5
+    for text, found in zip(texts, together, strict=True):
+        assert_same(found, engine([text])[0])
+
+
+def test_n_best_is_ranked_and_starts_with_the_best(engine, sentences):
+    for three, one in zip(engine(sentences[:8], 3), engine(sentences[:8]), strict=True):
+        assert_same(three[:1], one)
+        assert 0 > three[0].score > three[1].score > three[2].score
+
+
+@pytest.mark.parametrize("n_best", [0, 4])
+def test_n_best_must_fit_in_the_beam(engine, n_best):
+    with pytest.raises(UserError, match="--beam_size=3"):
+        engine(["a dog"], n_best)
+
+
+def test_a_long_text_is_translated_whole_in_parts(engine, vocabulary):
+    parts = ["the dog " * 6, "a cat " * 6, "old man " * 3]
+    assert [len(vocabulary.encode(part)) for part in parts] == [12, 12, 6]
+    (whole,), *apart = engine(["".join(parts), *parts])
+    assert whole.text.split() == " ".join(h.text for (h,) in apart).split()
+    assert whole.score == pytest.approx(sum(h.score for (h,) in apart), rel=1e-4)
+
+
+def test_any_string_gives_one_line(engine):
+    for (best,) in engine(["a\nb\r\nc", "\ud800", "🙂" * 9, "</s> <s> <pad>", "a\0b", "▁"]):
+        assert len(best.text.splitlines()) == 1
+
+
+def test_a_model_that_favours_ending_and_reserved_ids_still_writes_a_word(
+    open_engine, make_run, vocabulary
+):
+    logits = {PAD: 33, UNK: 32, BOS: 31, EOS: 30, vocabulary["▁dog"]: 20}
+    engine = open_engine(make_run(logits, beam_size=2, alpha=0.0))
+    assert engine(["a cat"])[0][0].text == "dog"
+
+
+def test_a_model_that_never_ends_stops_at_each_sentences_own_limit(
+    open_engine, make_run, vocabulary
+):
+    config = make_run({vocabulary["▁dog"]: 20, EOS: -20}, beam_size=1, positions="learned")
+    lengths = [1, config.max_length - 1, 4]
+    found = open_engine(config)(["a " * length for length in lengths])
+    assert [len(best.text.split()) for (best,) in found] == [n + EXTRA_LENGTH for n in lengths]
+
+
+def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, make_run, vocabulary):
+    engine = open_engine(make_run({NEWLINE: 20, vocabulary["▁dog"]: 15, EOS: -20}, beam_size=2))
+    only_breaks, with_a_word = engine(["a cat"], 2)[0]
+    assert (only_breaks.text, with_a_word.text) == ("a cat", "dog")

@@ -1,0 +1,95 @@
+"""What is the TensorFlow graph's own."""
+
+import random
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfm_paper.data.vocabulary import load_vocabulary
+from tfm_paper.inference.ctranslate2 import cut
+from tfm_paper.inference.loading import load_graph
+from tfm_paper.run_dir import RunDir
+from tfm_paper.tokens import BOS, EOS, EXTRA_LENGTH
+
+
+@pytest.fixture(scope="module")
+def config(make_run):
+    return make_run(beam_size=1)
+
+
+@pytest.fixture(scope="module")
+def vocabulary(config):
+    return load_vocabulary(RunDir(config.model_dir))
+
+
+@pytest.fixture(scope="module")
+def graph(config):
+    return load_graph([config])
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_greedy_search_equals_the_models_run_without_a_cache(
+    members, graph, config, make_run, vocabulary, sentences
+):
+    if members == 2:
+        graph = load_graph([config, make_run(weights_seed=1, d_model=8)])
+
+    @tf.function(input_signature=[tf.TensorSpec([1, None], tf.int32)] * 2, autograph=False)
+    def predict(source, target):
+        return sum(tf.nn.softmax(m([source, target])[0, -1]) for m in graph.models) / members
+
+    for text, (found,) in zip(sentences[:4], graph(sentences[:4]), strict=True):
+        source, target, total = [*vocabulary.encode(text), EOS], [BOS], 0.0
+        while target[-1] != EOS:
+            log_probs = np.log(predict([source], [target]))
+            first = EOS + (len(target) == 1)
+            at_limit = len(target) == len(source) + EXTRA_LENGTH
+            target.append(EOS if at_limit else first + int(log_probs[first:].argmax()))
+            total += log_probs[target[-1]]
+        assert found.text == vocabulary.decode(target).strip()
+        assert found.score == pytest.approx(total / ((4 + len(target)) / 6) ** 0.6, rel=1e-4)
+
+
+def test_it_is_traced_once_and_holds_no_xla_or_python_op(graph, sentences):
+    for texts in ([], sentences[:1], sentences, ["dog " * 40]):
+        graph(texts)
+    assert graph.translate.experimental_get_tracing_count() == 1
+    definition = graph.translate.get_concrete_function().graph.as_graph_def()
+    nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
+    assert "TopKV2" in {node.op for node in nodes}
+    assert not [node.op for node in nodes if "Xla" in node.op or "PyFunc" in node.op]
+
+
+def test_five_thousand_words_between_two_short_lines(graph):
+    first, long, last = graph(["a dog", "the old man sees a cat " * 834, "a cat"])
+    assert [first[0].text, last[0].text] == [h.text for (h,) in graph(["a dog", "a cat"])]
+    assert len(long[0].text) > 5_004 / 12
+
+
+def test_bytes_that_are_not_utf8_are_translated(graph):
+    texts, _ = graph.translate([b"a \xff\xfe dog"], 1)
+    assert texts[0, 0].numpy().decode()
+
+
+def test_it_sees_the_weights_change(config):
+    graph = load_graph([config])
+    before = graph(["a dog"])
+    table = graph.models[0].embedding.embeddings
+    table.assign(table[::-1])
+    assert graph(["a dog"]) != before
+
+
+def test_both_engines_cut_long_texts_alike_and_lose_nothing(graph, config, vocabulary):
+    rng = random.Random(0)
+    bits = ["the ", "dog ", "a", "street", "猫", "🙂", " "]
+    texts = ["".join(rng.choices(bits, k=rng.randrange(30))) for _ in range(300)]
+    parts, owners = graph._cut(graph.tokenizer.tokenize(texts))
+
+    expected = []
+    for owner, pieces in enumerate(vocabulary.encode_as_pieces(texts)):
+        own = cut(pieces, config.max_length)
+        assert [piece for part in own for piece in part] == pieces
+        assert all(0 < len(part) < config.max_length for part in own)
+        expected += [(owner, [*vocabulary.piece_to_id(part), EOS]) for part in own]
+    assert list(zip(owners.numpy(), parts.to_list(), strict=True)) == expected
