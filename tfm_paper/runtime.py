@@ -27,6 +27,15 @@ def keep_freed_memory() -> None:
     mallopt(_M_ARENA_MAX, 1)
 
 
+def prefer_onednn() -> None:
+    """Has TensorFlow use oneDNN's kernels, if it is not loaded yet and the user has not chosen.
+
+    It does so by itself only on the newest processors, yet they double the speed on others too.
+    """
+    if platform.machine() == "x86_64":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
 def set_threads(within_op: int, across_ops: int) -> None:
     """Sizes TensorFlow's two thread pools, unless the user has, or TensorFlow is running."""
     import tensorflow as tf

@@ -30,7 +30,9 @@ def workers(config: Config) -> Iterator["Workers"]:
 
 def make_strategy(config: Config) -> tf.distribute.Strategy:
     """Call it before anything else computes: TensorFlow fixes its devices at the first op."""
-    runtime.set_threads(within_op=1, across_ops=runtime.cores())
+    cores, side_by_side = runtime.cores(), max(lanes(config), config.cpu_replicas)
+    if side_by_side >= cores:
+        runtime.set_threads(within_op=1, across_ops=cores)
     if config.cpu_replicas:
         strategy, kind = _mirrored(_logical_cpus(config.cpu_replicas)), "logical CPU"
     elif config.strategy == "tpu":
@@ -47,6 +49,17 @@ def make_strategy(config: Config) -> tf.distribute.Strategy:
     count = strategy.num_replicas_in_sync
     log.info("Devices: %d %s%s, in %s.", count, kind, "s" * (count > 1), config.precision)
     return strategy
+
+
+def lanes(config: Config) -> int:
+    """Returns how many pieces of a batch a device takes side by side.
+
+    A small model's ops are too short to be shared out among threads. On a CPU with few cores, it
+    is faster to give each core a piece of the batch to itself.
+    """
+    one_cpu = not (config.cpu_replicas or tf.config.list_physical_devices("GPU"))
+    suits = config.d_model <= 256 and config.strategy != "multi_worker" and not config.fixed_shapes
+    return runtime.cores() if one_cpu and suits and runtime.cores() <= 4 else 1
 
 
 class Workers:

@@ -1,4 +1,4 @@
-"""One replica's part of a batch's gradient.
+"""One replica's part of a batch's gradient, as a pure function.
 
 Every replica sees the whole batch, and takes its share of the rows, in several turns if the share
 is too large for its memory. Each turn divides by the tokens of the whole batch. The parts therefore
@@ -6,7 +6,9 @@ add up to the gradient of one large device, however many replicas and turns ther
 """
 
 import math
+from collections.abc import Sequence
 
+import keras
 import tensorflow as tf
 
 from tfm_paper.config import Config
@@ -20,15 +22,15 @@ Result = tuple[list[tf.Tensor], Totals]
 
 
 def device_tokens(config: Config) -> int:
-    """The tokens that a device takes at once: by default 4,096 for `base`, about 2 GB."""
-    return config.device_tokens or 4_096 * 6 * 512 // (config.num_layers * config.d_model)
+    """The tokens that a device takes at once. By default `base` takes 4,096, in about 2 GB."""
+    return config.device_tokens or max(4_096 * 6 * 512 // (config.num_layers * config.d_model), 1)
 
 
 class Gradients:
-    def __init__(self, model: Transformer, config: Config, replicas: int) -> None:
-        self.turns = math.ceil(config.batch_tokens / replicas / max(device_tokens(config), 1))
-        self._shares = replicas * self.turns
-        self._config, self._model = config, model
+    def __init__(self, model: Transformer, config: Config, replicas: int, lanes: int = 1) -> None:
+        """With `lanes`, a device divides each turn further, and runs the pieces side by side."""
+        self.turns = math.ceil(config.batch_tokens / replicas / device_tokens(config))
+        self._config, self._model, self._replicas, self._lanes = config, model, replicas, lanes
         self._states = model.without_projection()
         weights = {id(weight) for weight in model.weights}
         self._seeds = [variable for variable in model.variables if id(variable) not in weights]
@@ -37,53 +39,58 @@ class Gradients:
         self,
         source: tf.Tensor,
         target: tf.Tensor,
+        weights: Sequence[tf.Tensor],
         step: tf.Tensor,
         replica: tf.Tensor,
-        loss_scale: tf.Tensor | float,
+        loss_scale: tf.Tensor,
     ) -> Result:
-        """`source` and `target` are the whole batch, each `[sentences, length]`."""
+        """`source` and `target` are the whole batch. `weights` are the trainable ones' values."""
         factor = loss_scale / tf.reduce_sum(tf.cast(target != PAD, tf.float32))
+        pieces = self.turns * self._lanes
 
-        def of_turn(turn: tf.Tensor | int) -> Result:
-            share = replica * self.turns + turn
-            self.seed_dropout(step, share)
-            return self._of_rows(self._share(source, share), self._share(target, share), factor)
+        def of_piece(piece: tf.Tensor | int) -> Result:
+            share, shares = replica * pieces + piece, self._replicas * pieces
+            state = zip(
+                [*self._model.trainable_weights, *self._seeds],
+                [*weights, *self._dropout_seeds(step, share)],
+                strict=True,
+            )
+            with tf.GradientTape() as tape, keras.StatelessScope(list(state)):
+                tape.watch(weights)
+                totals = self._loss(*(_share(ids, share, shares) for ids in (source, target)))
+                objective = totals.loss * factor
+            gradients = tape.gradient(objective, weights, unconnected_gradients="zero")
+            return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
 
-        if self.turns == 1:
-            return of_turn(0)
-        zeros = [tf.zeros(weight.shape) for weight in self._model.trainable_weights]
+        if pieces == 1:
+            return of_piece(0)
         return tf.while_loop(
-            lambda turn, _: turn < self.turns,
-            lambda turn, total: (turn + 1, tf.nest.map_structure(tf.add, total, of_turn(turn))),
-            (0, (zeros, Totals(*tf.unstack(tf.zeros(4))))),
-            parallel_iterations=1,
+            lambda piece, _: piece < pieces,
+            lambda piece, total: (piece + 1, tf.nest.map_structure(tf.add, total, of_piece(piece))),
+            (0, ([tf.zeros(weight.shape) for weight in weights], Totals(*[0.0] * 4))),
+            parallel_iterations=self._lanes,
         )[1]
 
-    def seed_dropout(self, step: tf.Tensor, share: tf.Tensor) -> None:
+    def _dropout_seeds(self, step: tf.Tensor, share: tf.Tensor) -> list[tf.Tensor]:
         """Left alone, replicas would draw the same masks, and a resumed run would draw others."""
         seed = tf.random.fold_in(tf.stack([self._config.seed, step]), share)
         seeds = tf.random.stateless_uniform([len(self._seeds), 2], seed, 0, 2**30, tf.int32)
-        for state, own in zip(self._seeds, tf.unstack(seeds), strict=True):
-            state.assign(tf.cast(own, state.dtype))
+        return [tf.cast(seeds[i], variable.dtype) for i, variable in enumerate(self._seeds)]
 
-    def _share(self, ids: tf.Tensor, share: tf.Tensor) -> tf.Tensor:
-        """Deals the rows out in turn. Rows of padding make the shares equal, and none empty."""
-        if self._shares == 1:
-            return ids
-        rows, length = (ids.shape[axis] or tf.shape(ids)[axis] for axis in (0, 1))
-        padded = tf.pad(ids, [[0, -rows % self._shares], [0, 0]])
-        return tf.gather(tf.reshape(padded, [-1, self._shares, length]), share, axis=1)
+    def _loss(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
+        states = self._states([source, loss.shifted_right(target)], training=True)
+        matrix, smoothing = self._model.embedding.embeddings.value, self._config.label_smoothing
+        if self._config.fixed_shapes:
+            return loss.cross_entropy(states, matrix, target, smoothing)
+        states, target = loss.without_padding(states, target)
+        cross_entropy = loss.chunked_cross_entropy if kernels.on_cpu() else loss.cross_entropy
+        return cross_entropy(states, matrix, target, smoothing)
 
-    def _of_rows(self, source: tf.Tensor, target: tf.Tensor, factor: tf.Tensor) -> Result:
-        with tf.GradientTape() as tape:
-            states = self._states([source, loss.shifted_right(target)], training=True)
-            matrix = tf.convert_to_tensor(self._model.embedding.embeddings.value)
-            if not self._config.fixed_shapes:
-                states, target = loss.without_padding(states, target)
-            in_chunks = kernels.on_cpu() and not self._config.fixed_shapes
-            cross_entropy = loss.chunked_cross_entropy if in_chunks else loss.cross_entropy
-            totals = cross_entropy(states, matrix, target, self._config.label_smoothing)
-            objective = totals.loss * factor
-        weights = self._model.trainable_weights
-        gradients = tape.gradient(objective, weights, unconnected_gradients="zero")
-        return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
+
+def _share(ids: tf.Tensor, share: tf.Tensor, shares: int) -> tf.Tensor:
+    """Deals the rows of `ids` out in turn. Rows of padding make the shares equal, and none empty."""
+    if shares == 1:
+        return ids
+    rows, length = (ids.shape[axis] or tf.shape(ids)[axis] for axis in (0, 1))
+    padded = tf.pad(ids, [[0, -rows % shares], [0, 0]])
+    return tf.gather(tf.reshape(padded, [-1, shares, length]), share, axis=1)

@@ -32,9 +32,9 @@ class Adam:
             **{f"v/{name}": v for name, v in zip(weights, self._v, strict=True)},
         }
 
-    def loss_scale(self) -> tf.Tensor | float:
+    def loss_scale(self) -> tf.Tensor:
         """The factor on the loss that keeps small gradients from rounding to zero."""
-        return self._scale.read_value() if self._scale_loss else 1.0
+        return self._scale.read_value() if self._scale_loss else tf.constant(1.0)
 
     def apply(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> tf.Tensor:
         """Makes an update from the scaled loss's gradients, and returns their true norm.

@@ -44,6 +44,7 @@ def train(config: Config) -> TrainingResult | None:
                 f"Name a new --model_dir, with --init_from={run.path}."
             )
         runtime.keep_freed_memory()
+        runtime.prefer_onednn()
         return _train(config, data, clock)
 
 

@@ -1,8 +1,8 @@
 """The training step: gradients on each replica, their sum, and the update."""
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,12 +13,12 @@ from tfm_paper.config import Config
 from tfm_paper.data.pipeline import Batch
 from tfm_paper.errors import UserError
 from tfm_paper.inference.loading import new_model
+from tfm_paper.training import devices
 from tfm_paper.training.gradients import Gradients, Result, device_tokens
 from tfm_paper.training.optimizer import Adam
 from tfm_paper.training.schedule import learning_rate
 
-_IDS = tf.TensorSpec([None, None], tf.int32)
-_STEP = tf.TensorSpec([], tf.int32)
+_INT, _FLOAT = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 
 
 class Update(NamedTuple):
@@ -45,13 +45,14 @@ class Learner:
             self.weights = checkpoints.by_name(self.model.weights)
             trainable = checkpoints.by_name(self.model.trainable_weights)
             self.optimizer = Adam(trainable, scale_loss=config.precision == "mixed_float16")
-        self.gradients = Gradients(self.model, config, strategy.num_replicas_in_sync)
-        self.function = self._trace()
+        replicas = strategy.num_replicas_in_sync
+        self.gradients = Gradients(self.model, config, replicas, devices.lanes(config))
+        self._trace()
 
     def __call__(self, batches: Sequence[Batch], first_step: int) -> list[Update]:
         """Makes an update from each of at most `steps_a_call` batches."""
         try:
-            rows = self.function(*self._inputs(batches), tf.constant(first_step)).numpy()
+            rows = self.steps(*self._inputs(batches), tf.constant(first_step)).numpy()
         except tf.errors.ResourceExhaustedError as error:
             tokens = min(device_tokens(self.config), self.config.batch_tokens)
             raise UserError(
@@ -60,32 +61,42 @@ class Learner:
             ) from error
         return [Update(*row) for row in rows.tolist()]
 
-    def _trace(self) -> tf.types.experimental.ConcreteFunction:
-        function = tf.function(lambda *inputs: self._step(*inputs)[None], autograph=False)
-        return function.get_concrete_function(_IDS, _IDS, _STEP)
+    def _trace(self) -> None:
+        ids = tf.TensorSpec([None, None], tf.int32)
+        self._trace_gradients(self.gradients.__call__, ids, ids)
+        self.steps = _traced(lambda *inputs: self._step(*inputs)[None], ids, ids, _INT)
 
-    def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, ...]:
+    def _trace_gradients(self, function: Callable[..., Result], *batch: tf.TensorSpec) -> None:
+        """The function holds no variables, so one trace serves every replica.
+
+        XLA compiles no more than this: on GPUs it cannot take the sum over replicas.
+        """
+        weights = [tf.TensorSpec(weight.shape) for weight in self.model.trainable_weights]
+        self.replica_gradients = _traced(
+            function, *batch, weights, _INT, _INT, _FLOAT, xla=self.config.fixed_shapes
+        )
+
+    def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, tf.Tensor]:
         ((source, target, _),) = batches
         return source, target
 
     def _step(self, *inputs: tf.Tensor) -> tf.Tensor:
-        """Runs on all replicas. `inputs` are a batch and the step's number."""
-        results = self.strategy.run(
-            tf.autograph.experimental.do_not_convert(self._on_replica), inputs
-        )
+        """Runs on all replicas. `inputs` are the two tensors of a batch, and the step's number."""
+        results = self.strategy.run(self._on_replica, inputs)
         return self.strategy.experimental_local_results(results)[0]
 
+    @tf.autograph.experimental.do_not_convert
     def _on_replica(self, *inputs: tf.Tensor) -> tf.Tensor:
-        config, context, step = self.config, tf.distribute.get_replica_context(), inputs[-1]
+        *batch, step = inputs
+        config, context = self.config, tf.distribute.get_replica_context()
         replica = tf.convert_to_tensor(context.replica_id_in_sync_group, tf.int32)
-        gradients, totals = self._gradients(*inputs, replica, self.optimizer.loss_scale())
+        weights = [tf.convert_to_tensor(weight) for weight in self.model.trainable_weights]
+        scale = self.optimizer.loss_scale()
+        gradients, totals = self.replica_gradients(*batch, weights, step, replica, scale)
         if context.num_replicas_in_sync > 1:
             gradients, totals = context.all_reduce("sum", (gradients, totals))
         rate = learning_rate(step, config.d_model, config.warmup_steps, config.learning_rate_scale)
         return tf.stack([*totals, self.optimizer.apply(gradients, rate), rate])
-
-    def _gradients(self, *inputs: tf.Tensor) -> Result:
-        return self.gradients(*inputs)
 
 
 class FixedShapeLearner(Learner):
@@ -101,11 +112,9 @@ class FixedShapeLearner(Learner):
         self, config: Config, strategy: tf.distribute.Strategy, lengths: Sequence[int]
     ) -> None:
         self._lengths = list(lengths)
-        # The sum over replicas and the update stay outside: XLA cannot compile them on a GPU.
-        self.compiled = tf.function(self._switch, jit_compile=True, autograph=False)
         super().__init__(config, strategy)
 
-    def _trace(self) -> tf.types.experimental.ConcreteFunction:
+    def _trace(self) -> None:
         def steps(buffers: tf.Tensor, branches: tf.Tensor, first_step: tf.Tensor) -> tf.Tensor:
             return tf.map_fn(
                 lambda i: self._step(buffers[i], branches[i], first_step + i),
@@ -114,13 +123,20 @@ class FixedShapeLearner(Learner):
                 parallel_iterations=1,
             )
 
-        return tf.function(steps, autograph=False).get_concrete_function(
-            tf.TensorSpec([None, 2, self.config.batch_tokens], tf.int32),
-            tf.TensorSpec([None], tf.int32),
-            _STEP,
-        )
+        shape = [2, self.config.batch_tokens]
+        self._trace_gradients(self._switch, tf.TensorSpec(shape, tf.int32), _INT)
+        buffers, branches = tf.TensorSpec([None, *shape], tf.int32), tf.TensorSpec([None], tf.int32)
+        self.steps = _traced(steps, buffers, branches, _INT)
 
-    def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, ...]:
+    def _switch(self, buffer: tf.Tensor, branch: tf.Tensor, *others: Any) -> Result:
+        def of_length(length: int) -> Result:
+            rows = self.config.batch_tokens // length
+            source, target = tf.unstack(tf.reshape(buffer[:, : rows * length], [2, rows, length]))
+            return self.gradients(source, target, *others)
+
+        return tf.switch_case(branch, [functools.partial(of_length, n) for n in self._lengths])
+
+    def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, tf.Tensor]:
         buffers = np.zeros([len(batches), 2, self.config.batch_tokens], np.int32)
         for buffer, (source, target, _) in zip(buffers, batches, strict=True):
             ids = np.reshape([source, target], [2, -1])
@@ -128,13 +144,7 @@ class FixedShapeLearner(Learner):
         branches = [self._lengths.index(batch.source.shape[1]) for batch in batches]
         return tf.constant(buffers), tf.constant(branches)
 
-    def _gradients(self, *inputs: tf.Tensor) -> Result:
-        return self.compiled(*inputs)
 
-    def _switch(self, buffer: tf.Tensor, branch: tf.Tensor, *others: tf.Tensor) -> Result:
-        def of_length(length: int) -> Result:
-            rows = self.config.batch_tokens // length
-            source, target = tf.unstack(tf.reshape(buffer[:, : rows * length], [2, rows, length]))
-            return self.gradients(source, target, *others)
-
-        return tf.switch_case(branch, [functools.partial(of_length, n) for n in self._lengths])
+def _traced(function: Callable[..., Any], *specs: Any, xla: bool = False) -> Any:
+    """Returns a concrete function, which can never be traced again."""
+    return tf.function(function, autograph=False, jit_compile=xla).get_concrete_function(*specs)
