@@ -1,9 +1,8 @@
 """The `prepare` command."""
 
-from tfm_paper import config as settings
-from tfm_paper import storage
+from tfm_paper.config import Config
 from tfm_paper.run_dir import RunDir
-from trainers import command
+from trainers import command, train
 
 
 def prepare(given: command.Given) -> None:
@@ -11,29 +10,19 @@ def prepare(given: command.Given) -> None:
 
     It takes all the flags of `train` and saves them, so that one recipe serves both commands.
     """
-    from tfm_paper.data import preparation  # NumPy would slow --help down.
+    from tfm_paper.data.preparation import check_corpus  # NumPy would slow --help down.
+    from tfm_paper.training import checks, run
 
-    config = settings.Config.for_run(given.pop("model_dir", ""), **given)
-    preparation.check_corpus(config)
-    run = RunDir(config.model_dir)
-    with run.lock():
-        frozen = bool(storage.list_dir(run.checkpoints))
-        data = preparation.prepare(config, frozen=frozen)
-        config.save()
+    config = Config.for_run(given.pop("model_dir", ""), **given)
+    check_corpus(config)
+    with RunDir(config.model_dir).lock():
+        checks.check_run(config)
+        data = run.prepare(config)
     print(data.report.full())
 
 
 def main() -> None:
-    command.run(
-        prepare,
-        settings.RunConfig,
-        settings.CorpusConfig,
-        settings.VocabularyConfig,
-        settings.ModelConfig,
-        settings.TrainingConfig,
-        settings.DeviceConfig,
-        settings.SearchConfig,
-    )
+    command.run(prepare, *train.GROUPS)
 
 
 if __name__ == "__main__":

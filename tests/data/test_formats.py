@@ -44,12 +44,12 @@ def memory(*units, prologue='<?xml version="1.0"?>'):
         ("a.csv", 'sep=;\n"Hello,\nTom.";Hallo, Tom.\nRun!;Lauf!\n', {}),
         ("a.csv", ',"Hello, Tom.","Hallo, Tom.",\n,Run!,Lauf!,\n', {}),
         ("a.csv", ',en,de\n0,"Hello, Tom.","Hallo, Tom."\n1,Run!,Lauf!\n', {}),
-        ("a.txt", '{"src": "Hello, Tom.", "tgt": "Hallo, Tom."}\n{"tgt": "Lauf!", "src": "Run!"}', {}),
+        ("a.txt", '{"src":"Hello, Tom.","tgt":"Hallo, Tom."}\n{"tgt":"Lauf!","src":"Run!"}', {}),
         ("a.jsonl", '["Hello, Tom.", "Hallo, Tom."]\n\n["Run!", "Lauf!"]\n', {}),
         ("a.json", '[["Hello, Tom.", "Hallo, Tom."], ["Run!", "Lauf!"]]', {}),
         ("a.xml", memory(*({"en-GB": en, "de": de} for en, de in PAIRS)), {}),
     ],
-)  # fmt: skip
+)
 def test_a_file_as_people_have_it_gives_the_clean_pairs(read, name, content, flags):
     assert read(name, content, **flags) == PAIRS
 

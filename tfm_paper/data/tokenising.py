@@ -1,7 +1,6 @@
 """The second pass over a training set: from text to ids, leaving out the pairs that are unfit."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
+from tfm_paper import runtime
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.shards import Shard
 
@@ -22,7 +22,7 @@ _BATCH_CHARACTERS = 4_000_000
 def encode(pairs: list[Pair], vocabulary: SentencePieceProcessor) -> Shard:
     arrays = []
     for texts in ([pair.source for pair in pairs], [pair.target for pair in pairs]):
-        ids = vocabulary.encode(texts, add_eos=True, num_threads=_cores())
+        ids = vocabulary.encode(texts, add_eos=True, num_threads=runtime.cores())
         arrays.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
         arrays.append(np.fromiter(map(len, ids), np.int32))
     return Shard(*arrays)
@@ -72,8 +72,3 @@ def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
             batch, characters = [], 0
     if batch:
         yield batch
-
-
-def _cores() -> int:
-    """Returns the cores that this process may use, which in a container are not all there are."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
