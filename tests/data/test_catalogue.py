@@ -128,7 +128,7 @@ def test_the_test_sets_have_sacrebleus_checksums():
 
 def test_wmt14_goes_from_download_to_training_steps(wmt14, server, run):
     server.faults = {EUROPARL: ["cut"], CRAWL: ["wrong"]}
-    small = {"num_layers": 1, "d_model": 16, "d_ff": 16, "num_heads": 2, "batch_tokens": 256}
+    small = {"num_layers": 1, "d_model": 16, "d_ff": 16, "batch_tokens": 256, "beam_size": 1}
     config = tfm_paper.Config(
         model_dir=run.path, preset="base", train_steps=3, log_every=1, **small, **wmt14
     )

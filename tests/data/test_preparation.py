@@ -28,7 +28,7 @@ def test_the_held_out_slice_shares_no_source_with_training(write, pairs, prepare
 def test_the_slice_and_the_vocabulary_do_not_depend_on_the_order(
     write, pairs, prepared, run, monkeypatch
 ):
-    monkeypatch.setattr(survey, "SAMPLE_CHARACTERS", 8_000)  # Less than half of the corpus.
+    monkeypatch.setattr(survey, "SAMPLE_BYTES", 8_000)  # Less than half of the corpus.
     first = prepared(train_file=write("a.tsv", pairs)).valid, storage.read(run.vocabulary)
     random.Random(0).shuffle(pairs)
     assert (prepared(train_file=write("a.tsv", pairs)).valid, storage.read(run.vocabulary)) == first

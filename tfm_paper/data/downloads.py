@@ -81,7 +81,7 @@ def _download(item: Download, folder: str) -> str:
         try:
             pooch.retrieve(item.url, item.checksum, item.name, folder, downloader=_stream)
         except requests.HTTPError as error:
-            failure = f"the server answered {error.response.status_code}"
+            failure = str(error)
         except (requests.ConnectionError, requests.Timeout):
             failure = "the server cannot be reached"
         except requests.RequestException:
@@ -101,7 +101,8 @@ def _stream(url: str, path: str, _: object) -> None:
     import requests
 
     with requests.get(url, stream=True, timeout=_TIMEOUT) as response, open(path, "wb") as file:
-        response.raise_for_status()
+        if not response.ok:
+            raise requests.HTTPError(f"the server answered {response.status_code}")
         megabytes = int(response.headers.get("Content-Length", 0)) >> 20
         with progress_bar(posixpath.basename(url), "MB", megabytes or None) as bar:
             for block in response.iter_content(1 << 20):

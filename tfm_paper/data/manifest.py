@@ -31,10 +31,9 @@ class Manifest:
     def read(cls, run: RunDir) -> Self | None:
         """Returns the run's manifest, if it has one that can be read."""
         try:
-            fields = json.loads(storage.read(os.path.join(run.data, _NAME)))
-            return cls(
-                **_known(cls, fields) | {"report": Report(**_known(Report, fields["report"]))}
-            )
+            fields = _known(cls, json.loads(storage.read(os.path.join(run.data, _NAME))))
+            fields["report"] = Report(**_known(Report, fields["report"]))
+            return cls(**fields)
         except (OSError, ValueError, KeyError, TypeError):
             return None
 

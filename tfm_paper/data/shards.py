@@ -80,7 +80,7 @@ class ShardWriter:
         names: list[str] = []
         fingerprint = hashlib.sha256()
         for index in range(self._count):
-            arrays = {}
+            arrays: dict[str, np.ndarray] = {}
             for side in SIDES:
                 ids = np.fromfile(self._spill(index, side), self._dtype)
                 os.remove(self._spill(index, side))

@@ -7,7 +7,7 @@ from tfm_paper.data.corpus import PairSet
 from tfm_paper.data.pairs import Pair
 from tfm_paper.progress import progress_bar
 
-SAMPLE_CHARACTERS = 60_000_000  # About 200,000 pairs of WMT's length.
+SAMPLE_BYTES = 60_000_000  # About 200,000 pairs of WMT's length.
 MOST_HELD_OUT = 1_000
 _HELD_OUT_SHARE = 0.05
 _KEYS = 1 << 64
@@ -25,7 +25,7 @@ def survey(pairs: PairSet) -> Survey:
     """Samples the pairs with the lowest hashes: a fair choice, whatever their order."""
     digest = hashlib.sha256()
     sample: dict[int, Pair] = {}
-    read = whole = characters = 0
+    read = whole = size = 0
     ceiling = _KEYS
     with progress_bar("Reading the corpus", "pairs") as bar:
         for read, pair in enumerate(pairs.read(), 1):
@@ -39,11 +39,11 @@ def survey(pairs: PairSet) -> Survey:
             key = int.from_bytes(hashed)
             if key < ceiling and key not in sample:
                 sample[key] = pair
-                characters += _size(pair)
-                while characters > SAMPLE_CHARACTERS:
+                size += _size(pair)
+                while size > SAMPLE_BYTES:
                     ceiling -= ceiling // 8
                     above = [other for other in sample if other >= ceiling]
-                    characters -= sum(_size(sample.pop(other)) for other in above)
+                    size -= sum(_size(sample.pop(other)) for other in above)
     return Survey(read, whole, digest.hexdigest(), [sample[key] for key in sorted(sample)])
 
 
@@ -60,4 +60,4 @@ def _hash(text: str) -> bytes:
 
 def _size(pair: Pair) -> int:
     # Holding a pair costs memory however short it is.
-    return max(len(pair.source) + len(pair.target), 100)
+    return max(len((pair.source + pair.target).encode()), 100)
