@@ -97,6 +97,7 @@ async function translate() {
   if (!source.value.trim()) return show({});
   const { signal } = (request = new AbortController());
   translation.ariaBusy = true;
+  byId("time").textContent = "Translating…";
   try {
     const body = JSON.stringify({ text: source.value });
     const response = await fetch("translate", { method: "POST", body, signal });
