@@ -9,6 +9,9 @@ import tensorflow as tf
 from sentencepiece import SentencePieceProcessor
 from tensorboard.plugins.histogram import metadata as histogram_metadata
 from tensorboard.plugins.hparams import api as hp
+from tensorboard.plugins.hparams import api_pb2
+from tensorboard.plugins.hparams import metadata as hparams_metadata
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from tfm_paper import checkpoints, storage
 from tfm_paper.config import Config
@@ -20,11 +23,10 @@ from tfm_paper.tokens import BOS, EOS
 
 log = logging.getLogger(__name__)
 
-# TensorBoard shows the first five columns until the user ticks others.
-_HPARAMS = (
-    *("num_layers", "d_model", "num_heads", "d_ff", "dropout", "key_dim", "value_dim", "norm"),
-    *("positions", "attention", "vocab_size", "label_smoothing", "warmup_steps", "batch_tokens"),
-    *("learning_rate_scale", "train_steps", "precision", "preset", "seed"),
+_HPARAMS_SHOWN = ("num_layers", "d_model", "num_heads", "dropout", "warmup_steps")
+_HPARAMS_TO_TICK = (
+    *("d_ff", "key_dim", "value_dim", "norm", "positions", "attention", "vocab_size", "preset"),
+    *("label_smoothing", "batch_tokens", "learning_rate_scale", "train_steps", "precision", "seed"),
 )
 _METRICS = ("valid/bleu", "valid/loss", "train/loss")
 _MOST_PIECES = 50  # Of each side of the pictured sentence.
@@ -101,8 +103,20 @@ class Insights:
 
 def write_hparams(config: Config) -> None:
     """Gives a run its row in the HParams table. Call it once, inside the run's summary writer."""
-    values = {name: getattr(config, name) for name in _HPARAMS}
-    hp.hparams_config([hp.HParam(name) for name in values], [hp.Metric(tag) for tag in _METRICS])
+    values = {name: getattr(config, name) for name in (*_HPARAMS_SHOWN, *_HPARAMS_TO_TICK)}
+    # `hp.hparams_config` cannot give a column a type without fixing its values for all runs.
+    columns = [
+        api_pb2.HParamInfo(
+            name=name,
+            type="DATA_TYPE_STRING" if isinstance(value, str) else "DATA_TYPE_FLOAT64",
+            differs=name in _HPARAMS_SHOWN,  # TensorBoard opens with five, and prefers these.
+        )
+        for name, value in values.items()
+    ]
+    scores = [hp.Metric(tag).as_proto() for tag in _METRICS]
+    table = HParamsPluginData(experiment={"hparam_infos": columns, "metric_infos": scores})
+    metadata = hparams_metadata.create_summary_metadata(table).SerializeToString()
+    tf.summary.write(hparams_metadata.EXPERIMENT_TAG, 0.0, 0, metadata)
     # Rows of one id are averaged, and two runs in different places can have the same name.
     digest = hashlib.sha256(repr(config).encode(errors="replace")).hexdigest()[:4]
     hp.hparams(values, trial_id=f"{os.path.basename(os.path.abspath(config.model_dir))}-{digest}")

@@ -10,11 +10,11 @@ const weightColour = (head) => (weight) => tint(headColour(head), Math.sqrt(Math
 
 function paintWeights(head, layer) {
   const mask = attention().mask.at(), colour = weightColour(head);
-  return paint(weightsOf(head, layer), (weight, i, j) => (mask[i][j] || weight ? colour(weight) : MASKED));
+  return paint(weightsOf(head, layer), (weight, i, j) => (mask[i][j] || weight ? colour(weight) : tint(MASKED, 1)));
 }
 
 function showOverview() {
-  const heads = range(config.num_heads), size = clamp(48, Math.floor(330 / heads.length), 110);
+  const heads = range(config.num_heads), size = clamp(54, Math.floor(330 / heads.length), 110);
   const titles = heads.map((head) => element("b", { style: `color:${css(headColour(head))}` }, `Head ${head + 1}`));
   const rows = range(config.num_layers).flatMap((layer) => [
     element("span", { className: "note", style: "writing-mode:vertical-lr;rotate:180deg" }, `Layer ${layer + 1}`),
@@ -24,6 +24,7 @@ function showOverview() {
       onclick: () => choose({ layer, head }),
     }, paintWeights(head, layer))),
   ]);
+  byId("overview").classList.toggle("shrunk", Math.max(...attention().mask.shape) > size);
   byId("overview").style.gridTemplateColumns = `auto repeat(${heads.length}, ${size}px)`;
   byId("overview").replaceChildren(element("span"), ...titles, ...rows);
 }

@@ -17,7 +17,8 @@ class Tensor {
     this.bytes ??= atob(this.float16);
     const [height, width] = this.shape.slice(-2);
     const first = indices.reduce((flat, index, axis) => flat * this.shape[axis] + index, 0) * height;
-    return range(height).map((row) => range(width).map((column) => {
+    const columns = range(width);
+    return range(height).map((row) => columns.map((column) => {
       const byte = 2 * ((first + row) * width + column);
       return FLOAT16[this.bytes.charCodeAt(byte) | (this.bytes.charCodeAt(byte + 1) << 8)];
     }));
@@ -28,7 +29,7 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent, (_, x) => (x?.float16 ? new Tensor(x) : x));
 const config = data.config;
 
-const range = (length) => Array.from({ length }, (_, i) => i);
+const range = (length) => new Array(length).fill(0).map((_, i) => i);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const clamp = (least, x, most) => Math.max(least, Math.min(x, most));
 const fixed = (x, digits = 2) => x.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
@@ -69,21 +70,26 @@ const BLUE = [27, 79, 156], RED = [200, 55, 45], MASKED = [226, 229, 234];
 const HEAD_COLOURS = [BLUE, [214, 96, 12], [24, 132, 76], [190, 40, 90], [116, 70, 178], [0, 132, 150], [140, 100, 30], [84, 96, 112]];
 const headColour = (head) => HEAD_COLOURS[head % HEAD_COLOURS.length];
 const css = (colour, alpha = 1) => `rgba(${colour},${alpha})`;
-const tint = (colour, share) => colour.map((c) => 255 + (c - 255) * clamp(0, share, 1));
+const pixel = (colour) => new Uint32Array(Uint8ClampedArray.of(...colour, 255).buffer)[0];
+const RAMPS = new Map([RED, MASKED, ...HEAD_COLOURS].map((colour) => [
+  colour, Uint32Array.from(range(256), (level) => pixel(colour.map((c) => 255 + ((c - 255) * level) / 255))),
+]));
+
+/** Returns the pixel that lies `share` of the way from white to `colour`. */
+const tint = (colour, share) => RAMPS.get(colour)[Math.round(255 * clamp(0, share, 1))];
 const signed = (limit) => (x) => tint(x > 0 ? RED : BLUE, Math.abs(x) / limit);
 
 /** Returns a size for the strongest colour, which a few outliers may pass. */
 function limitOf(...matrices) {
-  const numbers = matrices.flat(2);
-  return 2.5 * Math.sqrt(sum(numbers.map((x) => x * x)) / numbers.length) || 1;
+  const squares = matrices.flat().map((row) => row.reduce((total, x) => total + x * x, 0) / row.length);
+  return 2.5 * Math.sqrt(sum(squares) / squares.length) || 1;
 }
 
 /** Draws a pixel for each number. The style sheet enlarges it. */
 function paint(rows, colour, className = "") {
   const width = rows[0].length, image = new ImageData(width, rows.length);
-  rows.forEach((row, i) => row.forEach((x, j) => {
-    image.data.set([...colour(x, i, j), 255], 4 * (i * width + j));
-  }));
+  const pixels = new Uint32Array(image.data.buffer);
+  rows.forEach((row, i) => row.forEach((x, j) => (pixels[i * width + j] = colour(x, i, j))));
   const canvas = element("canvas", { width, height: rows.length, className });
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;

@@ -27,6 +27,7 @@ function showMaps(id, titled) {
     return element("figure", {}, element("figcaption", {}, title), map, note);
   });
   figures.at(-1).append(legend(-limit, limit, signed(limit)));
+  byId(id).classList.toggle("shrunk", config.d_model > 256);
   byId(id).replaceChildren(...figures);
 }
 
