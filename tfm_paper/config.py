@@ -18,7 +18,6 @@ _BASE = {
     "vocab_size": 37_000,
     "batch_tokens": 25_000,
     "warmup_steps": 4_000,
-    "learning_rate_scale": 1.0,
     "train_steps": 100_000,
     "checkpoint_every": 1_500,
 }
@@ -34,7 +33,14 @@ _BIG = _BASE | {
 # What each preset changes. The defaults below are `tiny`.
 PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG}
 # The demo's grammar is learnt long before a real corpus would be.
-_TINY_ON_THE_DEMO = {"train_steps": 1_000, "warmup_steps": 300, "batch_tokens": 1_024}
+_TINY_ON_THE_DEMO = {
+    "train_steps": 750,
+    "batch_tokens": 1_024,
+    "warmup_steps": 250,
+    "learning_rate_scale": 0.6,
+    "checkpoint_every": 125,
+    "average_checkpoints": 3,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,7 +151,7 @@ class TrainingConfig(Settings):
         2_048, "Sentences x padded length of an update, on each side, over all replicas.", least=2
     )
     warmup_steps: int = setting(800, "Updates over which the learning rate rises.", least=1)
-    learning_rate_scale: float = setting(0.7, "A factor on the paper's learning rate.", least=0)
+    learning_rate_scale: float = setting(1.0, "A factor on the paper's learning rate.", least=0)
     label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
     seed: int = setting(
         1, "Seeds the weights, the order of the data and dropout.", least=0, below=2**31

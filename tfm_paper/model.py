@@ -73,7 +73,7 @@ class Transformer(keras.Model):
         return self.dropout(x)
 
     def encode(self, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the memory `[batch, length, d_model]`, and a mask that is false at its padding."""
+        """Returns the memory `[batch, length, d_model]`, and a mask that is false at padding."""
         x, mask = self.embed(source), ops.not_equal(source, PAD)
         for layer in self.encoder:
             x = layer(x, mask=mask)

@@ -73,7 +73,8 @@ def training_batches(
         random = np.random.default_rng([seed, epoch, turn + 1])
         order = random.permutation(len(shard.source_lengths))
         sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
-        batches = plan_batches(*(padded(sides) if lengths else sides), batch_tokens=batch_tokens)
+        source, target = padded(sides) if lengths else sides
+        batches = plan_batches(source, target, batch_tokens)
         batches = [order[batches[i]] for i in random.permutation(len(batches))]
         rows = np.concatenate([order[:0], *batches])
         return [np.asarray(array, np.int32) for array in (*shard, rows, list(map(len, batches)))]

@@ -14,7 +14,7 @@ from tfm_paper.run_dir import RunDir, numbered_versions
 
 
 def export_saved_model(config: Config, output: str = "") -> str:
-    """Writes the next numbered version in `output`, or in the run's `export`, and returns its path."""
+    """Writes the next version in `output`, or in the run's `export`. Returns its path."""
     return export_graph(load_graph([config]), config, output)
 
 

@@ -20,7 +20,8 @@ class Scores:
     sentences: int
 
     def __str__(self) -> str:
-        return f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f} on {self.sentences:,} sentences ({self.signature})"
+        scores = f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}"
+        return f"{scores} on {self.sentences:,} sentences ({self.signature})"
 
 
 def bleu_metric(references: Sequence[str], target_lang: str = "", tokenize: str = "") -> BLEU:

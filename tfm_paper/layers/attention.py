@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras import ops
 
 from tfm_paper.layers.kernels import project
+from tfm_paper.layers.sublayers import Shape, small_start
 
 
 @dataclasses.dataclass
@@ -112,6 +113,14 @@ class Attention(keras.layers.MultiHeadAttention):
             self._heads(value if key is None else key, self.key_dense, self.key_dim, batch),
             self._heads(value, self.value_dense, self.value_dim, batch),
         )
+
+    def _make_output_dense(
+        self, query_shape: Shape, common_kwargs: dict[str, Any], name: str | None = None
+    ) -> keras.Layer:
+        """The parent's hook for W^O. An initializer other than Keras's default is respected."""
+        if isinstance(common_kwargs["kernel_initializer"], keras.initializers.GlorotUniform):
+            common_kwargs = common_kwargs | {"kernel_initializer": small_start()}
+        return super()._make_output_dense(query_shape, common_kwargs, name)
 
     def _heads(self, x: tf.Tensor, dense: keras.Layer, depth: int, batch: tf.Tensor) -> tf.Tensor:
         """Projects `x` and splits it into `[batch, heads, length, depth]`."""

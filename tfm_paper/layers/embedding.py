@@ -14,8 +14,8 @@ class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
     """One matrix that embeds ids, scaled by √d_model, and with `reverse=True` gives logits."""
 
     def __init__(self, input_dim: int, output_dim: int, **kwargs: Any) -> None:
-        # After the scaling, each component has variance 1.
-        normal = keras.initializers.RandomNormal(stddev=output_dim**-0.5)
+        # After the scaling, a component is a little smaller than those of the sinusoids.
+        normal = keras.initializers.RandomNormal(stddev=0.5 * output_dim**-0.5)
         super().__init__(input_dim, output_dim, **{"embeddings_initializer": normal, **kwargs})
 
     def call(self, inputs: tf.Tensor, reverse: bool = False) -> tf.Tensor:

@@ -69,7 +69,7 @@ class EncoderLayer(_StackLayer):
     def call(
         self, x: tf.Tensor, mask: tf.Tensor | None = None, training: bool = False
     ) -> tf.Tensor:
-        """Maps `[batch, length, d_model]` to the same. `mask` `[batch, length]` is false at padding."""
+        """Maps `[batch, length, d_model]` to the same. `mask` is false at padding."""
         y = self.self_attention_norm.before(x)
         y = self.self_attention(y, y, value_mask=mask, training=training)
         x = self.self_attention_norm(x, y, training=training)

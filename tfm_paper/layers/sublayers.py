@@ -1,4 +1,4 @@
-"""The feed-forward network (section 3.3), and the Add & Norm round every sub-layer (section 3.1)."""
+"""The feed-forward network (section 3.3), and the Add & Norm round each sub-layer (section 3.1)."""
 
 from typing import Any
 
@@ -9,6 +9,15 @@ from keras import ops
 from tfm_paper.layers import kernels
 
 Shape = tuple[int | None, ...]
+
+
+def small_start() -> keras.Initializer:
+    """A tenth of Glorot's weights, for the last projection of a sub-layer.
+
+    The paper does not say how weights start. With these, each layer starts close to the identity,
+    and post-norm trains at rates under which it would otherwise learn to ignore the source.
+    """
+    return keras.initializers.VarianceScaling(0.1**2, "fan_avg", "uniform")
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -22,7 +31,9 @@ class FeedForward(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         self.inner = keras.layers.Dense(self.d_ff, dtype=self.dtype_policy, name="inner")
-        self.outer = keras.layers.Dense(input_shape[-1], dtype=self.dtype_policy, name="outer")
+        self.outer = keras.layers.Dense(
+            input_shape[-1], kernel_initializer=small_start(), dtype=self.dtype_policy, name="outer"
+        )
         self.inner.build(input_shape)
         self.outer.build((None, self.d_ff))
 

@@ -40,7 +40,8 @@ def is_chief(config: Config) -> bool:
     except (LookupError, ValueError, TypeError) as error:
         raise UserError(
             f"--strategy=multi_worker needs a valid TF_CONFIG in the environment ({error!r}), such "
-            'as {"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+            'as {"cluster": {"worker": ["a:2222", "b:2222"]}, '
+            '"task": {"type": "worker", "index": 0}}'
         ) from error
     return kind == "chief" or ("chief" not in cluster and index == 0)
 

@@ -88,7 +88,7 @@ class Gradients:
 
 
 def _share(ids: tf.Tensor, share: tf.Tensor, shares: int) -> tf.Tensor:
-    """Deals the rows of `ids` out in turn. Rows of padding make the shares equal, and none empty."""
+    """Deals the rows out in turn. Rows of padding make the shares equal, and none empty."""
     if shares == 1:
         return ids
     rows, length = (ids.shape[axis] or tf.shape(ids)[axis] for axis in (0, 1))

@@ -38,6 +38,8 @@ def train(config: Config) -> TrainingResult | None:
         if alone and unchanged and (result := _earlier_result(config)):
             log.info("This run has finished. To extend it, raise --train_steps or --patience.")
             return result
+        if data:
+            log.info("%s", data.report.short())
         if checkpoints.has_weights(run) and not checkpoints.saved_steps(run):
             raise UserError(
                 f"{run.path} has final weights, but no checkpoint to continue from. "
@@ -52,7 +54,6 @@ def prepare(config: Config) -> preparation.PreparedData:
     """Does the data work and then saves the settings. The caller holds the run's lock."""
     data = preparation.prepare(config, frozen=checkpoints.has_weights(RunDir(config.model_dir)))
     config.save()
-    log.info("%s", data.report.short())
     if data.longest > config.batch_tokens:
         log.warning("Pairs longer than --batch_tokens=%d are left out.", config.batch_tokens)
     return data

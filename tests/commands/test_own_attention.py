@@ -1,0 +1,24 @@
+"""A researcher's attention class, from training to a loaded run, with no edit of the package."""
+
+import numpy as np
+
+import tfm_paper
+from tfm_paper.inference.loading import load_model
+
+
+class LearnedTemperature(tfm_paper.layers.Attention):
+    def build(self, query_shape, value_shape, key_shape=None):
+        super().build(query_shape, value_shape, key_shape)
+        self.gain = self.add_weight((self.num_heads, 1, 1), "ones", name="gain")
+
+    def attention_weights(self, queries, keys, mask):
+        return super().attention_weights(queries * self.gain, keys, mask)
+
+
+def test_it_trains_and_loads_again(tmp_path):
+    small = {"num_layers": 1, "d_model": 16, "train_steps": 3, "warmup_steps": 1, "max_minutes": 0}
+    tfm_paper.train(tfm_paper.Config(model_dir=tmp_path, attention=LearnedTemperature, **small))
+    attention = load_model(tfm_paper.Config.for_run(tmp_path)).decoder[0].cross_attention
+    assert isinstance(attention, LearnedTemperature)
+    assert not np.allclose(attention.gain, 1)
+    assert tfm_paper.Translator.load(tmp_path).translate(["我爱你"])[0]

@@ -1,0 +1,158 @@
+"""No number of devices may change the mathematics."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from tfm_paper import UserError, train
+from tfm_paper.data import pipeline
+from tfm_paper.training import devices
+from tfm_paper.training.run import prepare
+from tfm_paper.training.step import FixedShapeLearner, Learner
+
+STEPS = 30
+
+
+@pytest.fixture(scope="module")
+def run(config, tmp_path_factory):
+    """Returns a prepared run's settings with changes, and its data."""
+    folder = tmp_path_factory.mktemp("devices")
+    data = prepare(config(folder, dropout=0, cpu_replicas=1))
+    return lambda **given: config(folder, **given), data
+
+
+def learner_of(config, lengths=None):
+    strategy = devices.make_strategy(config)
+    return FixedShapeLearner(config, strategy, lengths) if lengths else Learner(config, strategy)
+
+
+def losses(learner, data, lengths=()):
+    batches = list(pipeline.training_batches(data.shards, 96, 1, lengths=lengths).take(STEPS))
+    size = learner.steps_a_call
+    updates = [u for i in range(0, STEPS, size) for u in learner(batches[i : i + size], i + 1)]
+    return [update.loss / update.tokens for update in updates]
+
+
+@pytest.fixture(scope="module")
+def one_device(run):
+    settings, data = run
+    learner = learner_of(settings())
+    start = learner.model.get_weights()
+    found = losses(learner, data)
+    assert found[-1] < found[0] - 2
+    return found, learner, start
+
+
+@pytest.mark.parametrize(
+    ("given", "tolerance"),
+    [
+        ({"cpu_replicas": 2}, 1e-3),
+        ({"cpu_replicas": 0, "device_tokens": 32}, 1e-3),
+        ({"cpu_replicas": 2, "precision": "mixed_float16"}, 0.1),
+        ({"precision": "mixed_bfloat16"}, 0.1),
+    ],
+    ids=str,
+)
+def test_the_losses_of_one_device(run, one_device, given, tolerance):
+    settings, data = run
+    found = losses(learner_of(settings(**given)), data)
+    np.testing.assert_allclose(found, one_device[0], atol=tolerance)
+
+
+def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
+    (settings, data), (_, plain, start), lengths = run, one_device, [6, 12]
+    fixed = learner_of(settings(xla=True, cpu_replicas=2), lengths)
+    plain.model.set_weights(start)
+    for name, variable in plain.optimizer.variables.items():
+        variable.assign(fixed.optimizer.variables[name].numpy())
+    np.testing.assert_allclose(
+        losses(fixed, data, lengths), losses(plain, data, lengths), atol=1e-3
+    )
+    # XLA compiles a function once for each set of input shapes, and this one has a single set.
+    compiled = fixed.replica_gradients
+    assert compiled.function_def.attr["_XlaMustCompile"].b
+    assert all(tensor.shape.is_fully_defined() for tensor in compiled.inputs)
+
+
+def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run):
+    def gradients(learner, ids, replica):
+        weights = [tf.convert_to_tensor(w) for w in learner.model.trainable_weights]
+        scalars = tf.constant(1), tf.constant(replica), tf.constant(1.0)
+        found, _ = learner.replica_gradients(tf.constant(ids), tf.constant(ids), weights, *scalars)
+        return np.concatenate([np.ravel(gradient) for gradient in found])
+
+    settings, _ = run
+    uneven, twins = [[7] * 3 + [0] * 27, [*range(4, 34)]], [[*range(4, 34)]] * 2
+    one, two = (learner_of(settings(cpu_replicas=count)) for count in (1, 2))
+    total = gradients(two, uneven, 0) + gradients(two, uneven, 1)
+    np.testing.assert_allclose(total, gradients(one, uneven, 0), atol=1e-5)
+
+    np.testing.assert_array_equal(gradients(two, twins, 0), gradients(two, twins, 1))
+    dropping = learner_of(settings(cpu_replicas=2, dropout=0.3))
+    assert not np.allclose(gradients(dropping, twins, 0), gradients(dropping, twins, 1), atol=1e-3)
+
+
+def test_two_workers_give_the_losses_of_one_device(small, one_device, record, tmp_path):
+    with socket.socket() as first, socket.socket() as second:
+        for free in (first, second):
+            free.bind(("127.0.0.1", 0))
+        cluster = {"worker": [f"127.0.0.1:{free.getsockname()[1]}" for free in (first, second)]}
+    given = {"dropout": 0, "log_every": 1, "train_steps": STEPS, "strategy": "multi_worker"}
+    flags = [f"--{name}={value}" for name, value in (small | given).items()]
+    workers = [
+        subprocess.Popen(
+            [sys.executable, "-m", "trainers.train", f"--model_dir={tmp_path}", *flags],
+            env=os.environ
+            | {
+                "TF_CONFIG": json.dumps(
+                    {"cluster": cluster, "task": {"type": "worker", "index": i}}
+                )
+            },
+        )
+        for i in (0, 1)
+    ]
+    try:
+        assert [worker.wait(timeout=300) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    found = [row["loss"] for row in record(tmp_path)[0] if "loss" in row]
+    np.testing.assert_allclose(found, one_device[0], atol=1e-3)
+    assert os.listdir(tmp_path / "export") == ["1"]
+
+
+def test_running_out_of_memory_names_the_flag(run, one_device, monkeypatch):
+    def exhausted(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+
+    monkeypatch.setattr(one_device[1], "steps", exhausted)
+    with pytest.raises(UserError, match="--device_tokens, to 48"):
+        losses(one_device[1], run[1])
+
+
+def test_a_cluster_needs_tf_config(config, tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CONFIG", raising=False)
+    with pytest.raises(UserError, match="TF_CONFIG"):
+        train(config(tmp_path, strategy="multi_worker"))
+
+
+def test_a_missing_tpu_is_explained(run, monkeypatch):
+    def resolver(name):  # Never the real one, which may call a cloud's metadata host.
+        raise ValueError(f"No TPU named {name}")
+
+    monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", resolver)
+    with pytest.raises(UserError, match="found no TPU at --tpu=local"):
+        devices.make_strategy(run[0](strategy="tpu", cpu_replicas=0))
+
+
+def test_a_gpu_that_tensorflow_cannot_use_earns_a_hint(run, monkeypatch, caplog):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(devices.shutil, "which", lambda name: f"/usr/bin/{name}")
+    devices.make_strategy(run[0](cpu_replicas=0))
+    assert "[cuda]" in caplog.text

@@ -1,0 +1,164 @@
+"""No interruption may change the result."""
+
+import errno
+import json
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+
+from tfm_paper import UserError, checkpoints, storage, train
+from tfm_paper.run_dir import RunDir
+
+RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
+
+
+@pytest.fixture(scope="module")
+def unbroken(config, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    train(config(folder, **RUN))
+    return folder
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "moved")
+
+
+def tensorboard_steps(folder, tag):
+    files = sorted((folder / "logs").glob("events*"))
+    events = (event for file in files for event in EventFileLoader(str(file)).Load())
+    return [e.step for e in events if any(value.tag == tag for value in e.summary.value)]
+
+
+def test_7_steps_and_then_13_equal_20(unbroken, config, record, tmp_path):
+    assert train(config(tmp_path, **RUN | {"train_steps": 7})).step == 7
+    train(config(tmp_path, **RUN))
+    assert record(tmp_path) == record(unbroken)
+    assert RunDir(tmp_path).export_versions() == [1, 2]
+    assert tensorboard_steps(tmp_path, "train/loss") == list(range(2, 21, 2))
+    assert tensorboard_steps(tmp_path, "valid/bleu") == [5, 10, 15, 20]
+
+
+def test_signals_at_random_moments_change_nothing(unbroken, small, record, tmp_path):
+    """`benchmarks/interrupt.py` is the long form of this."""
+    flags = [f"--{name}={value}" for name, value in (small | RUN).items()]
+    command = [sys.executable, "-m", "trainers.train", f"--model_dir={tmp_path}", *flags]
+    metrics, moments = tmp_path / "metrics.jsonl", random.Random(0)
+    for after, number in (('"step": 2,', signal.SIGTERM), ('"step": 12,', signal.SIGKILL)):
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            while process.poll() is None and not (
+                metrics.exists() and after in metrics.read_text()
+            ):
+                time.sleep(0.002)
+            time.sleep(moments.uniform(0, 0.05))
+            process.send_signal(number)
+            errors = process.communicate()[1]
+        if number == signal.SIGTERM:
+            assert process.returncode == 143
+            assert f"saved at step {checkpoints.saved_steps(RunDir(tmp_path))[-1]}." in errors
+    subprocess.run(command, check=True)
+    assert record(tmp_path) == record(unbroken)
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_last_good_one(
+    copy, unbroken, config, record, caplog
+):
+    shutil.rmtree(copy / "final")
+    newest = copy / "checkpoints/step-00000020/weights.npz"
+    newest.write_bytes(newest.read_bytes()[:-100])
+    (copy / "checkpoints/step-00000023").mkdir()  # As a kill during a save leaves it.
+    train(config(copy, **RUN))
+    assert "step-00000020/weights.npz is damaged" in caplog.text
+    assert record(copy) == record(unbroken)
+    assert checkpoints.begun_steps(RunDir(copy)) == [10, 15, 20]
+
+
+def test_a_full_disk_loses_nothing(copy, unbroken, config, record, monkeypatch):
+    def write(path, content, real=storage.write):
+        if path.endswith("optimizer.npz"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(path, content)
+
+    monkeypatch.setattr(storage, "write", write)
+    with pytest.raises(UserError, match=r"No space left.*earlier checkpoints are safe"):
+        train(config(copy, train_steps=21))
+    assert checkpoints.begun_steps(RunDir(copy)) == [10, 15, 20]
+    assert record(copy)[1] == record(unbroken)[1]
+
+
+def test_repeating_a_finished_run_changes_nothing(copy, config):
+    before = (copy / "metrics.jsonl").read_bytes()
+    result = train(config(copy))
+    assert (result.step, result.valid.sentences) == (20, 5)
+    assert RunDir(copy).export_versions() == [1]
+    assert (copy / "metrics.jsonl").read_bytes() == before
+
+
+def test_validation_counts_each_pair_once(unbroken, small, record):
+    last = record(unbroken)[0][-1]
+    with open(small["valid_target"]) as file:
+        assert (last["valid_sentences"], last["valid_tokens"]) == (5, len(file.read().split()) + 5)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [{"d_model": 32}, {"d_k": 4}, {"norm": "pre"}, {"vocab_size": 300}, {"preset": "base"}],
+    ids=str,
+)
+def test_a_flag_that_contradicts_the_model_is_refused(copy, config, flag):
+    before = (copy / "config.json").read_bytes()
+    with pytest.raises(UserError, match=f"--{next(iter(flag))}="):
+        train(config(copy, **flag))
+    assert (copy / "config.json").read_bytes() == before
+
+
+def test_changed_training_data_is_refused(copy, config, small):
+    with pytest.raises(UserError, match="--train_source"):
+        train(config(copy, train_source=small["train_target"], train_target=small["train_source"]))
+
+
+def test_a_second_trainer_is_refused(copy, config):
+    with RunDir(copy).lock(), pytest.raises(UserError, match="Another process is training"):
+        train(config(copy))
+
+
+def test_a_newer_format_is_refused(copy, config):
+    (copy / "config.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(UserError, match=r"format version 2.*Upgrade"):
+        config(copy)
+
+
+def test_another_programs_folder_is_left_alone(config, tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("theirs")
+    with pytest.raises(UserError, match="would overwrite it"):
+        train(config(tmp_path))
+    assert (tmp_path / "metrics.jsonl").read_text() == "theirs"
+
+
+def test_fine_tuning_starts_from_the_parent_and_can_stop_early(unbroken, config, small, tmp_path):
+    swapped = {"train_source": small["train_target"], "train_target": small["train_source"]}
+    frozen = {"learning_rate_scale": 0, "patience": 2, "keep_checkpoints": 1}
+    result = train(config(tmp_path, init_from=str(unbroken), **swapped, **frozen))
+    assert (tmp_path / "vocab.model").read_bytes() == (unbroken / "vocab.model").read_bytes()
+    assert result.valid_loss == pytest.approx(train(config(unbroken)).valid_loss)
+    assert result.step == 15  # The best at step 5, and then two that are no better.
+    assert checkpoints.saved_steps(RunDir(tmp_path)) == [5, 15]
+
+
+def test_a_loss_that_stays_non_finite_stops_the_run(config, tmp_path):
+    with pytest.raises(UserError, match=r"diverged.*--learning_rate_scale"):
+        train(config(tmp_path, learning_rate_scale=1e30, checkpoint_every=100))
+    assert not checkpoints.saved_steps(RunDir(tmp_path))
+
+
+def test_a_run_on_another_file_system_resumes_and_ends_in_time(config):
+    folder = "ram://runs/remote"
+    assert train(config(folder, max_minutes=0)).step == 1  # Every invocation takes a step.
+    assert train(config(folder)).step == 2
+    assert RunDir(folder).export_versions() == [1, 2]
