@@ -18,6 +18,7 @@ tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+tf.config.list_logical_devices()  # Starts TensorFlow, so that no test can change them.
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ out the layers that a Keras model holds in lists.
 """
 
 import collections
+import contextlib
 import dataclasses
 import io
 import json
@@ -109,6 +110,14 @@ def first_good(
             return checkpoint.state(), [checkpoint.arrays(part) for part in parts]
         except DamagedCheckpoint as error:
             log.warning("%s Falling back on the last good checkpoint.", error)
+    return None
+
+
+def newest_state(run: RunDir) -> dict[str, Any] | None:
+    """Returns the newest state that can be read. Whoever loads the arrays warns of damage."""
+    for step in reversed(saved_steps(run)):
+        with contextlib.suppress(DamagedCheckpoint):
+            return Checkpoint.at(run, step).state()
     return None
 
 

@@ -265,7 +265,9 @@ class Config(SearchConfig, DeviceConfig, TrainingConfig, ModelConfig, CorpusConf
             saved = _only(saved, CorpusConfig.names())
         if saved and any(given.get(name) and not saved.get(name) for name in _TRAINING_SETS):
             # A corpus of another kind replaces the saved one, and does not mix with it.
-            saved = {name: saved[name] for name in saved.keys() - set(CorpusConfig.names())}
+            was_demo = not any(saved.get(name) for name in _TRAINING_SETS)
+            stale = {*CorpusConfig.names(), *(_TINY_ON_THE_DEMO if was_demo else ())}
+            saved = {name: saved[name] for name in saved.keys() - stale}
         if given.get("init_from") and given["init_from"] != saved.get("init_from"):
             parent = RunDir(given["init_from"]).read_settings()
             if not parent:

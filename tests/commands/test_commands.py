@@ -75,6 +75,12 @@ def test_settings_rank_from_defaults_to_flags(tmp_path):
     assert (config.alpha, config.d_model, config.dropout, config.seed) == (0.6, 512, 0.2, 8)
 
 
+def test_the_demos_schedule_does_not_outlive_the_demo(tmp_path):
+    Config(model_dir=tmp_path).save()
+    fresh = Config(model_dir=tmp_path, dataset="multi30k")
+    assert Config.for_run(tmp_path, dataset="multi30k") == fresh
+
+
 def test_the_saved_model_stands_alone_and_answers_as_translate_does(trained_run, translator):
     command = [
         sys.executable,

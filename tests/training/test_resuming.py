@@ -123,6 +123,12 @@ def test_changed_training_data_is_refused(copy, config, small):
         train(config(copy, train_source=small["train_target"], train_target=small["train_source"]))
 
 
+def test_changed_data_is_refused_even_if_the_prepared_data_has_gone(copy, config, small):
+    shutil.rmtree(copy / "data")
+    with pytest.raises(UserError, match="training data is not what"):
+        train(config(copy, train_source=small["train_target"], train_target=small["train_source"]))
+
+
 def test_a_second_trainer_is_refused(copy, config):
     with RunDir(copy).lock(), pytest.raises(UserError, match="Another process is training"):
         train(config(copy))

@@ -15,10 +15,11 @@ from tfm_paper.run_dir import RunDir, numbered_versions
 
 def export_saved_model(config: Config, output: str = "") -> str:
     """Writes the next version in `output`, or in the run's `export`. Returns its path."""
-    return export_graph(load_graph([config]), config, output)
+    return export_graph(load_graph([config]), config, output, writer=uuid.uuid4().hex)
 
 
-def export_graph(graph: TranslationGraph, config: Config, output: str = "") -> str:
+def export_graph(graph: TranslationGraph, config: Config, output: str = "", *, writer: str) -> str:
+    """`writer` keeps the drafts of several processes apart."""
     text = tf.TensorSpec([None], tf.string, name="text")
 
     @tf.function(input_signature=[text], autograph=False)
@@ -39,8 +40,9 @@ def export_graph(graph: TranslationGraph, config: Config, output: str = "") -> s
     module.tokenizer = graph.tokenizer
 
     folder = os.path.expanduser(output) or RunDir(config.model_dir).export
-    draft = os.path.join(folder, f".draft-{uuid.uuid4().hex}")  # Servers heed only numbers.
+    draft = os.path.join(folder, f".draft-{writer}")  # Servers heed only numbers.
     try:
+        storage.remove(draft)  # What a killed process left.
         storage.make_dirs(draft)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, draft, {"serving_default": best, "n_best": n_best}, options)

@@ -29,6 +29,15 @@ def check_run(config: Config) -> None:
         _check_same_model(config, parent)
 
 
+def check_same_data(run: RunDir, fingerprint: str) -> None:
+    """The last guard, for a run whose prepared data was deleted and then made from other files."""
+    if (state := checkpoints.newest_state(run)) and state["fingerprint"] != fingerprint:
+        raise UserError(
+            f"The training data is not what {run.path} has trained on ({state['data']}). "
+            f"Delete {run.data}, and name the original files."
+        )
+
+
 def is_chief(config: Config) -> bool:
     """Whether this process writes the run: as in TensorFlow, the chief or else worker 0."""
     if config.strategy != "multi_worker":

@@ -58,7 +58,7 @@ def finish(loop: Loop, reporter: Reporter, data: PreparedData) -> TrainingResult
     with reporter.journal.tensorboard():
         reporter.insights().finish(progress.step)
     Checkpoint(RunDir(config.model_dir).final).save(dataclasses.asdict(result), weights=weights)
-    export_graph(validator.graph(config.beam_size), config)
+    export_graph(validator.graph(config.beam_size), config, writer="train")
     return result
 
 

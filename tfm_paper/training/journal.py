@@ -25,7 +25,6 @@ class Journal:
 
     def mark(self) -> dict[str, int]:
         """Returns how long each file of the record is now."""
-        self._writer.flush()
         return self._sizes()
 
     def write(self, group: str, step: int, row: Mapping[str, float | None]) -> None:
@@ -55,12 +54,16 @@ class Journal:
 
     @contextlib.contextmanager
     def tensorboard(self) -> Iterator[None]:
-        with self._writer.as_default():
-            yield
-        self._writer.flush()
+        try:
+            with self._writer.as_default():
+                yield
+            self._writer.flush()
+        except tf.errors.ResourceExhaustedError as error:  # TensorFlow's name for a full disk.
+            raise OSError(error.message) from error
 
     def close(self) -> None:
-        self._writer.close()
+        with contextlib.suppress(tf.errors.OpError):  # A failed write has been reported.
+            self._writer.close()
 
     def _sizes(self) -> dict[str, int]:
         events = (

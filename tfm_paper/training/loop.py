@@ -44,7 +44,7 @@ class Loop:
             self.learner, lengths = Learner(config, workers.strategy), []
         clock.tracing_seconds = (time.monotonic() - started) / max(len(lengths), 1)
 
-        self.progress = self._restore() or Progress(data=data.description)
+        self.progress = self._restore() or Progress(data.description, data.fingerprint)
         self._batches = iter(
             pipeline.training_batches(
                 data.shards, config.batch_tokens, config.seed, self.progress.position, lengths
@@ -61,7 +61,7 @@ class Loop:
     def run(self) -> None:
         """Trains until the last step, or until patience or time runs out, or a signal comes."""
         config, progress = self.config, self.progress
-        first_step = progress.step
+        first_step, started = progress.step, time.monotonic()
         bar = progress_bar("Training", "steps", config.train_steps, progress.step)
         with self.interruption.deferred(), bar, contextlib.ExitStack() as profiler:
             self._validate_if_due()  # An interruption may have cut it short.
@@ -70,14 +70,25 @@ class Loop:
                     break
                 self._profile_if_due(profiler)
                 self._take_steps()
+                pace = (progress.step - first_step) / (time.monotonic() - started)
+                in_time = progress.step + max(self.clock.time_to_train(), 0) * pace
+                bar.total = int(min(config.train_steps, in_time))
                 bar.update(progress.step - bar.n)
                 if self.reporter and progress.step % config.log_every == 0:
                     bar.set_postfix_str(self.reporter.log_row(), refresh=False)
                 self._validate_if_due()
             self._save()
+        self._say_why_it_ended()
+
+    def _say_why_it_ended(self) -> None:
+        config, progress = self.config, self.progress
         if self.workers.any(bool(self.interruption.signal)):
             log.info("Stopped and saved at step %d. Repeat the command to continue.", progress.step)
             self.interruption.act()
+        elif not progress.is_finished(config):
+            log.info("Time is up at step %d. Repeat the command to train on.", progress.step)
+        elif progress.step < config.train_steps:
+            log.info("Stopping early: no lower validation loss since step %d.", progress.best_step)
 
     def _take_steps(self) -> None:
         """Calls the step once, for as many updates as it takes before anything else is due."""
@@ -108,7 +119,7 @@ class Loop:
         self._save()
 
     def _must_stop(self, timed: bool = True) -> bool:
-        return bool(self.interruption.signal) or (timed and self.clock.must_stop_training())
+        return bool(self.interruption.signal) or (timed and self.clock.time_to_train() < 0)
 
     def _profile_if_due(self, profiler: contextlib.ExitStack) -> None:
         if not (self.reporter and self.config.profile_step):

@@ -18,6 +18,7 @@ _MOST_SKIPS_IN_A_ROW = 25
 @dataclass
 class Progress:
     data: str = ""  # Says what the corpus is, for the model card.
+    fingerprint: str = ""  # Of the training ids.
     step: int = 0
     position: list[int] = field(default_factory=lambda: [0, 0])  # Of the next batch.
     target_tokens: int = 0

@@ -1,7 +1,6 @@
 """A run from its settings to its export."""
 
 import contextlib
-import dataclasses
 import logging
 from typing import TYPE_CHECKING
 
@@ -33,7 +32,7 @@ def train(config: Config) -> TrainingResult | None:
     with run.lock() if chief else contextlib.nullcontext():
         checks.check_run(config)
         alone = config.strategy != "multi_worker"
-        unchanged = _is_unchanged(config)
+        unchanged = config == Config.for_run(config.model_dir)
         data = prepare(config) if chief else None
         if alone and unchanged and (result := _earlier_result(config)):
             log.info("This run has finished. To extend it, raise --train_steps or --patience.")
@@ -52,7 +51,9 @@ def train(config: Config) -> TrainingResult | None:
 
 def prepare(config: Config) -> preparation.PreparedData:
     """Does the data work and then saves the settings. The caller holds the run's lock."""
-    data = preparation.prepare(config, frozen=checkpoints.has_weights(RunDir(config.model_dir)))
+    run = RunDir(config.model_dir)
+    data = preparation.prepare(config, frozen=checkpoints.has_weights(run))
+    checks.check_same_data(run, data.fingerprint)
     config.save()
     if data.longest > config.batch_tokens:
         log.warning("Pairs longer than --batch_tokens=%d are left out.", config.batch_tokens)
@@ -90,24 +91,13 @@ def _data_of_the_chief(config: Config, workers: "Workers") -> preparation.Prepar
     return preparation.prepare(config, frozen=True)
 
 
-def _is_unchanged(config: Config) -> bool:
-    return (
-        dataclasses.replace(Config.for_run(config.model_dir), model_dir=config.model_dir) == config
-    )
-
-
 def _earlier_result(config: Config) -> TrainingResult | None:
     """Returns the result of a run that has no steps left and has exported its final weights."""
     run = RunDir(config.model_dir)
-    if not Checkpoint(run.final).is_finished():
+    final = Checkpoint(run.final)
+    if not (final.is_finished() and (found := checkpoints.first_good([final], "weights"))):
         return None
-    if not (found := checkpoints.first_good([Checkpoint(run.final)], "weights")):
-        return None
-    result = TrainingResult.from_state(found[0])
-    last = checkpoints.first_good(
-        [Checkpoint.at(run, step) for step in checkpoints.saved_steps(run)[-1:]]
-    )
-    progress = Progress.from_state(last[0]) if last else Progress(step=result.step)
-    return (
-        result if progress.is_finished(config) and card.exported_step(run) == result.step else None
-    )
+    result, last = TrainingResult.from_state(found[0]), checkpoints.newest_state(run)
+    progress = Progress.from_state(last) if last else Progress(step=result.step)
+    exported = card.exported_step(run) == result.step
+    return result if exported and progress.is_finished(config) else None

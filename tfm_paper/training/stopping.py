@@ -25,9 +25,9 @@ class Clock:
         estimate = min(4 * tokens_to_score * seconds / tokens, self._budget / 5)
         self._scoring_seconds += (estimate - self._scoring_seconds) / 10
 
-    def must_stop_training(self) -> bool:
+    def time_to_train(self) -> float:
         needed = 2 * self._seconds_a_call + self._scoring_seconds + 2 * self.tracing_seconds
-        return self._time_before_export() < needed
+        return self._time_before_export() - needed
 
     def must_stop_scoring(self) -> bool:
         return self._time_before_export() < 0
@@ -61,8 +61,7 @@ class Interruption:
                 signal.signal(number, handler)
 
     def act(self) -> None:
-        """Ends the program as the signal would have, if there was one."""
+        """Ends the program as the signal would have. It may have come to another worker."""
         if self.signal == signal.SIGINT:
             raise KeyboardInterrupt
-        if self.signal:
-            raise SystemExit(128 + self.signal)
+        raise SystemExit(128 + signal.SIGTERM)
