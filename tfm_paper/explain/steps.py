@@ -26,7 +26,7 @@ def follow_search(
 ) -> tuple[list[list[Beam]], list[Finished]]:
     """Returns the beams before each step, and the finished hypotheses, best first."""
     step, state = decoding.begin([model], tf.constant([source]), config.beam_size)
-    log_probs = np.empty(0)
+    log_probs = np.empty((0, 0))  # The last step's: [beam, vocabulary].
 
     def watched(ids: tf.Tensor, state: search.State) -> tuple[tf.Tensor, search.State]:
         nonlocal log_probs

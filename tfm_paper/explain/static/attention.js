@@ -89,7 +89,7 @@ function showLines() {
 
 function showAttention() {
   const { queries, keys, note } = kind(), weights = weightsOf(chosen.head);
-  const focus = showLines(), size = clamp(11, Math.floor(410 / Math.max(queries.length, keys.length)), 44);
+  const focus = showLines(), size = clamp(12, Math.floor(450 / Math.max(queries.length, keys.length)), 44);
   const onPoint = (i, j) => {
     focus(i);
     const strongest = weights[chosen.piece].indexOf(Math.max(...weights[chosen.piece]));
