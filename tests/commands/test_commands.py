@@ -25,7 +25,8 @@ sys.modules["tfm_paper"] = sys.modules["keras_nlp"] = None
 import tensorflow as tf, tensorflow_text
 model, text = tf.saved_model.load(sys.argv[1]), tf.constant(json.loads(sys.argv[2]))
 answers = {name: signature(text=text) for name, signature in model.signatures.items()}
-print(json.dumps(tf.nest.map_structure(lambda x: x.numpy().tolist(), answers), default=bytes.decode))
+lists = tf.nest.map_structure(lambda x: x.numpy().tolist(), answers)
+print(json.dumps(lists, default=bytes.decode))
 """
 
 
