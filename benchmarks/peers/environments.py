@@ -1,14 +1,20 @@
-"""Virtual environments for the peers whose packages cannot live beside ours."""
+"""Where each contender runs: its Python, installed if need be, and its variables."""
 
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
+
 from benchmarks.peers import machine
+from tfm_paper import runtime
 from tfm_paper.errors import UserError
+
+DEFAULT_ROOT = platformdirs.user_cache_path("tfm-paper") / "peers"
 
 # TensorFlow 2.13 is built for CUDA 11.8, and does not bring it.
 _CUDA_11 = (
@@ -22,16 +28,38 @@ _CUDA_11 = (
 )
 
 
+# What our commands see to by themselves. Each makes a peer faster, so the peers get them too.
+_TUNING = {
+    "MALLOC_MMAP_THRESHOLD_": "2000000000",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+    "MALLOC_ARENA_MAX": "1",
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+}
+_INHERITED = dict(os.environ)  # Before this process tunes itself.
+
+
 @dataclass(frozen=True)
 class Environment:
-    """A Python to run modules with, and the folders of shared libraries that it needs."""
+    python: Path
+    variables: dict[str, str]
 
-    python: Path = Path(sys.executable)
-    libraries: tuple[Path, ...] = ()
+
+def ours() -> Environment:
+    """Returns the user's own environment, with the device and cores that everybody gets."""
+    machine_variables = {
+        "CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"],
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Or the first process would take all its memory.
+        "OMP_NUM_THREADS": str(runtime.cores()),
+    }
+    return Environment(Path(sys.executable), _INHERITED | machine_variables)
+
+
+def peer(python: Path = Path(sys.executable), **variables: str) -> Environment:
+    return Environment(python, ours().variables | _TUNING | variables)
 
 
 def torch(root: Path) -> Environment:
-    return Environment(_install(root, "torch", sys.executable, "torch==2.13.0", "numpy"))
+    return peer(_install(root, "torch", sys.executable, "torch==2.13.0", "numpy"))
 
 
 def opennmt(root: Path) -> Environment:
@@ -41,7 +69,9 @@ def opennmt(root: Path) -> Environment:
     on_gpu = machine.device() == "cuda"
     tensorflow = ("tensorflow==2.13.1", *_CUDA_11) if on_gpu else ("tensorflow-cpu==2.13.1",)
     python = _install(root, "opennmt", base, "OpenNMT-tf==2.32.0", "sentencepiece", *tensorflow)
-    return Environment(python, tuple(python.parents[1].glob("lib/*/site-packages/nvidia/*/lib")))
+    cuda = python.parents[1].glob("lib/*/site-packages/nvidia/*/lib")
+    libraries = filter(None, [*map(str, cuda), _INHERITED.get("LD_LIBRARY_PATH")])
+    return peer(python, LD_LIBRARY_PATH=":".join(libraries))
 
 
 def _install(root: Path, name: str, base_python: str, *requirements: str) -> Path:

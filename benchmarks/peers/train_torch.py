@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from benchmarks.peers import machine, training
+from tfm_paper import runtime
 from tfm_paper.config import Config
 from tfm_paper.tokens import PAD
 
@@ -65,7 +66,7 @@ def _sinusoids(length: int, width: int) -> torch.Tensor:
 
 def build_step(config: Config) -> training.Step:
     device = machine.device()
-    torch.set_num_threads(machine.cores())
+    torch.set_num_threads(runtime.cores())
     if device == "cuda":
         torch.set_float32_matmul_precision("high")  # TensorFloat-32, TensorFlow's default.
     model = Model(config).to(device)

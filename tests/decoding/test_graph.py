@@ -61,6 +61,14 @@ def test_it_is_traced_once_and_holds_no_xla_or_python_op(graph, sentences):
     assert not [node.op for node in nodes if "Xla" in node.op or "PyFunc" in node.op]
 
 
+def test_searches_side_by_side_answer_as_one_does(graph, sentences, monkeypatch):
+    texts, answers = ["", *sentences[:9]], []
+    for lanes in (1, 3):
+        monkeypatch.setattr("tfm_paper.inference.graph._lanes", lambda lanes=lanes: lanes)
+        answers.append([best.text for (best,) in graph(texts)])
+    assert answers[0] == answers[1]
+
+
 def test_five_thousand_words_between_two_short_lines(graph):
     first, long, last = graph(["a dog", "the old man sees a cat " * 834, "a cat"])
     assert [first[0].text, last[0].text] == [h.text for (h,) in graph(["a dog", "a cat"])]

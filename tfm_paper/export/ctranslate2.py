@@ -16,6 +16,7 @@ from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.export.card import write_card
 from tfm_paper.inference.ctranslate2 import FINGERPRINT_FILE, weights_fingerprint
+from tfm_paper.inference.loading import load_model
 from tfm_paper.run_dir import RunDir
 from tfm_paper.tokens import BOS, EOS, EXTRA_LENGTH, UNK
 
@@ -38,8 +39,6 @@ def export_ctranslate2(config: Config, output: str = "", quantization: str = "fl
     checkpoints.require_trained(run)
     _check_expressible(config)
     _check_replaceable(folder)
-
-    from tfm_paper.inference.loading import load_model  # Loads TensorFlow.
 
     fingerprint, vocabulary = weights_fingerprint(run), load_vocabulary(run)
     spec = _spec(load_model(config), vocabulary.id_to_piece(list(range(len(vocabulary)))))

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from tfm_paper import checkpoints, storage
+from tfm_paper import checkpoints, runtime, storage
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError, require_extra
@@ -47,6 +47,7 @@ def load_engine(config: Config, batch_size: int = BATCH_SIZE) -> Engine:
     if (current := weights_fingerprint(run)) and current.encode() != storage.read(marker):
         log.warning("%s is older than the run's weights. Renew it with: %s", folder, command)
 
+    runtime.keep_freed_memory()
     files = None
     if storage.is_remote(folder):
         names = storage.list_dir(folder)

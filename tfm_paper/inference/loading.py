@@ -1,20 +1,29 @@
-"""Opens a run's model for inference."""
+"""Opens a run's model for inference. TensorFlow loads late, so that it can be tuned first."""
+
+from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from tfm_paper import checkpoints
+from tfm_paper import checkpoints, runtime
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engine import BATCH_SIZE
-from tfm_paper.inference.graph import TranslationGraph
-from tfm_paper.model import Transformer
 from tfm_paper.run_dir import RunDir
+
+if TYPE_CHECKING:
+    from tfm_paper.inference.graph import TranslationGraph
+    from tfm_paper.model import Transformer
+
+_NARROW = 256  # Up to this d_model, an op of the search is over before a second core has woken.
 
 
 def new_model(config: Config, precision: str = "float32") -> Transformer:
-    """Builds a run's model with fresh weights. `vocab_size` was a ceiling: the vocabulary decides."""
+    """Builds a run's model with fresh weights, for the pieces that its vocabulary really has."""
+    from tfm_paper.model import Transformer
+
     pieces = len(load_vocabulary(RunDir(config.model_dir)))
     return Transformer(dataclasses.replace(config, vocab_size=pieces), dtype=precision)
 
@@ -29,12 +38,34 @@ def load_model(config: Config) -> Transformer:
 
 def load_graph(configs: Sequence[Config], batch_size: int = BATCH_SIZE) -> TranslationGraph:
     """Returns the graph of one run, or of an ensemble. The first run's search settings hold."""
-    first, *others = (load_vocabulary(RunDir(c.model_dir)).serialized_model_proto() for c in configs)
+    runs = [RunDir(config.model_dir) for config in configs]
+    first, *others = (load_vocabulary(run).serialized_model_proto() for run in runs)
     for config, vocabulary in zip(configs[1:], others, strict=True):
         if vocabulary != first:
             raise UserError(
-                f"{config.model_dir} and {configs[0].model_dir} have different vocabularies, so they "
-                "cannot decode together. Train an ensemble's runs on the same data, with other seeds."
+                f"{config.model_dir} and {configs[0].model_dir} have different vocabularies, so "
+                "they cannot decode together. Train an ensemble's runs on the same data, with "
+                "other seeds."
             )
+    tune_for_decoding(max(config.d_model for config in configs))
+
+    from tfm_paper.inference.graph import TranslationGraph
+
     shared = dataclasses.replace(configs[0], max_length=min(c.max_length for c in configs))
     return TranslationGraph([load_model(config) for config in configs], first, shared, batch_size)
+
+
+def tune_for_decoding(d_model: int) -> None:
+    """Gives a narrow model a search on each core, and a wide one all cores for each product."""
+    runtime.keep_freed_memory()
+    if d_model > _NARROW:
+        runtime.prefer_onednn()
+
+    import tensorflow as tf
+
+    if tf.config.list_physical_devices("GPU"):
+        return
+    if d_model > _NARROW:
+        runtime.set_threads(within_op=runtime.cores(), across_ops=1)
+    else:
+        runtime.set_threads(within_op=1, across_ops=runtime.cores())

@@ -1,0 +1,36 @@
+"""Measurements, and the Markdown tables that show them."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Result:
+    """What was measured of one contender."""
+
+    name: str
+    seconds_to_start: float
+    peak_bytes: int = 0
+    rates: list[float] = field(default_factory=list)  # One for each round.
+
+
+def rate(result: Result) -> str:
+    return f"{statistics.median(result.rates):,.0f}"
+
+
+def ratio(ours: Result, other: Result) -> str:
+    """Returns the median and the range. Machines drift, so each ratio is of a single round."""
+    ratios = [a / b for a, b in zip(ours.rates, other.rates, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def costs(result: Result) -> list[str]:
+    """Returns the cells for peak memory and for the time to the first answer."""
+    return [f"{result.peak_bytes / 1e9:.2f} GB", f"{result.seconds_to_start:.1f} s"]
+
+
+def section(title: str, header: Sequence[str], rows: Sequence[Sequence[str]], note: str) -> str:
+    rule = ["---"] + ["---:"] * (len(header) - 1)
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *rows])
+    return f"### {title}\n\n{table}\n\n{note}\n"

@@ -1,0 +1,36 @@
+"""Untrained weights that end every translation at the same step.
+
+Speed does not depend on what the weights are, but the work does depend on when a search stops.
+With these, the real `translate` does a known amount of it, and its output shows that it did.
+"""
+
+import numpy as np
+
+from tfm_paper import checkpoints
+from tfm_paper.config import Config
+from tfm_paper.data.vocabulary import load_vocabulary
+from tfm_paper.inference.loading import new_model
+from tfm_paper.run_dir import RunDir
+from tfm_paper.tokens import EOS
+
+
+def save_clockwork(config: Config) -> None:
+    """Gives a prepared run random weights that write 16 words, and then the end mark."""
+    run = RunDir(config.model_dir)
+    weights = checkpoints.values(checkpoints.by_name(new_model(config).weights))
+    embedding = weights["embedding/embeddings"]
+
+    # Two columns of the positional encoding make a clock: sin(0.205 position) falls below the
+    # other, a sine that stays near 0, between positions 15 and 16. Nothing else may write there.
+    clock = [config.d_model * 11 // 64, config.d_model - 2]
+    embedding[:, clock] = 0
+    for name, array in weights.items():
+        if name.endswith(("attention_output/kernel", "outer/kernel")):
+            array[..., clock] = 0
+
+    # Only pieces that start a word can win, so words count the pieces of a translation.
+    vocabulary = load_vocabulary(run)
+    pieces = vocabulary.id_to_piece(list(range(len(vocabulary))))
+    embedding[[piece == "▁" or not piece.startswith("▁") for piece in pieces]] = 0
+    embedding[EOS, clock] = np.array([-1, 1]) * 2_000
+    checkpoints.Checkpoint(run.final).save({"step": 0}, weights=weights)
