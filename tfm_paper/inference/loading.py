@@ -1,4 +1,4 @@
-"""Opens a run's model for inference. TensorFlow loads late, so that it can be tuned first."""
+"""Opens a run's model for inference. TensorFlow loads only once the run's files are checked."""
 
 from __future__ import annotations
 
@@ -56,16 +56,9 @@ def load_graph(configs: Sequence[Config], batch_size: int = BATCH_SIZE) -> Trans
 
 
 def tune_for_decoding(d_model: int) -> None:
-    """Gives a narrow model a search on each core, and a wide one all cores for each product."""
-    runtime.keep_freed_memory()
-    if d_model > _NARROW:
-        runtime.prefer_onednn()
-
+    """Tunes the allocator, and gives a narrow model a whole search on each core of a CPU."""
     import tensorflow as tf
 
-    if tf.config.list_physical_devices("GPU"):
-        return
-    if d_model > _NARROW:
-        runtime.set_threads(within_op=runtime.cores(), across_ops=1)
-    else:
+    runtime.keep_freed_memory()
+    if d_model <= _NARROW and not tf.config.list_physical_devices("GPU"):
         runtime.set_threads(within_op=1, across_ops=runtime.cores())
