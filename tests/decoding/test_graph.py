@@ -64,7 +64,7 @@ def test_it_is_traced_once_and_holds_no_xla_or_python_op(graph, sentences):
 def test_searches_side_by_side_answer_as_one_does(graph, sentences, monkeypatch):
     texts, answers = ["", *sentences[:9]], []
     for lanes in (1, 3):
-        monkeypatch.setattr("tfm_paper.inference.graph._lanes", lambda lanes=lanes: lanes)
+        monkeypatch.setattr("tfm_paper.inference.lanes.lane_count", lambda lanes=lanes: lanes)
         answers.append([best.text for (best,) in graph(texts)])
     assert answers[0] == answers[1]
 

@@ -1,8 +1,6 @@
 """The one text-to-text graph, which validation, `translate` and the SavedModel share."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
 
 import tensorflow as tf
 import tensorflow_text
@@ -19,6 +17,7 @@ from tfm_paper.inference.engine import (
     check_n_best,
     joiner,
 )
+from tfm_paper.inference.lanes import in_lanes
 from tfm_paper.inference.search import beam_search
 from tfm_paper.model import Transformer
 from tfm_paper.tokens import EOS, EXTRA_LENGTH
@@ -50,15 +49,7 @@ class TranslationGraph:
             text = tf.constant([text.encode(errors="replace") for text in share], tf.string)
             return hypotheses(*translate(text, tf.constant(n_best)))
 
-        if (lanes := min(_lanes(), len(texts))) < 2:
-            return answer(list(texts))
-        # Dealt out in order of length, so that each lane has the same work.
-        order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
-        shares = [order[lane::lanes] for lane in range(lanes)]
-        with ThreadPoolExecutor(lanes) as pool:
-            answers = pool.map(answer, [[texts[row] for row in share] for share in shares])
-            found = dict(zip(chain(*shares), chain(*answers), strict=True))
-        return [found[row] for row in range(len(texts))]
+        return in_lanes(answer, texts)
 
     def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
@@ -135,14 +126,6 @@ def hypotheses(texts: tf.Tensor, scores: tf.Tensor) -> list[list[Hypothesis]]:
         [Hypothesis(text.decode(), score) for text, score in zip(*row, strict=True)]
         for row in zip(texts.numpy(), scores.numpy().tolist(), strict=True)
     ]
-
-
-def _lanes() -> int:
-    """Returns how many searches to run side by side: several, if each op has only one thread."""
-    threading = tf.config.threading
-    if threading.get_intra_op_parallelism_threads() != 1:
-        return 1
-    return threading.get_inter_op_parallelism_threads()
 
 
 def _one_line(text: tf.Tensor) -> tf.Tensor:
