@@ -6,11 +6,14 @@ import sys
 
 import pytest
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-
-import tensorflow as tf
-
 import tfm_paper
+from tfm_paper import runtime
+
+# This process then rounds exactly as the commands that it starts do.
+runtime.prefer_onednn()
+os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="2", TF_CPP_MIN_LOG_LEVEL="3")
+
+import tensorflow as tf  # noqa: E402
 
 pytest_plugins = ["tests.browser"]
 

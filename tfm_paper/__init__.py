@@ -1,6 +1,7 @@
 """The Transformer of "Attention Is All You Need", for Keras 3 and TensorFlow."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from tfm_paper.config import Config
@@ -28,3 +29,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+if "keras" in sys.modules:  # It costs little now, and lets Keras open our `.keras` files.
+    importlib.import_module(f"{__name__}.model")

@@ -60,7 +60,14 @@ def rename(source: str, target: str) -> None:
         os.replace(source, target)
         return
     with _gfile() as gfile:
-        gfile.rename(source, target, overwrite=True)
+        if not gfile.isdir(source):
+            gfile.rename(source, target, overwrite=True)
+            return
+        # Not every file system can rename a folder. Its own files go last, and so mark it whole.
+        make_dirs(target)
+        for name in sorted(list_dir(source), key=lambda n: not gfile.isdir(f"{source}/{n}")):
+            rename(f"{source}/{name}", f"{target}/{name}")
+        remove(source)
 
 
 def remove(path: str) -> None:

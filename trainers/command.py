@@ -1,6 +1,7 @@
 """What the commands share: flags from dataclasses, grouped help, and errors without tracebacks."""
 
 import dataclasses
+import gc
 import inspect
 import os
 import shutil
@@ -34,6 +35,7 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(action, groups))
         return
+    gc.set_threshold(100_000)  # Importing TensorFlow makes a million objects, and no garbage.
     try:
         given = _parse(groups, sys.argv)
         with console.tidy_output():

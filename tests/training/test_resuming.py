@@ -10,6 +10,7 @@ import sys
 import time
 
 import pytest
+import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from tfm_paper import UserError, checkpoints, storage, train
@@ -167,4 +168,5 @@ def test_a_run_on_another_file_system_resumes_and_ends_in_time(config):
     folder = "ram://runs/remote"
     assert train(config(folder, max_minutes=0)).step == 1  # Every invocation takes a step.
     assert train(config(folder)).step == 2
-    assert RunDir(folder).export_versions() == [1, 2]
+    assert storage.list_dir(f"{folder}/export") == ["1", "2"]
+    assert "serving_default" in tf.saved_model.load(f"{folder}/export/2").signatures

@@ -10,6 +10,7 @@ import logging
 import time
 
 import tensorflow as tf
+from tqdm import tqdm
 
 from tfm_paper import checkpoints
 from tfm_paper.config import Config
@@ -35,6 +36,7 @@ class Loop:
         self.history, self.interruption = History(config), Interruption()
         self.reporter: Reporter | None = None  # The chief has one, and only the chief writes.
         self._tokens_to_score = _tokens_to_score(data)
+        self._has_stepped = False
 
         started = time.monotonic()
         lengths = pipeline.fixed_lengths(data.longest, config.batch_tokens)
@@ -61,34 +63,20 @@ class Loop:
     def run(self) -> None:
         """Trains until the last step, or until patience or time runs out, or a signal comes."""
         config, progress = self.config, self.progress
-        first_step, started = progress.step, time.monotonic()
         bar = progress_bar("Training", "steps", config.train_steps, progress.step)
         with self.interruption.deferred(), bar, contextlib.ExitStack() as profiler:
             self._validate_if_due()  # An interruption may have cut it short.
             while not progress.is_finished(config):
-                if self.workers.any(self._must_stop(timed=progress.step > first_step)):
+                if self.workers.any(self._must_stop()):
                     break
                 self._profile_if_due(profiler)
                 self._take_steps()
-                pace = (progress.step - first_step) / (time.monotonic() - started)
-                in_time = progress.step + max(self.clock.time_to_train(), 0) * pace
-                bar.total = int(min(config.train_steps, in_time))
-                bar.update(progress.step - bar.n)
+                self._show_progress(bar)
                 if self.reporter and progress.step % config.log_every == 0:
                     bar.set_postfix_str(self.reporter.log_row(), refresh=False)
                 self._validate_if_due()
             self._save()
         self._say_why_it_ended()
-
-    def _say_why_it_ended(self) -> None:
-        config, progress = self.config, self.progress
-        if self.workers.any(bool(self.interruption.signal)):
-            log.info("Stopped and saved at step %d. Repeat the command to continue.", progress.step)
-            self.interruption.act()
-        elif not progress.is_finished(config):
-            log.info("Time is up at step %d. Repeat the command to train on.", progress.step)
-        elif progress.step < config.train_steps:
-            log.info("Stopping early: no lower validation loss since step %d.", progress.best_step)
 
     def _take_steps(self) -> None:
         """Calls the step once, for as many updates as it takes before anything else is due."""
@@ -104,6 +92,7 @@ class Loop:
         for update in updates:
             progress.add(update)
         progress.position = batches[-1].position.numpy().tolist()
+        self._has_stepped = True
         tokens = sum(update.tokens for update in updates)
         self.clock.note_call(time.monotonic() - started, tokens, self._tokens_to_score)
 
@@ -118,8 +107,29 @@ class Loop:
             self.progress.valid_losses[step] = loss
         self._save()
 
-    def _must_stop(self, timed: bool = True) -> bool:
-        return bool(self.interruption.signal) or (timed and self.clock.time_to_train() < 0)
+    def _must_stop(self) -> bool:
+        """The clock allows one step in any case, so that repeating a command always gets on."""
+        out_of_time = self._has_stepped and self.clock.time_to_train() < 0
+        return out_of_time or bool(self.interruption.signal)
+
+    def _show_progress(self, bar: tqdm) -> None:
+        """The bar ends at the last step that the time allows, so its estimate holds."""
+        step = self.progress.step
+        pace = (step - bar.initial) / bar.format_dict["elapsed"]
+        bar.total = int(
+            min(self.config.train_steps, step + max(self.clock.time_to_train(), 0) * pace)
+        )
+        bar.update(step - bar.n)
+
+    def _say_why_it_ended(self) -> None:
+        config, progress = self.config, self.progress
+        if self.workers.any(bool(self.interruption.signal)):
+            log.info("Stopped and saved at step %d. Repeat the command to continue.", progress.step)
+            self.interruption.act()
+        elif not progress.is_finished(config):
+            log.info("Time is up at step %d. Repeat the command to train on.", progress.step)
+        elif progress.step < config.train_steps:
+            log.info("Stopping early: no lower validation loss since step %d.", progress.best_step)
 
     def _profile_if_due(self, profiler: contextlib.ExitStack) -> None:
         if not (self.reporter and self.config.profile_step):
