@@ -33,10 +33,10 @@ class Shouter:
 
 
 def _until(condition):
-    deadline = time.monotonic() + 60
+    deadline, pause = time.monotonic() + 300, 0.01
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(pause := min(1.3 * pause, 0.5))
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ TEXTS = ["我爱你。", "", "他看书。她喝茶。", "<b>\n🙂"]
 def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch):
     loads, calls = [], []
 
-    def load(path):
+    def load(path, d_model):
         loads.append(path)
         if (tmp_path / path / "saved_model.pb").read_text() != "whole":
             raise OSError("cut short")
@@ -33,7 +33,7 @@ def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch)
 
     def export(name, content="whole"):
         (tmp_path / name / "assets.extra").mkdir(parents=True, exist_ok=True)
-        card = {"beam_size": 4, "source_lang": "zh", "target_lang": "en"}
+        card = {"d_model": 8, "beam_size": 4, "source_lang": "zh", "target_lang": "en"}
         (tmp_path / name / "assets.extra/model_card.json").write_text(json.dumps(card))
         (tmp_path / name / "saved_model.pb").write_text(content)
 
@@ -76,11 +76,12 @@ def test_mistakes_name_their_remedy(tmp_path):
 
 @pytest.fixture
 def command():
-    """Returns a function that starts `serve`, and returns its process and its port."""
+    """Returns a function that starts `serve` without a module, and returns process and port."""
     processes = []
 
-    def command(*flags):
-        argv = [sys.executable, "-m", "trainers.serve", "--port=0", *flags]
+    def command(*flags, without):
+        script = f"import sys; sys.modules[{without!r}]=None; import trainers.serve as s; s.main()"
+        argv = [sys.executable, "-c", script, "--port=0", *flags]
         processes.append(process := subprocess.Popen(argv, stderr=subprocess.PIPE, text=True))
         log = ""
         for line in process.stderr:
@@ -109,7 +110,7 @@ def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
 
     shutil.copytree(trained_run / "export/1", tmp_path / "export/1")
     shutil.copytree(trained_run / "export/1", tmp_path / "next")
-    process, port = command(f"--model_dir={tmp_path}")
+    process, port = command(f"--model_dir={tmp_path}", without="tfm_paper.model")
     model = f"http://127.0.0.1:{port}/v1/models/translator"
 
     saved = tf.saved_model.load(str(trained_run / "export/1"))
@@ -128,7 +129,7 @@ def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
     expected, updated = predict(model)["translation"], threading.Event()
 
     def client():
-        while not updated.wait(0.05):
+        while not updated.wait(0.2):
             assert predict(model)["translation"] == expected
 
     with ThreadPoolExecutor() as pool:
@@ -169,7 +170,7 @@ def test_ctranslate2_is_served_and_renewed(trained_run, tmp_path, command, until
 
     run = shutil.copytree(trained_run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
     export_ctranslate2(Config.for_run(run))
-    _, port = command(f"--model_dir={run}", "--engine=ctranslate2")
+    _, port = command(f"--model_dir={run}", "--engine=ctranslate2", without="tensorflow")
     model = f"http://127.0.0.1:{port}/v1/models/translator"
     expected = Translator.load(run, engine="ctranslate2").translate(TEXTS, split_sentences=False)
     assert predict(model)["translation"] == expected

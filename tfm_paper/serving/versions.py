@@ -11,6 +11,7 @@ from tfm_paper import storage
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engine import Engine, Hypothesis
+from tfm_paper.inference.loading import tune_for_decoding
 from tfm_paper.run_dir import RunDir, numbered_versions
 
 logger = logging.getLogger(__name__)
@@ -115,7 +116,7 @@ class _SavedModels:
         try:
             card = json.loads(storage.read(os.path.join(path, _CARD)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
-            return Version(number, _SavedModel(path), *about)
+            return Version(number, _SavedModel(path, card["d_model"]), *about)
         except Exception as error:
             raise UserError(f"{path} does not load ({error}).") from error
 
@@ -123,13 +124,20 @@ class _SavedModels:
 class _SavedModel:
     """A SavedModel as an `Engine`. It runs none of this package's model code."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, d_model: int) -> None:
+        tune_for_decoding(d_model)
+
         import tensorflow as tf
         import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
 
         self._model, self._constant = tf.saved_model.load(path), tf.constant
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        from tfm_paper.inference.lanes import in_lanes  # Loads TensorFlow.
+
+        return in_lanes(lambda share: self._answer(share, n_best), texts)
+
+    def _answer(self, texts: list[str], n_best: int) -> list[list[Hypothesis]]:
         signature = self._model.signatures["n_best" if n_best > 1 else "serving_default"]
         outputs = signature(text=self._constant(texts))
         translations, scores = (
