@@ -14,6 +14,7 @@ from tfm_paper.inference.sentences import joined, sentences_of
     [
         ("en", "A dog runs. |It barks! |Why? |Nobody knows."),
         ("en-US", "Dr. Smith paid $3.50 at example.com, e.g. by card. |He left."),
+        ("en", "She wrote to Ms. Lee. |It was late."),
         ("", "a dog runs . |a cat sits ."),
         ("de", "Am 3. Mai kam z. B. Prof. Meier. |Er blieb."),
         ("zh", "我爱你。|你爱我吗？|太好了！"),

@@ -13,7 +13,8 @@ from tfm_paper.inference.engine import Hypothesis, joiner, one_line, primary_lan
 _WINDOW = 2_000
 _QUOTATION = re.compile('"[^"]+"|“[^“”]+”|„[^„“]+“|«[^«»]+»|「[^「」]+」')
 _LETTER = re.compile(r"[^\W\d_]")
-_INSIDE_A_WORD = re.compile(r"[.!?][A-Za-z0-9]")  # O.K., Yahoo!Mail, page?id=1
+# Ends that sentencex finds and that are none: inside a word, as in "O.K.", and after "Ms."
+_NO_END = re.compile(r"(?<=[.!?])[A-Za-z0-9]|(?<=\bMs\. ).")
 
 
 def sentences_of(line: str, language: str) -> list[str]:
@@ -23,7 +24,7 @@ def sentences_of(line: str, language: str) -> list[str]:
     for start, end in itertools.pairwise([0, *_ends(line, primary_language(language)), len(line)]):
         # A list's number or a stray quotation mark is no sentence: it stays with its neighbour.
         has_words = has_words or bool(_LETTER.search(line, start, end))
-        if has_words and not _INSIDE_A_WORD.match(line, end - 1):
+        if has_words and not _NO_END.match(line, end):
             ends.append(end)
             has_words = False
     places = itertools.pairwise([0, *ends[1:-1], len(line)])
