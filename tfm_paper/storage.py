@@ -64,8 +64,9 @@ def rename(source: str, target: str) -> None:
             gfile.rename(source, target, overwrite=True)
             return
         # Not every file system can rename a folder. Its own files go last, and so mark it whole.
+        # Backwards, because ram:// takes `assets.extra` for a part of `assets` while both exist.
         make_dirs(target)
-        for name in sorted(list_dir(source), key=lambda n: not gfile.isdir(f"{source}/{n}")):
+        for name in sorted(list_dir(source)[::-1], key=lambda n: not gfile.isdir(f"{source}/{n}")):
             rename(f"{source}/{name}", f"{target}/{name}")
         remove(source)
 
