@@ -66,7 +66,8 @@ def rename(source: str, target: str) -> None:
         # Not every file system can rename a folder. Its own files go last, and so mark it whole.
         # Backwards, because ram:// takes `assets.extra` for a part of `assets` while both exist.
         make_dirs(target)
-        for name in sorted(list_dir(source)[::-1], key=lambda n: not gfile.isdir(f"{source}/{n}")):
+        names = sorted(list_dir(source), key=lambda name: (gfile.isdir(f"{source}/{name}"), name))
+        for name in reversed(names):
             rename(f"{source}/{name}", f"{target}/{name}")
         remove(source)
 

@@ -71,9 +71,9 @@ class Loop:
                     break
                 self._profile_if_due(profiler)
                 self._take_steps()
-                self._show_progress(bar)
                 if self.reporter and progress.step % config.log_every == 0:
                     bar.set_postfix_str(self.reporter.log_row(), refresh=False)
+                self._show_progress(bar)
                 self._validate_if_due()
             self._save()
         self._say_why_it_ended()

@@ -17,5 +17,7 @@ class TrainingResult:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        scores = {name: state[name] and Scores(**state[name]) for name in ("valid", "test")}
+        scores: dict[str, Any] = {
+            name: state[name] and Scores(**state[name]) for name in ("valid", "test")
+        }
         return cls(**(state | scores))

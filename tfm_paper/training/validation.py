@@ -50,7 +50,7 @@ class Validator:
 
     def measure(self) -> dict[str, float | None]:
         """Returns the loss, perplexity and accuracy on the pairs, and how much was counted."""
-        totals = np.sum([self._totals(*batch) for batch in self._batches], axis=0, dtype=np.float64)
+        totals = np.array([self._totals(*batch) for batch in self._batches], np.float64).sum(axis=0)
         sums = dict(zip(loss.Totals._fields, totals.tolist(), strict=True))
         sentences = sum(len(source) for source, _ in self._batches)
         return per_token(sums) | {"tokens": int(sums["tokens"]), "sentences": sentences}
