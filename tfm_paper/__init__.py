@@ -31,5 +31,5 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-if "keras" in sys.modules:  # It costs little now, and lets Keras open our `.keras` files.
+if "keras.ops" in sys.modules:  # With Keras 3 loaded it costs little, and registers our classes.
     importlib.import_module(f"{__name__}.model")
