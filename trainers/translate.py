@@ -27,7 +27,7 @@ class Options(Settings):
     )
     engine: str = setting(
         "tensorflow",
-        "ctranslate2 is faster, and needs: export --format=ctranslate2.",
+        "ctranslate2 starts sooner, and needs: export --format=ctranslate2.",
         choices=("tensorflow", "ctranslate2"),
     )
     batch_size: int = setting(BATCH_SIZE, "Sentences searched together.", least=1, below=65_537)

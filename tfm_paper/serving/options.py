@@ -37,7 +37,7 @@ class ServerOptions(Limits):
     model_name: str = setting("translator", "The NAME in /v1/models/NAME.")
     engine: str = setting(
         "tensorflow",
-        "ctranslate2 is faster, and needs: export --format=ctranslate2.",
+        "ctranslate2 starts sooner, and needs: export --format=ctranslate2.",
         choices=("tensorflow", "ctranslate2"),
     )
     batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
