@@ -127,11 +127,13 @@ class _Engine:
             longest = max(len(parts[waiting[0]]) + 1, TOKENS_A_SENTENCE)
             size = max(self.batch_size * TOKENS_A_SENTENCE // longest, 1)
             rows, waiting = waiting[:size], waiting[size:]
-            for row, result in zip(rows, self._search([parts[r] for r in rows]), strict=True):
-                # CTranslate2 has one limit for a batch. What overran its own goes again, alone.
-                if max(map(len, result.hypotheses)) > _limit(parts[row]):
-                    (result,) = self._search([parts[row]])
-                found[row] = self._rank(result, n_best)
+            results = dict(zip(rows, self._search([parts[row] for row in rows]), strict=True))
+            # CTranslate2 has one limit for a batch. What overran its own goes again, with its like.
+            overran = [r for r in rows if max(map(len, results[r].hypotheses)) > _limit(parts[r])]
+            for _, group in itertools.groupby(overran, key=lambda row: len(parts[row])):
+                again = list(group)
+                results.update(zip(again, self._search([parts[r] for r in again]), strict=True))
+            found |= {row: self._rank(result, n_best) for row, result in results.items()}
         return [found[row] for row in range(len(parts))]
 
     def _search(self, sources: list[Pieces]) -> list[Any]:
