@@ -23,6 +23,7 @@ class EvaluateFlags(Settings):
     source: str = setting("", "The text to translate, a sentence a line.")
     hypothesis: str = setting("", "Translations that are already made. - is standard input.")
     reference: str = setting("", "The right translations, line for line.")
+    baseline: str = setting("", "Another system's translations, for a paired significance test.")
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
     target_lang: str = setting("", "Chooses the tokeniser. Default: the run's, or by the script.")
     tokenize: str = setting(
@@ -36,42 +37,53 @@ class EvaluateFlags(Settings):
 
 
 def evaluate(given: command.Given) -> None:
-    """Scores a model, or a file of translations, by sacreBLEU's BLEU and chrF."""
-    from tfm_paper.inference import scoring
+    """Scores a model, or a file of translations, by sacreBLEU's BLEU and chrF.
+
+    Each score comes with its 95% interval, by the bootstrap.
+    """
+    from tfm_paper.inference import significance
 
     flags = EvaluateFlags(**command.of_group(EvaluateFlags, given))
-    search = command.of_group(SearchConfig, given)
     if not flags.reference or bool(flags.hypothesis) == bool(flags.source):
         raise UserError("Give --reference, and either --hypothesis or --source with --model_dir.")
-    path = flags.hypothesis or flags.source
-    lines, references = (list(read_lines(p, flags.encoding)) for p in (path, flags.reference))
+    references = list(read_lines(flags.reference, flags.encoding))
+    lines = _read_beside(references, flags.hypothesis or flags.source, flags)
+    baseline = _read_beside(references, flags.baseline, flags) if flags.baseline else None
+    if not any(map(str.strip, references)):
+        raise UserError(f"--reference={flags.reference} holds no text.")
+
+    language = flags.target_lang
+    if flags.model_dir and not language:
+        run = RunDir(command.folders(flags.model_dir)[0])
+        language = run.read_settings().get("target_lang", "")
+    if flags.source:
+        lines = _translate(lines, flags, command.of_group(SearchConfig, given))
+    scores = significance.estimate(lines, references, baseline, language, flags.tokenize)
+    print(json.dumps(dataclasses.asdict(scores)) if flags.json else scores)
+
+
+def _read_beside(references: list[str], path: str, flags: EvaluateFlags) -> list[str]:
+    lines = list(read_lines(path, flags.encoding))
     if len(lines) != len(references):
         raise UserError(
             f"{path} has {len(lines):,} lines, and {flags.reference} has {len(references):,}. "
             "They must match line for line."
         )
-    if not any(map(str.strip, references)):
-        raise UserError(f"--reference={flags.reference} holds no text.")
+    return lines
 
-    language = flags.target_lang
-    if flags.source:
-        from tfm_paper.inference.translator import Translator
 
-        translator = Translator.load(
-            command.folders(flags.model_dir), engine=flags.engine, **search
-        )
-        language = language or translator.config.target_lang
-        sources, lines = lines, []
-        with progress_bar("Translating", "lines", len(sources)) as bar:
-            while block := sources[len(lines) : len(lines) + _LINES_AT_ONCE]:
-                # As in validation: the lines of a test set are its sentences.
-                found = translator.n_best(block, 1, False, first_line=len(lines) + 1)
-                lines += [best.text for (best,) in found]
-                bar.update(len(block))
-    elif flags.model_dir and not language:
-        language = RunDir(flags.model_dir).read_settings().get("target_lang", "")
-    scores = scoring.score(lines, references, language, flags.tokenize)
-    print(json.dumps(dataclasses.asdict(scores)) if flags.json else scores)
+def _translate(sources: list[str], flags: EvaluateFlags, search: command.Given) -> list[str]:
+    from tfm_paper.inference.translator import Translator
+
+    translator = Translator.load(command.folders(flags.model_dir), engine=flags.engine, **search)
+    lines: list[str] = []
+    with progress_bar("Translating", "lines", len(sources)) as bar:
+        while block := sources[len(lines) : len(lines) + _LINES_AT_ONCE]:
+            # As in validation: the lines of a test set are its sentences.
+            found = translator.n_best(block, 1, False, first_line=len(lines) + 1)
+            lines += [best.text for (best,) in found]
+            bar.update(len(block))
+    return lines
 
 
 def main() -> None:

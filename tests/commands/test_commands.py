@@ -148,7 +148,8 @@ def test_evaluate_repeats_the_score_of_training_from_a_moved_run(cli, trained_ru
         "evaluate", f"--model_dir={run}", f"--source={source}", f"--reference={reference}", "--json"
     )
     assert done.stderr == ""
-    assert json.loads(done.stdout) == json.loads((run / "final/state.json").read_text())["test"]
+    trained = json.loads((run / "final/state.json").read_text())["test"]
+    assert trained.items() <= json.loads(done.stdout).items()
 
 
 @pytest.mark.parametrize("language", [["--target_lang=zh-CN"], []])

@@ -20,8 +20,10 @@ class Scores:
     sentences: int
 
     def __str__(self) -> str:
-        scores = f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}"
-        return f"{scores} on {self.sentences:,} sentences ({self.signature})"
+        return f"{self._figures()} on {self.sentences:,} sentences ({self.signature})"
+
+    def _figures(self) -> str:
+        return f"BLEU {self.bleu:.2f}, chrF {self.chrf:.2f}"
 
 
 def bleu_metric(references: Sequence[str], target_lang: str = "", tokenize: str = "") -> BLEU:
