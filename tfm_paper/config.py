@@ -30,8 +30,24 @@ _BIG = _BASE | {
     "checkpoint_every": 600,
     "average_checkpoints": 20,
 }
+# For tens of thousands of pairs and 20 minutes. docs/results.md has the comparisons behind it.
+_TUNED = {
+    "vocab_size": 4_000,
+    "dropout": 0.15,
+    "optimizer": "muon",
+    "schedule": "linear",
+    "warmup_steps": 200,
+    "learning_rate_scale": 1.0,
+    "weight_decay": 0.1,
+    "train_steps": 0,
+    "checkpoint_every": 500,
+    "average_checkpoints": 2,
+    "beam_size": 5,
+    "alpha": 1.2,
+}
+_MINUTES_TO_FILL = 20.0
 # What each preset changes. The defaults below are `tiny`.
-PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG}
+PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG, "tuned": _TUNED}
 # The demo's grammar is learnt long before a real corpus would be.
 _TINY_ON_THE_DEMO = {
     "train_steps": 750,
@@ -143,16 +159,18 @@ class ModelConfig(VocabularyConfig):
 class TrainingConfig(Settings):
     """Training."""
 
-    train_steps: int = setting(8_000, "Updates in all. Raise it to extend a finished run.", least=1)
+    train_steps: int = setting(
+        8_000,
+        "Updates in all. Raise it to extend a finished run. "
+        f"0 becomes as many as fit in --max_minutes, or else in {_MINUTES_TO_FILL:.0f}.",
+        least=0,
+    )
     max_minutes: float | None = setting(
         None, "A bound on this invocation, export included.", least=0
     )
     batch_tokens: int = setting(
         2_048, "Sentences x padded length of an update, on each side, over all replicas.", least=2
     )
-    warmup_steps: int = setting(800, "Updates over which the learning rate rises.", least=1)
-    learning_rate_scale: float = setting(1.0, "A factor on the paper's learning rate.", least=0)
-    label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
     seed: int = setting(
         1, "Seeds the weights, the order of the data and dropout.", least=0, below=2**31
     )
@@ -171,6 +189,34 @@ class TrainingConfig(Settings):
     )
     profile_step: int = setting(
         0, "Profile five updates from this one on, for TensorBoard.", least=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningConfig(Settings):
+    """Learning (section 5 of the paper)."""
+
+    optimizer: str = setting(
+        "adam",
+        "The paper's Adam, or Muon for the layers' matrices and Adam for the rest.",
+        choices=("adam", "muon"),
+    )
+    schedule: str = setting(
+        "paper",
+        "After the warm-up, the rate falls as 1 / √step, or in a line to 0 at --train_steps.",
+        choices=("paper", "linear"),
+    )
+    warmup_steps: int = setting(800, "Updates over which the learning rate rises.", least=1)
+    learning_rate_scale: float = setting(1.0, "A factor on the paper's learning rate.", least=0)
+    weight_decay: float = setting(
+        0.0, "Each update shrinks every matrix by this times the rate.", least=0
+    )
+    label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
+    word_dropout: float = setting(
+        0.0, "The share of input pieces that training hides, on both sides.", least=0, below=1
+    )
+    two_way_steps: int = setting(
+        0, "Up to this update, every other one learns to translate backwards.", least=0
     )
 
 
@@ -229,7 +275,9 @@ class RunConfig(Settings):
 
 
 @dataclass(frozen=True, init=False)
-class Config(SearchConfig, DeviceConfig, TrainingConfig, ModelConfig, CorpusConfig, RunConfig):
+class Config(
+    SearchConfig, DeviceConfig, LearningConfig, TrainingConfig, ModelConfig, CorpusConfig, RunConfig
+):
     """All settings of a run, by the names of their flags.
 
     `Config(preset="base", num_layers=2)` is the base model with two layers.
@@ -251,7 +299,10 @@ class Config(SearchConfig, DeviceConfig, TrainingConfig, ModelConfig, CorpusConf
             values["target_lang"] = (
                 "de" if given.get("source_lang", values["source_lang"]) == "en" else "en"
             )
-        for name, value in (values | given).items():
+        values |= given
+        if values["train_steps"] == 0 and values["max_minutes"] is None:
+            values["max_minutes"] = _MINUTES_TO_FILL
+        for name, value in values.items():
             object.__setattr__(self, name, value)
         self.__post_init__()
 

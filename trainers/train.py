@@ -13,6 +13,7 @@ GROUPS = (
     settings.VocabularyConfig,
     settings.ModelConfig,
     settings.TrainingConfig,
+    settings.LearningConfig,
     settings.DeviceConfig,
     settings.SearchConfig,
 )

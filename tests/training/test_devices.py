@@ -65,6 +65,15 @@ def test_the_losses_of_one_device(run, one_device, given, tolerance):
     np.testing.assert_allclose(found, one_device[0], atol=tolerance)
 
 
+@pytest.mark.parametrize("given", [{}, {"xla": True}], ids=str)
+def test_muon_on_two_replicas_gives_the_losses_of_one(run, given):
+    (settings, data), lengths = run, [12]
+    muon = {"optimizer": "muon", "weight_decay": 0.1}
+    one = learner_of(settings(**muon))
+    two = learner_of(settings(**muon, **given, cpu_replicas=2), lengths if given else None)
+    np.testing.assert_allclose(losses(two, data, lengths), losses(one, data, lengths), atol=2e-3)
+
+
 def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     (settings, data), (_, plain, start), lengths = run, one_device, [6, 12]
     fixed = learner_of(settings(xla=True, cpu_replicas=2), lengths)

@@ -1,4 +1,4 @@
-"""The schedule, the loss and Adam against their formulas."""
+"""The schedules, the loss and the optimizers against their formulas."""
 
 import keras
 import numpy as np
@@ -8,7 +8,8 @@ import tensorflow as tf
 from tests.model.paper_in_numpy import softmax
 from tfm_paper import Config
 from tfm_paper.training import loss
-from tfm_paper.training.optimizer import Adam
+from tfm_paper.training.muon import orthogonal
+from tfm_paper.training.optimizer import Optimizer
 from tfm_paper.training.schedule import learning_rate
 
 
@@ -16,9 +17,17 @@ from tfm_paper.training.schedule import learning_rate
     ("step", "rate"), [(1, 1.7469e-7), (4_000, 6.9877e-4), (100_000, 1.3975e-4)]
 )
 def test_the_rates_of_base(step, rate):
-    base = Config(preset="base")
-    found = learning_rate(step, base.d_model, base.warmup_steps, base.learning_rate_scale)
-    assert float(found) == pytest.approx(rate, rel=1e-4)
+    assert learning_rate(step, Config(preset="base")) == pytest.approx(rate, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("end", "quarters"), [(11, [1, 2, 3, 4, 3.5, 3, 2.5, 2, 1.5, 1, 0.5]), (4, [1, 2, 2, 1])]
+)
+def test_the_linear_schedule_has_the_papers_peak_and_ends_with_the_steps(end, quarters):
+    config = Config(schedule="linear", warmup_steps=4, train_steps=end)
+    peak = learning_rate(4, Config(warmup_steps=4))
+    rates = [learning_rate(step, config) for step in range(1, end + 1)]
+    np.testing.assert_allclose(rates, np.multiply(quarters, peak / 4))
 
 
 @pytest.mark.parametrize("chunked", [False, True])
@@ -51,7 +60,7 @@ def test_the_loss_and_its_gradients_follow_the_formula(chunked, monkeypatch):
 
 def test_adam_is_the_published_algorithm_with_the_papers_constants():
     weight = keras.Variable(np.zeros(3, "float32"))
-    adam, expected, m, v = Adam({"w": weight}), np.zeros(3), 0, 0
+    adam, expected, m, v = Optimizer({"w": weight}, Config()), np.zeros(3), 0, 0
     for t, gradient in enumerate(np.random.default_rng(0).normal(size=(6, 3)) * [1, 1e-4, 1e-9], 1):
         norm = adam.apply([tf.constant(gradient, tf.float32)], tf.constant(0.01))
         m, v = 0.9 * m + 0.1 * gradient, 0.98 * v + 0.02 * gradient**2
@@ -60,11 +69,47 @@ def test_adam_is_the_published_algorithm_with_the_papers_constants():
     np.testing.assert_allclose(weight, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("shape", [(6, 6), (4, 12), (12, 4)])
+def test_newton_schulz_keeps_the_singular_vectors_and_levels_the_values(shape):
+    matrices = np.random.default_rng(0).normal(size=(2, *shape)) * [[[1e-6]], [[1e3]]]
+    u, _, vt = np.linalg.svd(matrices, full_matrices=False)
+    values = u.swapaxes(1, 2) @ orthogonal(tf.constant(matrices, tf.float32)) @ vt.swapaxes(1, 2)
+    eye = np.eye(min(shape))
+    np.testing.assert_allclose(values * (1 - eye), 0, atol=1e-4)
+    np.testing.assert_allclose(np.diagonal(values, axis1=1, axis2=2), 0.95, atol=0.28)
+
+
+def test_muon_moves_the_kernels_and_only_matrices_decay():
+    def by_svd(matrix):
+        u, s, vt = np.linalg.svd(matrix / np.linalg.norm(matrix), full_matrices=False)
+        for _ in range(5):
+            s = 3.4445 * s - 4.775 * s**3 + 2.0315 * s**5
+        return u * s @ vt
+
+    shapes = {"query/kernel": (4, 2, 3), "attention_output/kernel": (2, 3, 4), "query/bias": (2, 3)}
+    matrices = {"query/kernel": (4, 6), "attention_output/kernel": (6, 4)}
+    weights = {n: keras.Variable(tf.ones(s), name=n.split("/")[1]) for n, s in shapes.items()}
+    optimizer = Optimizer(weights, Config(optimizer="muon", weight_decay=0.5))
+    expected, momenta = dict.fromkeys(matrices, 1.0), dict.fromkeys(matrices, 0.0)
+    random = np.random.default_rng(0)
+    for _ in range(3):
+        gradients = {name: random.normal(size=shapes[name]) for name in matrices}
+        tensors = [tf.constant(g, tf.float32) for g in (*gradients.values(), np.ones((2, 3)))]
+        optimizer.apply(tensors, tf.constant(0.1))
+        for name, shape in matrices.items():
+            momenta[name] = 0.95 * momenta[name] + gradients[name]
+            ahead = (gradients[name] + 0.95 * momenta[name]).reshape(shape)
+            expected[name] = 0.95 * expected[name] - 0.1 * 0.2 * 6**0.5 * by_svd(ahead)
+    for name in matrices:
+        np.testing.assert_allclose(np.ravel(weights[name]), expected[name].ravel(), atol=1e-5)
+    np.testing.assert_allclose(weights["query/bias"], 0.7, rtol=1e-5)  # Three of Adam's steps.
+
+
 def test_an_overflow_on_one_replica_skips_the_update_on_both():
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():
         weight = keras.Variable(np.ones(2, "float32"))
-        adam = Adam({"w": weight}, scale_loss=True)
+        adam = Optimizer({"w": weight}, Config(precision="mixed_float16"))
 
     @tf.function
     def step(gradients):

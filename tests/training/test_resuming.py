@@ -109,7 +109,14 @@ def test_validation_counts_each_pair_once(unbroken, small, record):
 
 @pytest.mark.parametrize(
     "flag",
-    [{"d_model": 32}, {"d_k": 4}, {"norm": "pre"}, {"vocab_size": 300}, {"preset": "base"}],
+    [
+        {"d_model": 32},
+        {"d_k": 4},
+        {"norm": "pre"},
+        {"vocab_size": 300},
+        {"preset": "base"},
+        {"optimizer": "muon"},
+    ],
     ids=str,
 )
 def test_a_flag_that_contradicts_the_model_is_refused(copy, config, flag):

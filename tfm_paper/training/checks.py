@@ -17,6 +17,11 @@ def check_run(config: Config) -> None:
         _refuse_other_work(run)
     if checkpoints.has_weights(run):
         _check_same_model(config, run)
+        if config.optimizer != saved["optimizer"]:
+            raise UserError(
+                f"--optimizer={config.optimizer} cannot continue from the checkpoints of "
+                f"{saved['optimizer']}. Name a new --model_dir, with --init_from={run.path}."
+            )
         if config.init_from != saved["init_from"]:
             raise UserError(
                 f"--init_from={config.init_from} comes too late: {run.path} has weights of its "

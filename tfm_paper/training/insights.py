@@ -27,6 +27,7 @@ _HPARAMS_SHOWN = ("num_layers", "d_model", "num_heads", "dropout", "warmup_steps
 _HPARAMS_TO_TICK = (
     *("d_ff", "key_dim", "value_dim", "norm", "positions", "attention", "vocab_size", "preset"),
     *("label_smoothing", "batch_tokens", "learning_rate_scale", "train_steps", "precision", "seed"),
+    *("optimizer", "schedule", "weight_decay"),
 )
 _METRICS = ("valid/bleu", "valid/loss", "train/loss")
 _MOST_PIECES = 50  # Of each side of the pictured sentence.

@@ -5,8 +5,11 @@ and resumed therefore makes the same updates, and keeps the same record, as one 
 """
 
 import contextlib
+import dataclasses
 import itertools
 import logging
+import math
+import statistics
 import time
 
 import tensorflow as tf
@@ -28,6 +31,7 @@ from tfm_paper.training.stopping import Clock, Interruption
 log = logging.getLogger(__name__)
 
 _PROFILED_STEPS = 5
+_SHARE_FOR_UPDATES = 0.93  # Of the time to train. Validation takes most of the rest.
 
 
 class Loop:
@@ -62,16 +66,17 @@ class Loop:
 
     def run(self) -> None:
         """Trains until the last step, or until patience or time runs out, or a signal comes."""
-        config, progress = self.config, self.progress
-        bar = progress_bar("Training", "steps", config.train_steps, progress.step)
+        progress = self.progress
+        bar = progress_bar("Training", "steps", self.config.train_steps or 1, progress.step)
         with self.interruption.deferred(), bar, contextlib.ExitStack() as profiler:
             self._validate_if_due()  # An interruption may have cut it short.
-            while not progress.is_finished(config):
+            while not progress.is_finished(self.config):
                 if self.workers.any(self._must_stop()):
                     break
                 self._profile_if_due(profiler)
                 self._take_steps()
-                if self.reporter and progress.step % config.log_every == 0:
+                self._set_end_if_due()
+                if self.reporter and progress.step % self.config.log_every == 0:
                     bar.set_postfix_str(self.reporter.log_row(), refresh=False)
                 self._show_progress(bar)
                 self._validate_if_due()
@@ -83,18 +88,42 @@ class Loop:
         config, progress, started = self.config, self.progress, time.monotonic()
         count = min(
             self.learner.steps_a_call,
-            config.train_steps - progress.step,
+            max((config.train_steps or config.warmup_steps) - progress.step, 1),
             *(n - progress.step % n for n in (config.log_every, config.checkpoint_every)),
         )
         batches = list(itertools.islice(self._batches, count))
+        for i, (source, target, position) in enumerate(batches):
+            if (step := progress.step + 1 + i) <= config.two_way_steps and step % 2:
+                batches[i] = pipeline.Batch(target, source, position)
         with tf.profiler.experimental.Trace("train", step_num=progress.step + 1, _r=1):
             updates = self.learner(batches, progress.step + 1)
         for update in updates:
             progress.add(update)
         progress.position = batches[-1].position.numpy().tolist()
+        seconds, tokens = time.monotonic() - started, sum(update.tokens for update in updates)
+        self.clock.note_call(seconds, tokens, self._tokens_to_score)
+        if self._has_stepped and not config.train_steps:  # The first call also compiles.
+            progress.timings.append(seconds / count)
         self._has_stepped = True
-        tokens = sum(update.tokens for update in updates)
-        self.clock.note_call(time.monotonic() - started, tokens, self._tokens_to_score)
+
+    def _set_end_if_due(self) -> None:
+        """Turns the minutes into steps, once: when the warm-up ends, or half the time has gone.
+
+        Until then no rate depends on the end. So the run is the very one that `--train_steps`
+        would have given.
+        """
+        config, progress = self.config, self.progress
+        if config.train_steps or not progress.timings:
+            return
+        more = self.clock.time_to_train() * _SHARE_FOR_UPDATES / statistics.mean(progress.timings)
+        due = self.reporter is not None and progress.step >= min(config.warmup_steps, more)
+        (end,) = self.workers.total(progress.step + max(int(more), progress.step) if due else 0)
+        if end:
+            self.config = self.learner.config = dataclasses.replace(config, train_steps=int(end))
+            progress.timings = []
+            if self.reporter:
+                self.config.save()
+                log.info("%g minutes allow --train_steps=%d.", config.max_minutes, end)
 
     def _validate_if_due(self) -> None:
         step = self.progress.step
@@ -116,9 +145,8 @@ class Loop:
         """The bar ends at the last step that the time allows, so its estimate holds."""
         step = self.progress.step
         pace = (step - bar.initial) / bar.format_dict["elapsed"]
-        bar.total = int(
-            min(self.config.train_steps, step + max(self.clock.time_to_train(), 0) * pace)
-        )
+        in_time = step + max(self.clock.time_to_train(), 0) * pace
+        bar.total = int(min(self.config.train_steps or math.inf, in_time))
         bar.update(step - bar.n)
 
     def _say_why_it_ended(self) -> None:

@@ -1,4 +1,4 @@
-"""The paper's Adam (section 5.3), with the loss scaling that float16 needs.
+"""From gradients to an update: loss scaling for float16, weight decay, and Adam or Muon.
 
 Keras's optimizers will not do here. They take a dozen ops for each weight where one is enough, and
 with several replicas they look for an overflow on the first alone.
@@ -9,27 +9,34 @@ from collections.abc import Mapping, Sequence
 import keras
 import tensorflow as tf
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-9
+from tfm_paper.config import Config
+from tfm_paper.training.adam import Adam
+from tfm_paper.training.muon import Muon
 
 _FIRST_LOSS_SCALE = 2.0**15
 _DOUBLE_SCALE_EVERY = 2_000  # Updates.
 
 
-class Adam:
+class Optimizer:
     """Make it in the strategy's scope. Each replica then updates its own copy of everything."""
 
-    def __init__(self, weights: Mapping[str, keras.Variable], scale_loss: bool = False) -> None:
-        self._weights = list(weights.values())
-        self._m = [tf.Variable(tf.zeros(w.shape), trainable=False) for w in self._weights]
-        self._v = [tf.Variable(tf.zeros(w.shape), trainable=False) for w in self._weights]
+    def __init__(self, weights: Mapping[str, keras.Variable], config: Config) -> None:
+        self._names = list(weights)
+        # By name, since attention's biases have two axes too.
+        kernels = {name: w for name, w in weights.items() if w.name == "kernel"}
+        for_muon = kernels if config.optimizer == "muon" else {}
+        self._muon = Muon(for_muon)
+        self._adam = Adam({name: w for name, w in weights.items() if name not in for_muon})
+        self._decay = config.weight_decay
+        self._matrices = [w for w in weights.values() if w.name in ("kernel", "embeddings")]
         self._updates = tf.Variable(0, trainable=False)
-        self._scale_loss = scale_loss
+        self._scale_loss = config.precision == "mixed_float16"
         self._scale = tf.Variable(_FIRST_LOSS_SCALE, trainable=False)
         self.variables = {
             "updates": self._updates,
             "loss_scale": self._scale,
-            **{f"m/{name}": m for name, m in zip(weights, self._m, strict=True)},
-            **{f"v/{name}": v for name, v in zip(weights, self._v, strict=True)},
+            **self._adam.variables,
+            **self._muon.variables,
         }
 
     def loss_scale(self) -> tf.Tensor:
@@ -54,13 +61,9 @@ class Adam:
         return norm
 
     def _update(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> None:
-        t = tf.cast(self._updates.assign_add(1), tf.float32)
-        shared = {"beta1": BETA_1, "beta2": BETA_2, "lr": learning_rate}
-        shared = {name: tf.convert_to_tensor(value) for name, value in shared.items()}
-        shared |= {"beta1_power": BETA_1**t, "beta2_power": BETA_2**t}
-        # The op adds its epsilon before it corrects v's bias, and Adam as published does so after.
-        shared["epsilon"] = EPSILON * tf.sqrt(1 - BETA_2**t)
-        for weight, m, v, gradient in zip(self._weights, self._m, self._v, gradients, strict=True):
-            tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle, m=m.handle, v=v.handle, grad=gradient, **shared
-            )
+        if self._decay:
+            for matrix in self._matrices:
+                matrix.value.assign(matrix.value * (1 - learning_rate * self._decay))
+        by_name = dict(zip(self._names, gradients, strict=True))
+        self._adam.update(by_name, learning_rate, tf.cast(self._updates.assign_add(1), tf.float32))
+        self._muon.update(by_name, learning_rate)

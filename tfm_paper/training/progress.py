@@ -26,6 +26,7 @@ class Progress:
     window: dict[str, float] = field(default_factory=dict)  # Sums since the last logged row.
     skips_in_a_row: int = 0
     valid_losses: dict[int, float] = field(default_factory=dict)  # By step.
+    timings: list[float] = field(default_factory=list)  # Seconds an update, until the end is set.
     journal: dict[str, int] = field(default_factory=dict)  # See `Journal.mark`.
 
     @classmethod
@@ -70,7 +71,7 @@ class Progress:
         """Whether the steps or the patience have run out."""
         best = self.best_step or 0
         since_best = sum(step > best for step in self.valid_losses)
-        return self.step >= config.train_steps or 0 < config.patience <= since_best
+        return 0 < config.train_steps <= self.step or 0 < config.patience <= since_best
 
 
 def per_token(sums: dict[str, float]) -> dict[str, float | None]:

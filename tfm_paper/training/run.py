@@ -1,6 +1,7 @@
 """A run from its settings to its export."""
 
 import contextlib
+import dataclasses
 import logging
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,8 @@ def train(config: Config) -> TrainingResult | None:
     preparation.check_corpus(config)
     with run.lock() if chief else contextlib.nullcontext():
         checks.check_run(config)
+        if not config.train_steps:  # An earlier invocation may have turned its minutes into steps.
+            config = dataclasses.replace(config, train_steps=_steps_begun(run))
         alone = config.strategy != "multi_worker"
         unchanged = config == Config.for_run(config.model_dir)
         data = prepare(config) if chief else None
@@ -79,6 +82,10 @@ def _train(
             loop.run()
             workers.wait()
             return finishing.finish(loop, loop.reporter, data)
+
+
+def _steps_begun(run: RunDir) -> int:
+    return run.read_settings()["train_steps"] if checkpoints.has_weights(run) else 0
 
 
 def _data_of_the_chief(config: Config, workers: "Workers") -> preparation.PreparedData:

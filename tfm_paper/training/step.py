@@ -15,10 +15,11 @@ from tfm_paper.errors import UserError
 from tfm_paper.inference.loading import new_model
 from tfm_paper.training import devices
 from tfm_paper.training.gradients import Gradients, Result, device_tokens
-from tfm_paper.training.optimizer import Adam
+from tfm_paper.training.optimizer import Optimizer
 from tfm_paper.training.schedule import learning_rate
 
 _INT, _FLOAT = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
+_RATES = tf.TensorSpec([None], tf.float32)
 
 
 class Update(NamedTuple):
@@ -44,27 +45,34 @@ class Learner:
             self.model = new_model(config, config.precision)
             self.weights = checkpoints.by_name(self.model.weights)
             trainable = checkpoints.by_name(self.model.trainable_weights)
-            self.optimizer = Adam(trainable, scale_loss=config.precision == "mixed_float16")
+            self.optimizer = Optimizer(trainable, config)
         replicas = strategy.num_replicas_in_sync
         self.gradients = Gradients(self.model, config, replicas, devices.lanes(config))
         self._trace()
 
     def __call__(self, batches: Sequence[Batch], first_step: int) -> list[Update]:
         """Makes an update from each of at most `steps_a_call` batches."""
+        rates = [learning_rate(first_step + i, self.config) for i in range(len(batches))]
         try:
-            rows = self.steps(*self._inputs(batches), tf.constant(first_step)).numpy()
+            rows = self.steps(*self._inputs(batches), tf.constant(first_step), tf.constant(rates))
         except tf.errors.ResourceExhaustedError as error:
             tokens = min(device_tokens(self.config), self.config.batch_tokens)
             raise UserError(
                 f"A device ran out of memory. Lower --device_tokens, to {tokens // 2} or less. "
                 "The updates stay the same, and are added up in more turns."
             ) from error
-        return [Update(*row) for row in rows.tolist()]
+        return [Update(*row) for row in rows.numpy().tolist()]
 
     def _trace(self) -> None:
         ids = tf.TensorSpec([None, None], tf.int32)
         self._trace_gradients(self.gradients.__call__, ids, ids)
-        self.steps = _traced(lambda *inputs: self._step(*inputs)[None], ids, ids, _INT)
+
+        def steps(
+            source: tf.Tensor, target: tf.Tensor, step: tf.Tensor, rates: tf.Tensor
+        ) -> tf.Tensor:
+            return self._step(source, target, step, rates[0])[None]
+
+        self.steps = _traced(steps, ids, ids, _INT, _RATES)
 
     def _trace_gradients(self, function: Callable[..., Result], *batch: tf.TensorSpec) -> None:
         """The function holds no variables, so one trace serves every replica.
@@ -81,21 +89,20 @@ class Learner:
         return source, target
 
     def _step(self, *inputs: tf.Tensor) -> tf.Tensor:
-        """Runs on all replicas. `inputs` are the two tensors of a batch, and the step's number."""
+        """Runs on all replicas. `inputs` are a batch's two tensors, the step and its rate."""
         results = self.strategy.run(self._on_replica, inputs)
         return self.strategy.experimental_local_results(results)[0]
 
     @tf.autograph.experimental.do_not_convert
     def _on_replica(self, *inputs: tf.Tensor) -> tf.Tensor:
-        *batch, step = inputs
-        config, context = self.config, tf.distribute.get_replica_context()
+        *batch, step, rate = inputs
+        context = tf.distribute.get_replica_context()
         replica = tf.convert_to_tensor(context.replica_id_in_sync_group, tf.int32)
         weights = [tf.convert_to_tensor(weight) for weight in self.model.trainable_weights]
         scale = self.optimizer.loss_scale()
         gradients, totals = self.replica_gradients(*batch, weights, step, replica, scale)
         if context.num_replicas_in_sync > 1:
             gradients, totals = context.all_reduce("sum", (gradients, totals))
-        rate = learning_rate(step, config.d_model, config.warmup_steps, config.learning_rate_scale)
         return tf.stack([*totals, self.optimizer.apply(gradients, rate), rate])
 
 
@@ -115,9 +122,11 @@ class FixedShapeLearner(Learner):
         super().__init__(config, strategy)
 
     def _trace(self) -> None:
-        def steps(buffers: tf.Tensor, branches: tf.Tensor, first_step: tf.Tensor) -> tf.Tensor:
+        def steps(
+            buffers: tf.Tensor, branches: tf.Tensor, first_step: tf.Tensor, rates: tf.Tensor
+        ) -> tf.Tensor:
             return tf.map_fn(
-                lambda i: self._step(buffers[i], branches[i], first_step + i),
+                lambda i: self._step(buffers[i], branches[i], first_step + i, rates[i]),
                 tf.range(tf.size(branches)),
                 fn_output_signature=tf.float32,
                 parallel_iterations=1,
@@ -126,7 +135,7 @@ class FixedShapeLearner(Learner):
         shape = [2, self.config.batch_tokens]
         self._trace_gradients(self._switch, tf.TensorSpec(shape, tf.int32), _INT)
         buffers, branches = tf.TensorSpec([None, *shape], tf.int32), tf.TensorSpec([None], tf.int32)
-        self.steps = _traced(steps, buffers, branches, _INT)
+        self.steps = _traced(steps, buffers, branches, _INT, _RATES)
 
     def _switch(self, buffer: tf.Tensor, branch: tf.Tensor, *others: Any) -> Result:
         def of_length(length: int) -> Result:

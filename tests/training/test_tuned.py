@@ -1,0 +1,56 @@
+"""The tuned preset: minutes become steps once, and its options resume exactly."""
+
+import json
+
+import pytest
+
+from tfm_paper import Config, train
+from tfm_paper.training import loop
+from tfm_paper.training.stopping import Clock
+
+TUNED = {"preset": "tuned", "beam_size": 1, "word_dropout": 0.1, "two_way_steps": 15}
+
+
+@pytest.fixture
+def time_for(monkeypatch):
+    """Makes an update seem to take a second, with time left for so many more."""
+
+    def set_clock(updates):
+        monkeypatch.setattr(loop.statistics, "mean", lambda _: 1.0)
+        monkeypatch.setattr(loop, "_SHARE_FOR_UPDATES", 1)
+        monkeypatch.setattr(Clock, "time_to_train", lambda _: updates)
+
+    return set_clock
+
+
+def saved_steps(folder):
+    return json.loads((folder / "config.json").read_text())["train_steps"]
+
+
+def test_the_preset_fills_20_minutes_unless_it_is_given_steps():
+    assert Config(preset="tuned").max_minutes == 20
+    assert Config(preset="tuned", train_steps=5).max_minutes is None
+
+
+def test_a_timed_and_interrupted_run_is_the_one_that_its_steps_give(
+    small, config, record, time_for, monkeypatch, tmp_path
+):
+    timed, counted = tmp_path / "timed", tmp_path / "counted"
+    settings = Config(model_dir=timed, **small | TUNED)
+    time_for(14)
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Loop, "_must_stop", lambda self: self.progress.step >= 13)
+        assert train(settings).step == 13
+    assert saved_steps(timed) == 12 + 14  # The warm-up, and what there was time for.
+
+    time_for(1_000)
+    assert train(settings).step == 26
+    train(config(counted, **TUNED, train_steps=26))
+    assert record(timed) == record(counted)
+
+
+def test_a_run_with_no_time_for_its_warm_up_turns_back_halfway(config, record, time_for, tmp_path):
+    time_for(3)
+    assert train(config(tmp_path, **TUNED, log_every=1)).step == saved_steps(tmp_path) == 6
+    rates = [row["learning_rate"] for row in record(tmp_path)[0] if "loss" in row]
+    assert [rate / rates[0] for rate in rates] == pytest.approx([1, 2, 3, 3, 2, 1])
