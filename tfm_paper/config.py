@@ -212,12 +212,6 @@ class LearningConfig(Settings):
         0.0, "Each update shrinks every matrix by this times the rate.", least=0
     )
     label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
-    word_dropout: float = setting(
-        0.0, "The share of input pieces that training hides, on both sides.", least=0, below=1
-    )
-    two_way_steps: int = setting(
-        0, "Up to this update, every other one learns to translate backwards.", least=0
-    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from tfm_paper import Config, train
 from tfm_paper.training import loop
 from tfm_paper.training.stopping import Clock
 
-TUNED = {"preset": "tuned", "beam_size": 1, "word_dropout": 0.1, "two_way_steps": 15}
+TUNED = {"preset": "tuned", "beam_size": 1}
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfm_paper.config import Config
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
-from tfm_paper.tokens import BOS, EOS, PAD, UNK
+from tfm_paper.tokens import PAD
 from tfm_paper.training import loss
 from tfm_paper.training.loss import Totals
 
@@ -50,16 +50,14 @@ class Gradients:
 
         def of_piece(piece: tf.Tensor | int) -> Result:
             share, shares = replica * pieces + piece, self._replicas * pieces
-            # Left alone, replicas would draw the same masks, and a resumed run would draw others.
-            seed = tf.random.fold_in(tf.stack([self._config.seed, step]), share)
             state = zip(
                 [*self._model.trainable_weights, *self._seeds],
-                [*weights, *self._dropout_seeds(seed)],
+                [*weights, *self._dropout_seeds(step, share)],
                 strict=True,
             )
             with tf.GradientTape() as tape, keras.StatelessScope(list(state)):
                 tape.watch(weights)
-                totals = self._loss(*(_share(ids, share, shares) for ids in (source, target)), seed)
+                totals = self._loss(*(_share(ids, share, shares) for ids in (source, target)))
                 objective = totals.loss * factor
             gradients = tape.gradient(objective, weights, unconnected_gradients="zero")
             return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
@@ -73,27 +71,20 @@ class Gradients:
             parallel_iterations=self._lanes,
         )[1]
 
-    def _dropout_seeds(self, seed: tf.Tensor) -> list[tf.Tensor]:
+    def _dropout_seeds(self, step: tf.Tensor, share: tf.Tensor) -> list[tf.Tensor]:
+        """Left alone, replicas would draw the same masks, and a resumed run would draw others."""
+        seed = tf.random.fold_in(tf.stack([self._config.seed, step]), share)
         seeds = tf.random.stateless_uniform([len(self._seeds), 2], seed, 0, 2**30, tf.int32)
         return [tf.cast(seeds[i], variable.dtype) for i, variable in enumerate(self._seeds)]
 
-    def _loss(self, source: tf.Tensor, target: tf.Tensor, seed: tf.Tensor) -> Totals:
-        inputs = [source, loss.shifted_right(target)]
-        if rate := self._config.word_dropout:
-            inputs = [hide(ids, rate, tf.random.fold_in(seed, i)) for i, ids in enumerate(inputs)]
-        states = self._states(inputs, training=True)
+    def _loss(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
+        states = self._states([source, loss.shifted_right(target)], training=True)
         matrix, smoothing = self._model.embedding.embeddings.value, self._config.label_smoothing
         if self._config.fixed_shapes:
             return loss.cross_entropy(states, matrix, target, smoothing)
         states, target = loss.without_padding(states, target)
         cross_entropy = loss.chunked_cross_entropy if kernels.on_cpu() else loss.cross_entropy
         return cross_entropy(states, matrix, target, smoothing)
-
-
-def hide(ids: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
-    """Word dropout: turns pieces into UNK, which no text gives. The marks and padding stay."""
-    drawn = tf.random.stateless_uniform(tf.shape(ids), seed) < rate
-    return tf.where(drawn & (ids > max(PAD, UNK, BOS, EOS)), UNK, ids)
 
 
 def _share(ids: tf.Tensor, share: tf.Tensor, shares: int) -> tf.Tensor:

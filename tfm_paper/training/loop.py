@@ -92,9 +92,6 @@ class Loop:
             *(n - progress.step % n for n in (config.log_every, config.checkpoint_every)),
         )
         batches = list(itertools.islice(self._batches, count))
-        for i, (source, target, position) in enumerate(batches):
-            if (step := progress.step + 1 + i) <= config.two_way_steps and step % 2:
-                batches[i] = pipeline.Batch(target, source, position)
         with tf.profiler.experimental.Trace("train", step_num=progress.step + 1, _r=1):
             updates = self.learner(batches, progress.step + 1)
         for update in updates:
