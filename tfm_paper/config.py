@@ -33,12 +33,10 @@ _BIG = _BASE | {
 # For tens of thousands of pairs and 20 minutes. docs/results.md has the comparisons behind it.
 _TUNED = {
     "vocab_size": 4_000,
-    "dropout": 0.15,
     "optimizer": "muon",
     "schedule": "linear",
     "warmup_steps": 200,
-    "learning_rate_scale": 1.0,
-    "weight_decay": 0.1,
+    "weight_decay": 0.2,
     "train_steps": 0,
     "checkpoint_every": 500,
     "average_checkpoints": 2,
