@@ -16,5 +16,5 @@ def require_extra(extra: str, *modules: str) -> None:
         if importlib.util.find_spec(module) is None:
             raise UserError(
                 f"This needs the package {module}, which comes with the '{extra}' extra. "
-                f"In the project's folder, run: pip install '.[{extra}]'"
+                f"Run: pip install 'tfm-paper[{extra}]'"
             )

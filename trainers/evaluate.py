@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tfm_paper.config import SearchConfig
 from tfm_paper.data.lines import read_lines
 from tfm_paper.errors import UserError
+from tfm_paper.inference.engine import engine_setting
 from tfm_paper.progress import progress_bar
 from tfm_paper.run_dir import RunDir
 from tfm_paper.settings import Settings, setting
@@ -32,7 +33,7 @@ class EvaluateFlags(Settings):
         # Its others need further packages, or download a model.
         choices=("", "13a", "intl", "zh", "char", "none"),
     )
-    engine: str = setting("tensorflow", "As for translate.", choices=("tensorflow", "ctranslate2"))
+    engine: str = engine_setting()
     json: bool = setting(False, "Print the scores as one JSON object.")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tfm_paper.config import Config, SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.inference import documents
-from tfm_paper.inference.engine import BATCH_SIZE
+from tfm_paper.inference.engine import BATCH_SIZE, engine_setting
 from tfm_paper.settings import Settings, setting
 from trainers import command
 
@@ -25,11 +25,7 @@ class Options(Settings):
         least=1,
         below=257,
     )
-    engine: str = setting(
-        "tensorflow",
-        "ctranslate2 starts sooner, and needs: export --format=ctranslate2.",
-        choices=("tensorflow", "ctranslate2"),
-    )
+    engine: str = engine_setting()
     batch_size: int = setting(BATCH_SIZE, "Sentences searched together.", least=1, below=65_537)
 
 

@@ -5,14 +5,14 @@ import os
 from typing import Any
 
 from tfm_paper import checkpoints, storage
-from tfm_paper.config import Config, ModelConfig, SearchConfig
+from tfm_paper.config import Config, LearningConfig, ModelConfig, SearchConfig
 from tfm_paper.inference.scoring import Scores
 from tfm_paper.run_dir import RunDir
 
 ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
 JSON, MARKDOWN = "model_card.json", "model_card.md"
 
-_RECIPE = ("batch_tokens", "warmup_steps", "learning_rate_scale", "label_smoothing", "seed")
+_RECIPE = ("batch_tokens", *LearningConfig.names(), "seed")
 _SETTINGS = ("preset", *ModelConfig.names(), *_RECIPE, "precision", *SearchConfig.names())
 
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from tfm_paper.errors import UserError
+from tfm_paper.settings import setting
 
+ENGINES = ("tensorflow", "ctranslate2")
 BATCH_SIZE = 64  # Sentences searched together, unless the user says otherwise.
 TOKENS_A_SENTENCE = 64  # A batch of longer sentences holds fewer, to bound the memory.
 LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
@@ -23,6 +25,12 @@ class Hypothesis(NamedTuple):
 class Engine(Protocol):
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         """Returns `n_best` translations of each text, best first. A blank text gives empty ones."""
+
+
+def engine_setting() -> Any:
+    """Declares `--engine`, for each command that has it."""
+    hint = "ctranslate2 starts sooner, and needs: export --format=ctranslate2."
+    return setting(ENGINES[0], hint, choices=ENGINES)
 
 
 def length_penalty(length: Any, alpha: float) -> Any:

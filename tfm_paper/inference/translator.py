@@ -12,7 +12,14 @@ from tfm_paper.checkpoints import require_trained
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import BATCH_SIZE, Engine, Hypothesis, check_n_best, one_line
+from tfm_paper.inference.engine import (
+    BATCH_SIZE,
+    ENGINES,
+    Engine,
+    Hypothesis,
+    check_n_best,
+    one_line,
+)
 from tfm_paper.inference.sentences import joined, sentences_of
 from tfm_paper.run_dir import RunDir
 
@@ -50,8 +57,8 @@ class Translator:
             alpha: The exponent of the length penalty.
             batch_size: Sentences searched together.
         """
-        if engine not in ("tensorflow", "ctranslate2"):
-            raise UserError(f"--engine={engine} is not one of: tensorflow, ctranslate2.")
+        if engine not in ENGINES:
+            raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")
         if batch_size < 1:
             raise UserError(f"--batch_size={batch_size} must be at least 1.")
         search = {"beam_size": beam_size, "alpha": alpha}

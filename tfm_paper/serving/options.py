@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import BATCH_SIZE
+from tfm_paper.inference.engine import BATCH_SIZE, engine_setting
 from tfm_paper.settings import Settings, setting
 
 SENTENCE = 200  # Characters. In a batch and in the queue, a longer text counts as several.
@@ -35,11 +35,7 @@ class ServerOptions(Limits):
     host: str = setting("127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in.")
     port: int = setting(8501, "The port to listen on. 0 takes a free one.", least=0, below=65_536)
     model_name: str = setting("translator", "The NAME in /v1/models/NAME.")
-    engine: str = setting(
-        "tensorflow",
-        "ctranslate2 starts sooner, and needs: export --format=ctranslate2.",
-        choices=("tensorflow", "ctranslate2"),
-    )
+    engine: str = engine_setting()
     batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
 
     def __post_init__(self) -> None:

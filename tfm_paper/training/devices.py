@@ -127,5 +127,5 @@ def _hint_at_unused_gpu() -> None:
     if not hidden and (os.path.exists("/proc/driver/nvidia/version") or shutil.which("nvidia-smi")):
         log.warning(
             "This machine has NVIDIA's driver, but TensorFlow can use no GPU. It probably lacks "
-            "the CUDA libraries. In the project's folder, run: pip install '.[cuda]'"
+            "the CUDA libraries. Run: pip install 'tfm-paper[cuda]'"
         )

@@ -1,6 +1,5 @@
 """Where a run stands: all that a checkpoint holds beside the arrays."""
 
-import dataclasses
 import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -31,7 +30,7 @@ class Progress:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        progress = cls(**{f.name: state[f.name] for f in dataclasses.fields(cls)})
+        progress = cls(**state)
         progress.valid_losses = {int(step): loss for step, loss in state["valid_losses"].items()}
         return progress
 
