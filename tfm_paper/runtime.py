@@ -5,6 +5,7 @@ import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+NARROW = 256  # Up to this d_model, an op is over before a second core has woken.
 
 
 def cores() -> int:

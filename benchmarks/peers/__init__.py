@@ -4,5 +4,5 @@ They take their sizes from one of our run folders, and may run in an environment
 of ours installed: of `tfm_paper` they import only what needs the standard library alone.
 """
 
-# Before any Keras: imported after one, it would load our layers, which need Keras 3.
+# Before any Keras: imported after one, it would load our layers, in the peer's time.
 import tfm_paper  # noqa: F401

@@ -20,7 +20,7 @@ from tfm_paper.data.vocabulary import learn_vocabulary, parse_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.progress import progress_bar
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _SETS = {"valid": "validation", "test": "test"}  # As files and as messages name them.
 _REMEDIES = {
@@ -48,7 +48,7 @@ def build(
     held_out = [] if corpus.valid else hold_out(found.sample)
     held_sources = {pair.source for pair in held_out}
     if model is None:
-        logger.info("Learning a vocabulary of at most %s pieces", f"{config.vocab_size:,}")
+        log.info("Learning a vocabulary of at most %s pieces", f"{config.vocab_size:,}")
         sample = [pair for pair in found.sample if pair.source not in held_sources]
         sentences = [text for pair in sample for text in (pair.source, pair.target)]
         model = learn_vocabulary(sentences, config.vocab_size, corpus.words)

@@ -15,7 +15,7 @@ from typing import IO
 from tfm_paper.errors import UserError
 from tfm_paper.progress import progress_bar
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 RETRY_WAITS = (1, 4)  # Seconds before the second attempt, and before the third.
 _TIMEOUT = 30
@@ -76,7 +76,7 @@ def _download(item: Download, folder: str) -> str:
     import requests
 
     pooch.get_logger().setLevel(logging.WARNING)
-    logger.info("Downloading %s", item.url)
+    log.info("Downloading %s", item.url)
     for wait in (*RETRY_WAITS, None):
         try:
             pooch.retrieve(item.url, item.checksum, item.name, folder, downloader=_stream)
@@ -91,7 +91,7 @@ def _download(item: Download, folder: str) -> str:
         else:
             return ""
         if wait is not None:
-            logger.warning("%s: %s. Trying again.", item.name, failure)
+            log.warning("%s: %s. Trying again.", item.name, failure)
             time.sleep(wait)
     return failure
 
@@ -117,8 +117,8 @@ def _extract(item: Download, folder: str, checked: bool) -> None:
     path = os.path.join(folder, item.name)
     algorithm, _, expected = item.checksum.partition(":")
     if not checked and pooch.file_hash(path, algorithm) != expected:
-        logger.warning("%s does not have the published checksum. It is used as it is.", path)
-    logger.info("Unpacking %s", item.name)
+        log.warning("%s does not have the published checksum. It is used as it is.", path)
+    log.info("Unpacking %s", item.name)
     wanted = dict(zip(item.members, item.paths(folder), strict=True))
     try:
         with tarfile.open(path, "r:*") as archive:

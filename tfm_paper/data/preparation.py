@@ -19,7 +19,7 @@ from tfm_paper.data.vocabulary import check_size, load_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _START_ANEW = "To train on with a change, start a new --model_dir with --init_from={}."
 
@@ -68,7 +68,7 @@ def prepare(config: Config, *, frozen: bool = False) -> PreparedData:
     except MissingFileError as error:
         if not ready:
             raise
-        logger.info("%s Going on with the data prepared in %s.", error, run.data)
+        log.info("%s Going on with the data prepared in %s.", error, run.data)
         return _load(run, ready)
     inputs = corpus.digest(config)
     if ready and ready.inputs == inputs:
@@ -174,7 +174,7 @@ def _draft_folder(run: RunDir) -> Iterator[str]:
 def _load(run: RunDir, manifest: Manifest) -> PreparedData:
     report = manifest.report
     for warning in report.warnings:
-        logger.warning("%s", warning)
+        log.warning("%s", warning)
     return PreparedData(
         shards=[os.path.join(run.data, name) for name in manifest.shards],
         pairs=report.kept,

@@ -13,7 +13,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
 from tfm_paper.tokens import BOS, EOS, PAD, UNK
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _RESERVED = 4 + 256  # The ids of tokens.py, and a piece for each byte.
 LEAST_SIZE = _RESERVED + 2  # With the space and one character.
@@ -83,7 +83,7 @@ def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
     seen = np.flatnonzero(counts)
     rare = seen[np.argsort(-counts[seen], kind="stable")][max(room // 2, min(room, 128)) :]
     if (share := counts[rare].sum() / max(counts.sum(), 1)) > 0.01:
-        logger.warning(
+        log.warning(
             "--vocab_size=%d leaves %.0f%% of the text to be spelt in bytes. Raise it.",
             size,
             100 * share,

@@ -16,7 +16,7 @@ from tfm_paper.progress import progress_bar
 if TYPE_CHECKING:
     from tfm_paper.inference.translator import Translator
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 # Lines translated at once: few at first, so that output starts soon, and then many, so that the
 # engine can batch sentences of equal length.
@@ -40,7 +40,7 @@ class Document:
         """Writes a line for each line, or `n_best` rows of its number, a score and a text."""
         typed = self.source == "-" and sys.stdin.isatty()
         if typed:
-            logger.info("Type a line and press Enter. Ctrl-D ends.")
+            log.info("Type a line and press Enter. Ctrl-D ends.")
         done = 0
         with (
             self._open_target() as output,

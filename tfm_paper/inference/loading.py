@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from tfm_paper.inference.graph import TranslationGraph
     from tfm_paper.model import Transformer
 
-_NARROW = 256  # Up to this d_model, an op of the search is over before a second core has woken.
-
 
 def new_model(config: Config, precision: str = "float32") -> Transformer:
     """Builds a run's model with fresh weights, for the pieces that its vocabulary really has."""
@@ -60,5 +58,5 @@ def tune_for_decoding(d_model: int) -> None:
     import tensorflow as tf
 
     runtime.keep_freed_memory()
-    if d_model <= _NARROW and not tf.config.list_physical_devices("GPU"):
+    if d_model <= runtime.NARROW and not tf.config.list_physical_devices("GPU"):
         runtime.set_threads(within_op=1, across_ops=runtime.cores())

@@ -58,23 +58,13 @@ def beam_search(
     Args:
         max_lengths: `[sentences]`, the most ids of each translation, with EOS.
     """
-    first = start(state, max_lengths, beam_size)
+    beams = Hypotheses(tf.TensorShape([None, beam_size, None]), tf.TensorShape([None, beam_size]))
+    shapes = Search(tf.TensorShape([None]), beams, tf.nest.map_structure(_growing, state), beams)
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
         lambda search: (advance(search, step, max_lengths, alpha, n_best),),
-        (first,),
-        shape_invariants=(
-            first._replace(
-                rows=tf.TensorShape([None]),
-                live=(
-                    free := Hypotheses(
-                        *map(tf.TensorShape, ([None, beam_size, None], [None, beam_size]))
-                    )
-                ),
-                state=tf.nest.map_structure(_growing, state),
-                finished=free,
-            ),
-        ),
+        (start(state, max_lengths, beam_size),),
+        shape_invariants=(shapes,),
         parallel_iterations=1,
     )
     return last.finished

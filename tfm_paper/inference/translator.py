@@ -23,7 +23,7 @@ from tfm_paper.inference.engine import (
 from tfm_paper.inference.sentences import joined, sentences_of
 from tfm_paper.run_dir import RunDir
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 
@@ -121,7 +121,7 @@ class Translator:
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:
         lengths = [len(self._vocabulary.encode(sentence)) for sentence in sentences]
         if max(lengths, default=0) >= self.config.max_length or sum(lengths) > _HUGE_LINE:
-            logger.warning(
+            log.warning(
                 "Line %d is too long to translate at once (%s pieces, where the model takes %d), "
                 "so it is translated in parts.",
                 number,

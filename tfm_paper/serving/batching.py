@@ -14,7 +14,7 @@ from tfm_paper.inference.engine import Engine, Hypothesis
 from tfm_paper.serving.options import SENTENCE
 from tfm_paper.serving.protocol import Refusal
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Found = list[list[Hypothesis]]
 
@@ -93,7 +93,7 @@ class Batcher:
                 for job, own in batch.items():
                     await self._run({job: own})
             elif not first.finished.done():
-                logger.exception("The model failed on a request.")
+                log.exception("The model failed on a request.")
                 first.finished.set_exception(Refusal(500, "The model failed on this request."))
             return
         for job, own in batch.items():

@@ -16,7 +16,7 @@ from tfm_paper.serving.app import create_app
 from tfm_paper.serving.options import MAX_CONNECTIONS, ServerOptions
 from tfm_paper.serving.versions import Watcher, find_exports
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 
@@ -27,7 +27,7 @@ def serve(options: ServerOptions) -> None:
     with _address_errors(options):
         listener = _bind(options.host, options.port)
     with listener:
-        logger.info("Loading the model in %s", exports.folder)
+        log.info("Loading the model in %s", exports.folder)
         watcher = Watcher(exports)
         server = http_server(create_app(watcher, options))
         # uvicorn raises a signal again once it has drained, which would make the exit a failure.
@@ -38,7 +38,7 @@ def serve(options: ServerOptions) -> None:
             listener.listen(MAX_CONNECTIONS)
         host, port = listener.getsockname()[:2]
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        logger.info("Serving version %d at %s", watcher.current.number, url)
+        log.info("Serving version %d at %s", watcher.current.number, url)
         with _following(watcher):
             server.run([listener])
 
@@ -89,11 +89,11 @@ def _following(watcher: Watcher) -> Iterator[None]:
         while not stop.wait(_POLL_SECONDS):
             try:
                 if watcher.refresh():
-                    logger.info("Serving version %d", watcher.current.number)
+                    log.info("Serving version %d", watcher.current.number)
                     stop.wait(_POLL_SECONDS)  # For the old version's last requests.
                     gc.collect()  # A SavedModel is full of reference cycles.
             except OSError as error:
-                logger.warning("Cannot look for new exports: %s", error)
+                log.warning("Cannot look for new exports: %s", error)
 
     thread = threading.Thread(target=follow, name="exports")
     thread.start()

@@ -14,7 +14,7 @@ from tfm_paper.inference.engine import Engine, Hypothesis
 from tfm_paper.inference.loading import tune_for_decoding
 from tfm_paper.run_dir import RunDir, numbered_versions
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
 
@@ -72,7 +72,7 @@ class Watcher:
                     version.engine(_WARM_UP, n_best)
             except Exception as error:  # Half-copied files fail in more ways than can be listed.
                 self._broken.add(stamp)
-                logger.warning("Passing over an export until it changes: %s", error)
+                log.warning("Passing over an export until it changes: %s", error)
                 continue
             self.current, self._serving = version, stamp
             return True

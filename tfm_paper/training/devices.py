@@ -58,8 +58,9 @@ def lanes(config: Config) -> int:
     is faster to give each core a piece of the batch to itself.
     """
     one_cpu = not (config.cpu_replicas or tf.config.list_physical_devices("GPU"))
-    suits = config.d_model <= 256 and config.strategy != "multi_worker" and not config.fixed_shapes
-    return runtime.cores() if one_cpu and suits and runtime.cores() <= 4 else 1
+    plain = config.strategy != "multi_worker" and not config.fixed_shapes
+    small = config.d_model <= runtime.NARROW and runtime.cores() <= 4
+    return runtime.cores() if one_cpu and plain and small else 1
 
 
 class Workers:

@@ -68,9 +68,8 @@ def _rivals(loop: Loop) -> Iterator[tuple[str, Arrays]]:
     recent, best = loop.history.steps_to_average(progress), progress.best_step
     rivals = {}
     if len(recent) > 1:
-        rivals[f"the average of {len(recent)} checkpoints, steps {recent[0]} to {recent[-1]}"] = (
-            recent
-        )
+        span = f"steps {recent[0]} to {recent[-1]}"
+        rivals[f"the average of {len(recent)} checkpoints, {span}"] = recent
     if best and best != progress.step:
         rivals[f"the weights of step {best}, the best in validation"] = [best]
     for name, steps in rivals.items():

@@ -18,7 +18,7 @@ from tfm_paper.inference.graph import TranslationGraph
 from tfm_paper.inference.loading import new_model
 from tfm_paper.model import Transformer
 from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import EOS
+from tfm_paper.tokens import EOS, PAD
 from tfm_paper.training import loss
 from tfm_paper.training.progress import per_token
 
@@ -98,4 +98,4 @@ class Validator:
 
 def _padded(sentences: list[list[int]]) -> np.ndarray:
     length = max(map(len, sentences))
-    return np.array([ids + [0] * (length - len(ids)) for ids in sentences], np.int32)
+    return np.array([ids + [PAD] * (length - len(ids)) for ids in sentences], np.int32)
