@@ -1,1 +1,0 @@
-"""The files of the page. Being a package, the folder is installed with the rest."""
