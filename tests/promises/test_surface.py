@@ -1,0 +1,136 @@
+"""What users' programs may rely on. `surface.txt` records it, and none of it may ever go.
+
+A line is `name: members`. A function's members are its arguments in order, with `*` before the
+keyword-only ones and `=` after the optional ones.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import json
+import re
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfm_paper
+from tfm_paper.explain import trace
+from tfm_paper.inference.engine import Hypothesis
+from tfm_paper.inference.scoring import Scores
+from tfm_paper.model import Transformer
+from tfm_paper.serving.app import create_app
+from tfm_paper.serving.options import ServerOptions
+from tfm_paper.training.result import TrainingResult
+from trainers import command
+from trainers.__main__ import COMMANDS
+
+# Users do not import these, but get them from calls.
+RETURNED = [Hypothesis, Scores, TrainingResult, Transformer]
+RETURNED += [c for c in vars(trace).values() if getattr(c, "__module__", "") == trace.__name__]
+# Keras's own contract, and methods that only the package calls.
+UNPROMISED = {"build", "get_config", "from_config", "compute_output_shape", "compute_mask"}
+UNPROMISED |= {"from_state", "save", "start_caches", "without_projection", "keys_and_values"}
+
+
+def arguments(function):
+    for name, p in inspect.signature(function).parameters.items():
+        if name not in ("self", "cls"):
+            named = p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD, p.VAR_POSITIONAL)
+            yield "*" * named + name + "=" * (p.default is not p.empty)
+
+
+def python(name, thing):
+    if inspect.ismodule(thing):
+        yield name, sorted(thing.__all__)
+        for member in thing.__all__:
+            yield from python(f"{name}.{member}", getattr(thing, member))
+    elif inspect.isclass(thing):
+        fields = getattr(thing, "__dataclass_fields__", getattr(thing, "_fields", ()))
+        own = {n for n in vars(thing) if n[0] != "_"} - UNPROMISED
+        own |= {"save"} if thing is tfm_paper.explain.Explanation else set()
+        yield name, sorted(own.union(fields))
+        if name.startswith("tfm_paper.layers"):
+            yield f"{name}()", list(arguments(thing.__init__))
+        for method in sorted(own):
+            if inspect.isroutine(getattr(thing, method)):
+                yield from python(f"{name}.{method}", getattr(thing, method))
+    else:
+        yield f"{name}()", list(arguments(thing))
+
+
+def flags(name, monkeypatch):
+    groups = []
+    monkeypatch.setattr(command, "run", lambda _, *given: groups.extend(given))
+    importlib.import_module(f"trainers.{name}").main()
+    for field in (field for group in groups for field in dataclasses.fields(group)):
+        yield f"--{field.name}"
+        yield from (f"--{field.name}={choice}" for choice in field.metadata["choices"] if choice)
+
+
+def signatures(folder):
+    importlib.import_module("tensorflow_text")  # Registers the tokenizer's ops.
+    for name, signature in tf.saved_model.load(folder).signatures.items():
+        sides = {"in": signature.structured_input_signature[1], "out": signature.structured_outputs}
+        for side, specs in sides.items():
+            tensors = sorted(f"{key}:{s.dtype.name}:rank{s.shape.rank}" for key, s in specs.items())
+            yield f"SavedModel {name} {side}", tensors
+
+
+def stored(run):
+    """The names in a run's files. A change to one needs a new format version, with a migration."""
+    last = "checkpoints/step-00000300"
+    for path in ("config.json", "data/manifest.json", f"{last}/state.json", "final/state.json"):
+        yield f"stored {path}", sorted(json.loads((run / path).read_text()))
+    for path in ("data/train-00000.npz", f"{last}/optimizer.npz", "final/weights.npz"):
+        with np.load(run / path) as arrays:  # The first layer stands for all, and for its moments.
+            names = sorted(
+                name for name in arrays if not re.search(r"coder[1-9]|^[mv]/.*coder", name)
+            )
+        yield f"stored {path}", names
+    rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    yield "stored metrics.jsonl", sorted(set().union(*rows))
+
+
+@pytest.fixture(scope="module")
+def today(trained_run):
+    surface = dict(python("tfm_paper", tfm_paper))
+    for cls in RETURNED:
+        surface |= python(cls.__name__, cls)
+    with pytest.MonkeyPatch.context() as patch:
+        surface |= {f"trainers.{name}": sorted(set(flags(name, patch))) for name in COMMANDS}
+    app = create_app(types.SimpleNamespace(), ServerOptions())
+    routes = (r for r in app.routes if "rest" not in r.path and "." not in r.path)
+    surface["routes"] = sorted(f"{min(r.methods)}:{r.path}" for r in routes)
+    return surface | dict(signatures(str(trained_run / "export/1"))) | dict(stored(trained_run))
+
+
+@pytest.fixture(scope="module")
+def promised():
+    surface, members = {}, []
+    for line in Path(__file__).with_name("surface.txt").read_text().splitlines():
+        if not line.startswith(" "):  # An indented line continues the one above.
+            name, _, line = line.partition(":")
+            members = surface[name] = []
+        members += line.split()
+    return surface
+
+
+def test_nothing_that_was_promised_has_gone(today, promised):
+    gone = {name: sorted({*old} - {*today.get(name, ())}) for name, old in promised.items()}
+    assert {name: members for name, members in gone.items() if members or name not in today} == {}
+
+
+def test_old_calls_still_fit(today, promised):
+    for name, old in promised.items():
+        if name.endswith("()"):
+            positional = [argument for argument in old if argument[0] != "*"]
+            assert today[name][: len(positional)] == positional, name
+            assert all(argument.endswith("=") for argument in {*today[name]} - {*old}), name
+
+
+def test_whatever_is_new_is_promised_on_purpose(today, promised):
+    new = {name: sorted({*now} - {*promised.get(name, ())}) for name, now in today.items()}
+    assert {name: members for name, members in new.items() if members} == {}, "Add to surface.txt"
