@@ -21,6 +21,7 @@ def main() -> None:
         print("\n".join(f"  {command:<11}{summary}" for command, summary in COMMANDS.items()))
     elif name in COMMANDS:
         del sys.argv[1]
+        sys.path.append("")  # As under `python -m`, --attention may name a module in this folder.
         importlib.import_module(f"trainers.{name}").main()
     else:
         print(f"Error: {name!r} is not one of: {', '.join(COMMANDS)}.", file=sys.stderr)

@@ -9,6 +9,7 @@ import ml_dtypes
 import tensorflow as tf
 from keras import ops
 
+from tfm_paper.errors import UserError
 from tfm_paper.layers.kernels import project
 from tfm_paper.layers.sublayers import Shape, small_start
 
@@ -98,6 +99,11 @@ class Attention(keras.layers.MultiHeadAttention):
             mask = ops.expand_dims(mask, -3)
 
         weights = self.attention_weights(queries, cache.keys, mask)
+        if not weights.shape.is_compatible_with([None, self.num_heads, None, None]):
+            raise UserError(
+                f"{type(self).__name__}.attention_weights returned the shape {weights.shape}. "
+                f"It must be [batch, {self.num_heads} heads, queries, keys]."
+            )
         kept = self._dropout_layer(weights, training=training) if self.dropout else weights
         heads = ops.transpose(tf.matmul(kept, cache.values), (0, 2, 1, 3))
         concatenated = ops.reshape(heads, (-1, self.num_heads * self.value_dim))

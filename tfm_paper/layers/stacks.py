@@ -137,10 +137,13 @@ def _attention_class(name: str) -> type[Attention]:
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(
-            f"--attention={name} cannot be imported ({error}). "
-            "Put its module on PYTHONPATH, or define the class before you load the run."
-        ) from error
+        remedy = "Put its module in the current folder, or on PYTHONPATH."
+        if name.startswith("__main__:"):
+            remedy = (
+                "A script or notebook defined it. Define it again before you load the run, or "
+                'move it to a module, and put module:Class for "attention" in config.json.'
+            )
+        raise UserError(f"The attention {name} cannot be imported ({error}). {remedy}") from error
     if not (isinstance(found, type) and issubclass(found, Attention)):
         raise UserError(f"--attention={name} is not a subclass of tfm_paper.layers.Attention.")
     return found
