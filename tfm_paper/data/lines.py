@@ -194,7 +194,8 @@ def _refuse_other_files(head: bytes, path: str) -> None:
         kind = "a tar archive"
     if kind:
         raise UserError(
-            f"{_name(path)} is {kind}. Unpack it or save it as text: plain and gzip files are read."
+            f"{_name(path)} is {kind}, and only plain and gzip files are read. "
+            "Unpack an archive, and save a table as CSV in UTF-8."
         )
 
 

@@ -152,7 +152,11 @@ class Loop:
             log.info("Stopped and saved at step %d. Repeat the command to continue.", progress.step)
             self.interruption.act()
         elif not progress.is_finished(config):
-            log.info("Time is up at step %d. Repeat the command to train on.", progress.step)
+            log.warning(
+                "Time is up at step %d, before the end of training: scoring and export need the "
+                "rest of --max_minutes. Repeat the command to train on, or raise that flag.",
+                progress.step,
+            )
         elif progress.step < config.train_steps:
             log.info("Stopping early: no lower validation loss since step %d.", progress.best_step)
 

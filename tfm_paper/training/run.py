@@ -58,6 +58,8 @@ def prepare(config: Config) -> preparation.PreparedData:
     data = preparation.prepare(config, frozen=checkpoints.has_weights(run))
     checks.check_same_data(run, data.fingerprint)
     config.save()
+    if not (config.source_lang and config.target_lang):
+        log.info("With --source_lang and --target_lang, BLEU and sentence ends suit the languages.")
     if data.longest > config.batch_tokens:
         log.warning("Pairs longer than --batch_tokens=%d are left out.", config.batch_tokens)
     return data
@@ -81,7 +83,11 @@ def _train(
         with Reporter(config, data, loop.progress) as loop.reporter:
             loop.run()
             workers.wait()
-            return finishing.finish(loop, loop.reporter, data)
+            try:
+                return finishing.finish(loop, loop.reporter, data)
+            except KeyboardInterrupt:
+                log.info("Stopped before the export. Training is saved: repeat the command.")
+                raise
 
 
 def _steps_begun(run: RunDir) -> int:
