@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
@@ -62,7 +63,7 @@ def estimate(
     )
     systems = [("", lines) for lines in (baseline, hypotheses) if lines]
     _, table = PairedTest(systems, metrics, None, "bs", resamples)()
-    rows = list(zip(table["BLEU"], table["chrF2"], strict=True))
+    rows: list[tuple[Any, Any]] = list(zip(table["BLEU"], table["chrF2"], strict=True))
     *others, ours = (
         Estimate(
             float(b.score),
