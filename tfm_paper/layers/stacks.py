@@ -143,7 +143,7 @@ def _attention_class(name: str) -> type[Attention]:
                 "A script or notebook defined it. Define it again before you load the run, or "
                 'move it to a module, and put module:Class for "attention" in config.json.'
             )
-        raise UserError(f"The attention {name} cannot be imported ({error}). {remedy}") from error
+        raise UserError(f"--attention={name} cannot be imported ({error}). {remedy}") from error
     if not (isinstance(found, type) and issubclass(found, Attention)):
         raise UserError(f"--attention={name} is not a subclass of tfm_paper.layers.Attention.")
     return found
