@@ -37,10 +37,13 @@ TABLE_3 = {
     "e-learned-positions": {"positions": "learned"},
     "big": BIG,
 }
+# The tokenised files are not in the catalogue, so this recipe's command names them.
+FILES = {"multi30k/record.flags": ["--train_source=train.en", "--train_target=train.de"]}
 
 
 def parsed(path):
-    return Config(**command._parse(train.GROUPS, ["train", f"--flagfile={DATA / path}"]))
+    flags = [f"--flagfile={DATA / path}", *FILES.get(path, [])]
+    return Config(**command._parse(train.GROUPS, ["train", *flags]))
 
 
 @pytest.mark.parametrize("path", sorted(str(p.relative_to(DATA)) for p in DATA.rglob("*.flags")))
