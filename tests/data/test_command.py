@@ -11,6 +11,7 @@ def test_prepare_prints_the_report_and_saves_the_settings(cli, write, run):
     assert done.returncode == 0, done.stderr
     assert ["Pairs", "read", "40"] in map(str.split, done.stdout.splitlines())
     assert 'source: 0说：“跑。”\n  target: "Run," said 0.' in done.stdout
+    assert "With --source_lang and --target_lang" in done.stderr
     assert json.loads(pathlib.Path(run.config).read_text())["columns"] == "2,1"
     # The saved settings are enough from then on.
     assert cli("prepare", f"--model_dir={run.path}").stdout == done.stdout

@@ -102,7 +102,8 @@ def zipped(content):
 @pytest.mark.parametrize(
     ("pack", "message"),
     [
-        (zipped, "zip archive"),
+        (zipped, "zip archive or a workbook"),
+        (lambda content: bytes.fromhex("d0cf11e0a1b11ae1") + content, "workbook"),  # An .xls file.
         (bz2.compress, "bzip2"),
         (lzma.compress, "xz"),
         (lambda content: gzip.compress(content)[:-9], "incomplete gzip"),

@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 
 from tfm_paper import UserError, checkpoints, storage, train
 from tfm_paper.run_dir import RunDir
+from tfm_paper.training import finishing
 
 RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
 
@@ -91,6 +92,23 @@ def test_a_full_disk_loses_nothing(copy, unbroken, config, record, monkeypatch):
         train(config(copy, train_steps=21))
     assert checkpoints.begun_steps(RunDir(copy)) == [10, 15, 20]
     assert record(copy)[1] == record(unbroken)[1]
+
+
+def test_ctrl_c_before_the_export_says_how_to_finish(
+    copy, unbroken, config, record, monkeypatch, caplog
+):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    caplog.set_level("INFO", "tfm_paper")
+    shutil.rmtree(copy / "export")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(finishing, "export_graph", interrupt)
+        train(config(copy))
+    assert "Training is saved: repeat the command" in caplog.text
+    train(config(copy))
+    assert RunDir(copy).export_versions() == [1]
+    assert record(copy) == record(unbroken)
 
 
 def test_repeating_a_finished_run_changes_nothing(copy, config):
@@ -171,9 +189,10 @@ def test_a_loss_that_stays_non_finite_stops_the_run(config, tmp_path):
     assert not checkpoints.saved_steps(RunDir(tmp_path))
 
 
-def test_a_run_on_another_file_system_resumes_and_ends_in_time(config):
+def test_a_run_on_another_file_system_resumes_and_ends_in_time(config, caplog):
     folder = "ram://runs/remote"
     assert train(config(folder, max_minutes=0)).step == 1  # Every invocation takes a step.
+    assert "Time is up at step 1, before the end of training" in caplog.text
     assert train(config(folder)).step == 2
     assert storage.list_dir(f"{folder}/export") == ["1", "2"]
     assert "serving_default" in tf.saved_model.load(f"{folder}/export/2").signatures
