@@ -1,0 +1,114 @@
+"""Today's code on runs that the first release stored, against what that release made of them.
+
+Nothing in `format_1/` may ever change. `freeze.py` says how it was made.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+from tests.promises import freeze
+from tfm_paper import Config, Translator, train
+from trainers.export import export
+
+FROZEN = Path(__file__).with_name("format_1")
+EXPECTED = json.loads((FROZEN / "expected.json").read_text("utf-8"))
+
+
+def near(expected, tolerance=1e-3):
+    """`pytest.approx` for any nest. Processors round differently."""
+    if isinstance(expected, dict):
+        return {key: near(value, tolerance) for key, value in expected.items()}
+    if isinstance(expected, list):
+        return [near(value, tolerance) for value in expected]
+    return pytest.approx(expected, abs=tolerance) if isinstance(expected, float) else expected
+
+
+@pytest.fixture(autouse=True)
+def thawed(tmp_path, monkeypatch):
+    freeze.thaw(FROZEN, tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("run", ["finished", "stopped"])
+def test_it_translates_and_no_file_changes(run):
+    before = contents(run)
+    assert freeze.translations(run) == near(EXPECTED[f"{run} translations"])
+    assert contents(run) == before
+
+
+def test_it_scores():
+    assert freeze.scores("finished") == near(EXPECTED["scores"], 0.5)
+
+
+def test_it_explains():
+    assert freeze.explanation("finished") == near(EXPECTED["explanation"])
+
+
+def test_it_exports_a_saved_model():
+    export({"model_dir": "finished"})
+    assert freeze.signatures("finished/export/2") == near(EXPECTED["signatures"])
+    old, new = (Path(f"finished/export/{n}/assets.extra/model_card.json") for n in (1, 2))
+    assert json.loads(old.read_text()).items() <= json.loads(new.read_text()).items()
+
+
+def test_it_exports_for_ctranslate2():
+    export({"model_dir": "finished", "format": "ctranslate2"})
+    found = Translator.load("finished", engine="ctranslate2").translate(freeze.TEXTS[:1])
+    assert found == [EXPECTED["finished translations"][0][0][0]]
+
+
+def test_it_exports_a_keras_file():
+    export({"model_dir": "finished", "format": "keras"})
+    source, target = EXPECTED["explanation"]["source_ids"], EXPECTED["explanation"]["decoder_ids"]
+    logits = keras.saving.load_model("finished/model.keras")(
+        [np.array([source]), np.array([target])]
+    )
+    log_probs = keras.ops.log_softmax(logits[0]).numpy()[range(len(target)), [*target[1:], 3]]
+    score = log_probs.sum() / ((5 + len(target)) / 6) ** 0.6
+    assert score == near(EXPECTED["finished translations"][0][0][1])
+
+
+def test_it_resumes_with_its_corpus_gone():
+    Path("pairs.tsv").unlink()
+    found = freeze.training("stopped")
+    assert found == near(EXPECTED["resuming"], 5e-3)
+    assert found["learning_rates"] == pytest.approx(EXPECTED["resuming"]["learning_rates"])
+
+
+def test_it_fine_tunes():
+    found = freeze.training("adapted", init_from="finished", **freeze.FINE_TUNED)
+    assert found == near(EXPECTED["fine-tuning"])
+
+
+@pytest.mark.parametrize("prepare_again", [False, True])
+def test_its_corpus_gives_the_data_that_it_stored(cli, prepare_again):
+    before = contents("stopped/data")
+    if prepare_again:
+        shutil.rmtree("stopped/data")
+    assert cli("prepare", "--model_dir=stopped").returncode == 0
+    for path, content in before.items():
+        if path.suffix == ".json":
+            assert json.loads(content).items() <= json.loads(path.read_text()).items()
+        else:
+            assert path.read_bytes() == content
+
+
+def test_a_finished_run_gives_its_result_and_the_demo_its_ids():
+    stored = json.loads(Path("finished/final/state.json").read_text())
+    result = train(Config.for_run("finished"))
+    assert (result.step, result.test.bleu) == (stored["step"], stored["test"]["bleu"])
+    manifest = json.loads(Path("finished/data/manifest.json").read_text())
+    assert manifest["fingerprint"] == EXPECTED["demo_fingerprint"]
+
+
+def test_the_frozen_files_stay_small():
+    assert sum(map(len, contents(FROZEN).values())) < 400_000
