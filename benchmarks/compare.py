@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.peers import environments
-from tfm_paper import runtime
+from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError, require_extra
-from tfm_paper.settings import Settings, setting
+from tfm_paper.flags import Settings, setting
 from trainers import command
 
 
@@ -63,8 +63,8 @@ def compare(given: command.Given) -> None:
 
 def _choose_device() -> None:
     """Leaves the first GPU visible if TensorFlow can use it, and otherwise none."""
-    runtime.prefer_onednn()  # This process measures the machine's best rate of products.
-    runtime.keep_freed_memory()
+    cpu.prefer_onednn()  # This process measures the machine's best rate of products.
+    cpu.keep_freed_memory()
     import tensorflow as tf
 
     gpus = tf.config.list_physical_devices("GPU")

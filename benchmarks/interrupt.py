@@ -55,7 +55,7 @@ def finish(folder: Path) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
     if start(folder).wait():
         sys.exit("The run failed.")
     rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    _, weights = checkpoints.trained_weights(RunDir(folder))
+    weights = checkpoints.trained_weights(RunDir(folder))
     return (
         [row | {"target_tokens_per_second": None} for row in rows],
         {name: array.tobytes() for name, array in weights.items()},

@@ -18,8 +18,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tfm_paper.config import PRESETS, Config
-from tfm_paper.data import preparation
+from tfm_paper.config import Config
+from tfm_paper.data.prepare import prepare
+from tfm_paper.presets import PRESETS
 from tfm_paper.run_dir import RunDir
 
 WORDS = 1_000_000  # Distinct ones, on each side.
@@ -100,11 +101,11 @@ def measure_epoch(run: Path) -> None:
     """Draws the paper's batches from every shard, which a CPU would take days to train on."""
     from tfm_paper.data.pipeline import training_batches
 
-    data = preparation.prepare(Config.for_run(run))
+    data = prepare(RunDir(run), Config.for_run(run))
     batches = iter(training_batches(data.shards, PRESETS["base"]["batch_tokens"], seed=1))
     drawn, memory, start = 0, [], time.perf_counter()
     for fifth in range(1, 6):
-        while drawn < data.pairs * fifth / 5:
+        while drawn < data.report.kept * fifth / 5:
             drawn += len(next(batches).source)
         memory.append(megabytes(os.getpid()))
     print(f"pipeline: MB at each fifth of an epoch ({time.perf_counter() - start:.0f} s): {memory}")

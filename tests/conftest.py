@@ -7,10 +7,11 @@ import sys
 import pytest
 
 import tfm_paper
-from tfm_paper import runtime
+from tfm_paper import cpu
+from tfm_paper.trained_run import TrainedRun
 
 # This process then rounds exactly as the commands that it starts do.
-runtime.prefer_onednn()
+cpu.prefer_onednn()
 os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="2", TF_CPP_MIN_LOG_LEVEL="3")
 
 import tensorflow as tf  # noqa: E402
@@ -44,6 +45,17 @@ def trained_run(tmp_path_factory):
         )
     )
     return folder
+
+
+@pytest.fixture(scope="session")
+def trained_model(trained_run):
+    return TrainedRun.open(trained_run).load_model()
+
+
+@pytest.fixture
+def no_export(monkeypatch):
+    """For tests of training alone: writing the SavedModel is a third of a small run's time."""
+    monkeypatch.setattr("tfm_paper.export.saved_model.export_graph", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

@@ -11,24 +11,23 @@ if TYPE_CHECKING:
     from tfm_paper import explain, layers
     from tfm_paper.inference.translator import Translator
     from tfm_paper.model import build_transformer
-    from tfm_paper.training.run import train
+    from tfm_paper.training.train import train
 
 __all__ = ["Config", "Translator", "UserError", "build_transformer", "explain", "layers", "train"]
 
 _HOMES = {
     "Translator": "inference.translator",
     "build_transformer": "model",
-    "train": "training.run",
+    "train": "training.train",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Imports a name at its first use, since most of them take TensorFlow's seconds to load."""
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in __all__:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
 
 
 if "keras.ops" in sys.modules:  # With Keras 3 loaded it costs little, and registers our classes.

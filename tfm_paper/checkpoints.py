@@ -97,8 +97,17 @@ def saved_steps(run: RunDir) -> list[int]:
     return [step for step in begun_steps(run) if Checkpoint.at(run, step).is_finished()]
 
 
+def newest_first(run: RunDir) -> list[Checkpoint]:
+    return [Checkpoint.at(run, step) for step in reversed(saved_steps(run))]
+
+
+def to_translate_with(run: RunDir) -> list[Checkpoint]:
+    """The final weights of a finished run come first, and then the newest checkpoint."""
+    return [*filter(Checkpoint.is_finished, [Checkpoint(run.final)]), *newest_first(run)]
+
+
 def has_weights(run: RunDir) -> bool:
-    return Checkpoint(run.final).is_finished() or bool(saved_steps(run))
+    return bool(to_translate_with(run))
 
 
 def first_good(
@@ -115,41 +124,21 @@ def first_good(
 
 def newest_state(run: RunDir) -> dict[str, Any] | None:
     """Returns the newest state that can be read. Whoever loads the arrays warns of damage."""
-    for step in reversed(saved_steps(run)):
+    for checkpoint in newest_first(run):
         with contextlib.suppress(DamagedCheckpoint):
-            return Checkpoint.at(run, step).state()
+            return checkpoint.state()
     return None
 
 
-def trained_weights(run: RunDir) -> tuple[dict[str, Any], Arrays]:
-    """Returns the state and weights that a run translates with.
-
-    These are the final ones of a finished run, and the newest checkpoint of any other.
-    """
-    state, (weights,) = _trained(run, "weights")
-    return state, weights
-
-
-def trained_state(run: RunDir) -> dict[str, Any]:
-    return _trained(run)[0]
-
-
-def _trained(run: RunDir, *parts: str) -> tuple[dict[str, Any], list[Arrays]]:
-    candidates = [Checkpoint.at(run, step) for step in reversed(saved_steps(run))]
-    if (final := Checkpoint(run.final)).is_finished():
-        candidates.insert(0, final)
-    if not (found := first_good(candidates, *parts)):
+def trained(run: RunDir, *parts: str) -> tuple[dict[str, Any], list[Arrays]]:
+    """Returns the state and `parts` that a run translates with."""
+    if not (found := first_good(to_translate_with(run), *parts)):
         raise UserError(f"{run.path} has no whole checkpoint. Restore one, or train again.")
     return found
 
 
-def require_trained(run: RunDir) -> None:
-    """Says at once if a folder holds no model."""
-    if not (run.read_settings() and has_weights(run)):
-        raise UserError(
-            f"{run.path} holds no trained model. Give --model_dir the folder of a run, "
-            "or make one with: python -m trainers.train --model_dir=FOLDER"
-        )
+def trained_weights(run: RunDir) -> Arrays:
+    return trained(run, "weights")[1][0]
 
 
 def average(checkpoints: Sequence[Checkpoint]) -> Arrays:

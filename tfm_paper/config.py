@@ -1,4 +1,8 @@
-"""Every setting of a run with its type, default and help, and the presets."""
+"""Every setting of a run, with its type, default and help.
+
+A default never changes: it is what a saved run means by leaving that setting out. To give new runs
+another value, put it in `presets.py`.
+"""
 
 import dataclasses
 import difflib
@@ -7,54 +11,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfm_paper.errors import UserError
+from tfm_paper.flags import Settings, setting
+from tfm_paper.languages import language_code
+from tfm_paper.presets import MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import Settings, setting
 
-_BASE = {
-    "num_layers": 6,
-    "d_model": 512,
-    "d_ff": 2048,
-    "num_heads": 8,
-    "vocab_size": 37_000,
-    "batch_tokens": 25_000,
-    "warmup_steps": 4_000,
-    "train_steps": 100_000,
-    "checkpoint_every": 1_500,
-}
-_BIG = _BASE | {
-    "d_model": 1024,
-    "d_ff": 4096,
-    "num_heads": 16,
-    "dropout": 0.3,
-    "train_steps": 300_000,
-    "checkpoint_every": 600,
-    "average_checkpoints": 20,
-}
-# For tens of thousands of pairs and 20 minutes. docs/results.md has the comparisons behind it.
-_TUNED = {
-    "vocab_size": 4_000,
-    "optimizer": "muon",
-    "schedule": "linear",
-    "warmup_steps": 200,
-    "weight_decay": 0.2,
-    "train_steps": 0,
-    "checkpoint_every": 500,
-    "average_checkpoints": 2,
-    "beam_size": 5,
-    "alpha": 1.2,
-}
-_MINUTES_TO_FILL = 20.0
-# What each preset changes. The defaults below are `tiny`.
-PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG, "tuned": _TUNED}
-# The demo's grammar is learnt long before a real corpus would be.
-_TINY_ON_THE_DEMO = {
-    "train_steps": 750,
-    "batch_tokens": 1_024,
-    "warmup_steps": 250,
-    "learning_rate_scale": 0.6,
-    "checkpoint_every": 125,
-    "average_checkpoints": 3,
-}
+EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,8 +46,8 @@ class CorpusConfig(Settings):
         "Default: the header cells that name the two languages, or else 1,2.",
     )
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
-    source_lang: str = setting("", "The source language's code, such as en.")
-    target_lang: str = setting("", "The target language's code. BLEU's tokeniser follows it.")
+    source_lang: str = setting("", "The source language's code or name, such as en or English.")
+    target_lang: str = setting("", "The target language, likewise. BLEU's tokenizer follows it.")
 
     @property
     def is_demo(self) -> bool:
@@ -102,7 +64,7 @@ class VocabularyConfig(Settings):
     vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.")
     max_length: int = setting(
         256,
-        "The most pieces in a sentence, with its end mark. "
+        "The most pieces in a sentence, with EOS. "
         "Training drops longer pairs, and translation takes longer lines in parts.",
         least=8,
         below=4097,
@@ -152,6 +114,10 @@ class ModelConfig(VocabularyConfig):
     def value_dim(self) -> int:
         return self.d_v or self.d_model // self.num_heads
 
+    @property
+    def max_positions(self) -> int:
+        return self.max_length + EXTRA_LENGTH
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Settings):
@@ -160,7 +126,7 @@ class TrainingConfig(Settings):
     train_steps: int = setting(
         8_000,
         "Updates in all. Raise it to extend a finished run. "
-        f"0 becomes as many as fit in --max_minutes, or else in {_MINUTES_TO_FILL:.0f}.",
+        f"0 becomes as many as fit in --max_minutes, or else in {MINUTES_TO_FILL:.0f}.",
         least=0,
     )
     max_minutes: float | None = setting(
@@ -225,7 +191,7 @@ class DeviceConfig(Settings):
     cpu_replicas: int = setting(0, "Train on this many logical CPUs, and on no GPU.", least=0)
     device_tokens: int | None = setting(
         None,
-        "Tokens that a device takes at once; gradients add up over the rest of its share. "
+        "Tokens in a micro-batch, which a device takes at once; their gradients add up. "
         "Lower it to save memory. Default: by the model's size.",
         least=1,
     )
@@ -281,19 +247,16 @@ class Config(
             hint = f" Did you mean {close[0]}?" if close else ""
             raise UserError(f"There is no setting {name!r}.{hint}")
         preset = given.get("preset", "tiny")
-        values = {field.name: field.default for field in dataclasses.fields(self)}
-        values |= PRESETS.get(preset, {})
+        values = self.defaults() | PRESETS.get(preset, {})
         if not any(given.get(name) for name in _TRAINING_SETS):
             values |= {"source_lang": "zh", "target_lang": "en"}
-            values |= _TINY_ON_THE_DEMO if preset == "tiny" else {}
+            values |= TINY_ON_THE_DEMO if preset == "tiny" else {}
         elif given.get("dataset"):
-            values["source_lang"] = "de" if given.get("target_lang") == "en" else "en"
-            values["target_lang"] = (
-                "de" if given.get("source_lang", values["source_lang"]) == "en" else "en"
-            )
+            values["source_lang"] = _other_language(given.get("target_lang"))
+            values["target_lang"] = _other_language(given.get("source_lang", values["source_lang"]))
         values |= given
         if values["train_steps"] == 0 and values["max_minutes"] is None:
-            values["max_minutes"] = _MINUTES_TO_FILL
+            values["max_minutes"] = MINUTES_TO_FILL
         for name, value in values.items():
             object.__setattr__(self, name, value)
         self.__post_init__()
@@ -302,17 +265,17 @@ class Config(
     def for_run(cls, model_dir: str | os.PathLike[str], **given: Any) -> Self:
         """Ranks settings as the commands do: defaults < preset < the run's saved ones < `given`."""
         run = RunDir(model_dir)
-        saved = run.read_settings()
+        saved = saved_settings(run)
         if saved and given.get("preset", saved.get("preset")) != saved.get("preset"):
             # Another preset is another recipe, as after `prepare`: only the corpus carries over.
             saved = _only(saved, CorpusConfig.names())
         if saved and any(given.get(name) and not saved.get(name) for name in _TRAINING_SETS):
             # A corpus of another kind replaces the saved one, and does not mix with it.
             was_demo = not any(saved.get(name) for name in _TRAINING_SETS)
-            stale = {*CorpusConfig.names(), *(_TINY_ON_THE_DEMO if was_demo else ())}
+            stale = {*CorpusConfig.names(), *(TINY_ON_THE_DEMO if was_demo else ())}
             saved = {name: saved[name] for name in saved.keys() - stale}
         if given.get("init_from") and given["init_from"] != saved.get("init_from"):
-            parent = RunDir(given["init_from"]).read_settings()
+            parent = saved_settings(RunDir(given["init_from"]))
             if not parent:
                 raise UserError(f"--init_from={given['init_from']} holds no trained model.")
             saved |= _only(parent, ["preset", *ModelConfig.names()])
@@ -323,6 +286,17 @@ class Config(
         RunDir(settings.pop("model_dir")).write_settings(settings)
 
 
+def saved_settings(run: RunDir) -> dict[str, Any]:
+    """Returns all settings of a run, or none for a new one.
+
+    One that the run lacks has its default. Its preset has no say: that may have changed since.
+    """
+    defaults = Config.defaults()
+    del defaults["source_lang"], defaults["target_lang"]  # These follow from the corpus.
+    saved = run.read_settings()
+    return saved and defaults | saved
+
+
 def class_name(cls: type) -> str:
     """Returns the name by which `--attention` knows a class."""
     return f"{cls.__module__}:{cls.__qualname__}"
@@ -330,3 +304,8 @@ def class_name(cls: type) -> str:
 
 def _only(settings: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return {name: settings[name] for name in names if name in settings}
+
+
+def _other_language(language: object) -> str:
+    """A --dataset has English on one side, and by default German on the other."""
+    return "de" if language_code(str(language)) == "en" else "en"

@@ -10,11 +10,16 @@ class UserError(ValueError):
     """
 
 
+def how_to_install(extra: str) -> str:
+    # By path: the project is not on PyPI, where its name could fetch a stranger's package.
+    return f"In your clone of tfm-paper, run: pip install -e '.[{extra}]'"
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Says what to install if one of `modules`, which the `extra` brings, is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise UserError(
                 f"This needs the package {module}, which comes with the '{extra}' extra. "
-                f"Run: pip install 'tfm-paper[{extra}]'"
+                + how_to_install(extra)
             )

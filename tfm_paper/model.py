@@ -1,5 +1,6 @@
 """The Transformer: Figure 1 of the paper as a functional Keras model."""
 
+import dataclasses
 from typing import Any, Self
 
 import keras
@@ -17,7 +18,7 @@ from tfm_paper.layers import (
 )
 from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.layers.sublayers import Dropout, LayerNorm
-from tfm_paper.tokens import EXTRA_LENGTH, PAD
+from tfm_paper.tokenizer import Tokenizer
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -42,7 +43,7 @@ class Transformer(keras.Model):
             "dtype": dtype,
         }
         layers = range(config.num_layers)
-        learned = config.max_length + EXTRA_LENGTH if config.positions == "learned" else None
+        learned = config.max_positions if config.positions == "learned" else None
 
         self.embedding = TiedEmbedding(
             config.vocab_size, config.d_model, dtype=dtype, name="embedding"
@@ -74,7 +75,7 @@ class Transformer(keras.Model):
 
     def encode(self, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the memory `[batch, length, d_model]`, and a mask that is false at padding."""
-        x, mask = self.embed(source), ops.not_equal(source, PAD)
+        x, mask = self.embed(source), ops.not_equal(source, Tokenizer.PAD)
         for layer in self.encoder:
             x = layer(x, mask=mask)
         return self.encoder_norm(x) if self.encoder_norm else x, mask
@@ -113,7 +114,7 @@ class Transformer(keras.Model):
         return keras.Model(self.inputs, self._states(), name="states")
 
     def get_config(self) -> dict[str, Any]:
-        settings = {name: getattr(self.config, name) for name in ModelConfig.names()}
+        settings = ModelConfig.of(self.config)
         return {"name": self.name, "trainable": self.trainable, "settings": settings}
 
     @classmethod
@@ -125,3 +126,8 @@ class Transformer(keras.Model):
 def build_transformer(config: ModelConfig) -> Transformer:
     """Returns the model that `config` describes, with fresh weights and `vocab_size` pieces."""
     return Transformer(config)
+
+
+def new_model(config: ModelConfig, tokenizer: Tokenizer, precision: str = "float32") -> Transformer:
+    """Returns a run's model with fresh weights, for the pieces that its vocabulary really has."""
+    return Transformer(dataclasses.replace(config, vocab_size=len(tokenizer)), dtype=precision)

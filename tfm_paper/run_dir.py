@@ -1,16 +1,19 @@
 """The run folder: the names of its parts, and the version of its format."""
 
 import contextlib
+import dataclasses
 import fcntl
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from tfm_paper import storage
 from tfm_paper.errors import UserError
 
 FORMAT_VERSION = 1
+
+Record = TypeVar("Record")
 
 
 class RunDir:
@@ -81,3 +84,12 @@ class RunDir:
 def numbered_versions(folder: str) -> list[int]:
     """Returns the versions in a folder that is laid out for TensorFlow Serving, oldest first."""
     return sorted(int(name) for name in storage.list_dir(folder) if name.isdecimal())
+
+
+def from_stored(kind: type[Record], stored: dict[str, Any]) -> Record:
+    """Makes a dataclass from its JSON, as an earlier or a later release may have written it.
+
+    A field that is absent takes its default, and one that is unknown is left out.
+    """
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in stored.items() if name in names})

@@ -4,10 +4,23 @@ Local paths never load TensorFlow, so that settings and CTranslate2 models open 
 """
 
 import contextlib
+import functools
 import os
 import shutil
+import types
 from collections.abc import Iterator
 from typing import Any, BinaryIO
+
+# The part of `tf.io.gfile` that is used here, for local paths.
+_LOCAL = types.SimpleNamespace(
+    exists=os.path.exists,
+    isdir=os.path.isdir,
+    listdir=os.listdir,
+    makedirs=functools.partial(os.makedirs, exist_ok=True),
+    remove=os.remove,
+    rmtree=shutil.rmtree,
+    GFile=open,
+)
 
 
 def is_remote(path: str) -> bool:
@@ -15,8 +28,22 @@ def is_remote(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def _gfile() -> Iterator[Any]:
-    """Yields `tf.io.gfile`, and turns its errors into the `OSError` of a local file."""
+def tensorflow_writing() -> Iterator[None]:
+    """Reports a full disk that TensorFlow meets as the `OSError` of any other writer."""
+    import tensorflow as tf
+
+    try:
+        yield
+    except tf.errors.ResourceExhaustedError as error:
+        raise OSError(error.message) from error
+
+
+@contextlib.contextmanager
+def _file_system(path: str) -> Iterator[Any]:
+    """Yields `tf.io.gfile` or its local stand-in. Both raise `OSError`."""
+    if not is_remote(path):
+        yield _LOCAL
+        return
     import tensorflow as tf
 
     try:
@@ -26,40 +53,31 @@ def _gfile() -> Iterator[Any]:
 
 
 def exists(path: str) -> bool:
-    if not is_remote(path):
-        return os.path.exists(path)
-    with _gfile() as gfile:
-        return gfile.exists(path)
+    with _file_system(path) as files:
+        return files.exists(path)
 
 
 def size(path: str) -> int:
-    if not is_remote(path):
-        return os.path.getsize(path)
-    with _gfile() as gfile:
-        return gfile.stat(path).length
+    with _file_system(path) as files:
+        return files.stat(path).length if is_remote(path) else os.path.getsize(path)
 
 
 def list_dir(path: str) -> list[str]:
     """Returns the sorted names in a folder, or none if it is missing."""
-    if not is_remote(path):
-        return sorted(os.listdir(path)) if os.path.isdir(path) else []
-    with _gfile() as gfile:
-        return sorted(name.rstrip("/") for name in gfile.listdir(path)) if gfile.isdir(path) else []
+    with _file_system(path) as files:
+        return sorted(name.rstrip("/") for name in files.listdir(path)) if files.isdir(path) else []
 
 
 def make_dirs(path: str) -> None:
-    if not is_remote(path):
-        os.makedirs(path or ".", exist_ok=True)
-        return
-    with _gfile() as gfile:
-        gfile.makedirs(path)
+    with _file_system(path) as files:
+        files.makedirs(path or ".")
 
 
 def rename(source: str, target: str) -> None:
     if not is_remote(source):
         os.replace(source, target)
         return
-    with _gfile() as gfile:
+    with _file_system(source) as gfile:
         if not gfile.isdir(source):
             gfile.rename(source, target, overwrite=True)
             return
@@ -74,23 +92,26 @@ def rename(source: str, target: str) -> None:
 
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it exists."""
-    if not exists(path):
-        return
-    if not is_remote(path):
-        (shutil.rmtree if os.path.isdir(path) else os.remove)(path)
-        return
-    with _gfile() as gfile:
-        (gfile.rmtree if gfile.isdir(path) else gfile.remove)(path)
+    with _file_system(path) as files:
+        if files.exists(path):
+            (files.rmtree if files.isdir(path) else files.remove)(path)
+
+
+@contextlib.contextmanager
+def draft_folder(path: str) -> Iterator[str]:
+    """Yields `path` as an empty folder, whatever a killed process left, and then removes it."""
+    remove(path)
+    make_dirs(path)
+    try:
+        yield path
+    finally:
+        remove(path)
 
 
 @contextlib.contextmanager
 def open_file(path: str, mode: str) -> Iterator[BinaryIO]:
     """Opens a file for bytes. `mode` is "r", "w" or "a"."""
-    if not is_remote(path):
-        with open(path, mode + "b") as file:
-            yield file  # type: ignore[misc]
-        return
-    with _gfile() as gfile, gfile.GFile(path, mode + "b") as file:
+    with _file_system(path) as files, files.GFile(path, mode + "b") as file:
         yield file
 
 

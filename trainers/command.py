@@ -14,7 +14,7 @@ from typing import Any
 from absl import flags
 
 from tfm_paper.errors import UserError
-from tfm_paper.settings import Settings, value_type
+from tfm_paper.flags import Settings, value_type
 from trainers import console
 
 Given = dict[str, Any]  # The flags that the user gave, by name, without the defaults.

@@ -5,12 +5,12 @@ import json
 from dataclasses import dataclass
 
 from tfm_paper.config import SearchConfig
-from tfm_paper.data.lines import read_lines
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import engine_setting
-from tfm_paper.progress import progress_bar
+from tfm_paper.flags import Settings, setting
+from tfm_paper.inference.engines import engine_setting
+from tfm_paper.progress_bar import progress_bar
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import Settings, setting
+from tfm_paper.text import read_lines
 from trainers import command
 
 _LINES_AT_ONCE = 512
@@ -26,10 +26,10 @@ class EvaluateFlags(Settings):
     reference: str = setting("", "The right translations, line for line.")
     baseline: str = setting("", "Another system's translations, for a paired significance test.")
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
-    target_lang: str = setting("", "Chooses the tokeniser. Default: the run's, or by the script.")
+    target_lang: str = setting("", "Chooses the tokenizer. Default: the run's, or by the script.")
     tokenize: str = setting(
         "",
-        "sacreBLEU's tokeniser. Default: the language's.",
+        "sacreBLEU's tokenizer. Default: the language's.",
         # Its others need further packages, or download a model.
         choices=("", "13a", "intl", "zh", "char", "none"),
     )
@@ -42,7 +42,7 @@ def evaluate(given: command.Given) -> None:
 
     Each score comes with its 95% interval, by the bootstrap.
     """
-    from tfm_paper.inference import significance
+    from tfm_paper import metrics
 
     flags = EvaluateFlags(**command.of_group(EvaluateFlags, given))
     if not flags.reference or bool(flags.hypothesis) == bool(flags.source):
@@ -59,7 +59,7 @@ def evaluate(given: command.Given) -> None:
         language = run.read_settings().get("target_lang", "")
     if flags.source:
         lines = _translate(lines, flags, command.of_group(SearchConfig, given))
-    scores = significance.estimate(lines, references, baseline, language, flags.tokenize)
+    scores = metrics.estimate(lines, references, baseline, language, flags.tokenize)
     print(json.dumps(dataclasses.asdict(scores)) if flags.json else scores)
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from tfm_paper.config import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.settings import Settings, setting
+from tfm_paper.flags import Settings, setting
+from tfm_paper.text import escaped
 from trainers import command
 
 log = logging.getLogger("tfm_paper.explain")
@@ -30,7 +31,6 @@ def explain(given: command.Given) -> None:
     attention and each step of the search. --neighbours and --analogy print cosines.
     """
     from tfm_paper import explain as inside  # NumPy would slow --help down.
-    from tfm_paper.explain.words import label
 
     asked = Questions(**command.of_group(Questions, given))
     if len(given.keys() & {"text", "neighbours", "analogy"}) != 1:
@@ -50,7 +50,7 @@ def explain(given: command.Given) -> None:
     else:
         found = inside.analogy(asked.model_dir, asked.analogy)
     for piece, cosine in found:
-        print(f"{cosine:6.3f}  {label(piece)}")
+        print(f"{cosine:6.3f}  {escaped(piece)}")
 
 
 def _check_output(output: str) -> None:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from tfm_paper.config import Config, SearchConfig
+from tfm_paper.config import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import Settings, setting
+from tfm_paper.flags import Settings, setting
 from trainers import command
 
 
@@ -32,25 +31,24 @@ def export(given: command.Given) -> None:
 
     A SavedModel searches as the run's settings say, unless the flags say otherwise.
     """
-    from tfm_paper.checkpoints import require_trained
+    from tfm_paper.trained_run import TrainedRun  # NumPy would slow --help down.
 
     flags = ExportFlags(**command.of_group(ExportFlags, given))
     if flags.quantization != "float32" and flags.format != "ctranslate2":
         raise UserError(f"--quantization={flags.quantization} needs --format=ctranslate2.")
-    require_trained(RunDir(flags.model_dir))
-    config = Config.for_run(flags.model_dir, **command.of_group(SearchConfig, given))
+    run = TrainedRun.open(flags.model_dir, **command.of_group(SearchConfig, given))
     if flags.format == "ctranslate2":
         from tfm_paper.export.ctranslate2 import export_ctranslate2
 
-        print(export_ctranslate2(config, flags.output, flags.quantization))
+        print(export_ctranslate2(run, flags.output, flags.quantization))
     elif flags.format == "keras":
         from tfm_paper.export.keras_file import export_keras
 
-        print(export_keras(config, flags.output))
+        print(export_keras(run, flags.output))
     else:
         from tfm_paper.export.saved_model import export_saved_model
 
-        print(export_saved_model(config, flags.output))
+        print(export_saved_model(run, flags.output))
 
 
 def main() -> None:

@@ -10,14 +10,16 @@ def prepare(given: command.Given) -> None:
 
     It takes all the flags of `train` and saves them, so that one recipe serves both commands.
     """
-    from tfm_paper.data.preparation import check_corpus  # NumPy would slow --help down.
-    from tfm_paper.training import checks, run
+    from tfm_paper.data.prepare import check_corpus  # NumPy would slow --help down.
+    from tfm_paper.training import checks
+    from tfm_paper.training.train import prepare_run
 
     config = Config.for_run(given.pop("model_dir", ""), **given)
-    check_corpus(config)
-    with RunDir(config.model_dir).lock():
-        checks.check_run(config)
-        data = run.prepare(config)
+    run = RunDir(config.model_dir)
+    check_corpus(run, config)
+    with run.lock():
+        checks.check_run(run, config)
+        data = prepare_run(run, config)
     print(data.report.full())
 
 

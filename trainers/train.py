@@ -3,6 +3,7 @@
 import shlex
 import sys
 
+import tfm_paper
 from tfm_paper import config as settings
 from tfm_paper.run_dir import RunDir
 from trainers import command
@@ -24,10 +25,8 @@ def train(given: command.Given) -> None:
 
     The defaults shown are those of --preset=tiny.
     """
-    from tfm_paper.training import run  # NumPy would slow --help down.
-
     config = settings.Config.for_run(given.pop("model_dir", ""), **given)
-    if not (result := run.train(config)):
+    if not (result := tfm_paper.train(config)):
         return
     folder = RunDir(config.model_dir)
     print(f"Trained for {result.step:,} steps on {result.data}.")

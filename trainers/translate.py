@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from tfm_paper.config import Config, SearchConfig
 from tfm_paper.errors import UserError
+from tfm_paper.flags import Settings, setting
 from tfm_paper.inference import documents
-from tfm_paper.inference.engine import BATCH_SIZE, engine_setting
-from tfm_paper.settings import Settings, setting
+from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
 from trainers import command
 
 

@@ -11,10 +11,10 @@ from benchmarks.comparison.weights import save_clockwork
 from benchmarks.peers import environments
 from benchmarks.peers.decoding import STEPS
 from tfm_paper.config import Config
-from tfm_paper.data.preparation import prepare
-from tfm_paper.data.vocabulary import load_vocabulary
+from tfm_paper.data.prepare import prepare
 from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.run_dir import RunDir
+from tfm_paper.trained_run import TrainedRun
 
 BATCH = 32
 SOURCE_PIECES = 13  # The commonest length in Multi30k.
@@ -30,9 +30,9 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
     sources = _sources(config)
     config.save()
     save_clockwork(config)
-    export_ctranslate2(config)
+    export_ctranslate2(TrainedRun.open(config.model_dir))
     int8 = Config.for_run(shutil.copytree(config.model_dir, f"{config.model_dir}-int8"))
-    export_ctranslate2(int8, quantization="int8")
+    export_ctranslate2(TrainedRun.open(int8.model_dir), quantization="int8")
 
     ours = ["trainers.translate", f"--batch_size={BATCH}", "--nosplit_sentences", "--model_dir"]
     direct = "benchmarks.peers.translate_ctranslate2"
@@ -68,9 +68,8 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
 
 def _sources(config: Config) -> list[str]:
     """Returns a batch of real sentences that are all of one length."""
-    valid = prepare(config).valid
-    vocabulary = load_vocabulary(RunDir(config.model_dir))
-    sources = [source for source, _ in valid if len(vocabulary.encode(source)) == SOURCE_PIECES]
+    data = prepare(RunDir(config.model_dir), config)
+    sources = [s for s, _ in data.valid if len(data.tokenizer.encode(s)[:-1]) == SOURCE_PIECES]
     return sources[:BATCH]
 
 

@@ -15,9 +15,9 @@ from benchmarks.comparison.process import Process
 from benchmarks.peers import environments, training
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import training_batches
-from tfm_paper.data.preparation import prepare
+from tfm_paper.data.prepare import prepare
 from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import PAD
+from tfm_paper.tokenizer import Tokenizer
 
 _WARM_UP = {"tiny": 10, "base": 2}  # Steps before the first round.
 _STEPS = {"tiny": 24, "base": 3}  # In a round.
@@ -29,7 +29,9 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
     ends = [_WARM_UP[config.preset] + n * _STEPS[config.preset] for n in range(rounds + 1)]
     folder = Path(config.model_dir)
     batches = _save_batches(config, folder / "batches.npz", count=ends[-1] + 10)
-    tokens = np.cumsum([(0, 0), *([np.sum(side != PAD) for side in b] for b in batches)], axis=0)
+    tokens = np.cumsum(
+        [(0, 0), *([np.sum(side != Tokenizer.PAD) for side in b] for b in batches)], axis=0
+    )
 
     # Our run starts from nothing, so its time to the first step includes preparing the corpus.
     run = RunDir(folder / "ours")
@@ -71,7 +73,8 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
 
 def _save_batches(config: Config, path: Path, count: int) -> list[training.Pair]:
     """Writes the settings and the first batches of a run, for the peers."""
-    dataset = training_batches(prepare(config).shards, config.batch_tokens, config.seed)
+    shards = prepare(RunDir(config.model_dir), config).shards
+    dataset = training_batches(shards, config.batch_tokens, config.seed)
     batches = [(batch.source, batch.target) for batch in dataset.take(count).as_numpy_iterator()]
     config.save()
     training.save_batches(path, batches)

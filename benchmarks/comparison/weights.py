@@ -8,16 +8,15 @@ import numpy as np
 
 from tfm_paper import checkpoints
 from tfm_paper.config import Config
-from tfm_paper.data.vocabulary import load_vocabulary
-from tfm_paper.inference.loading import new_model
+from tfm_paper.model import new_model
 from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import EOS
+from tfm_paper.tokenizer import Tokenizer
 
 
 def save_clockwork(config: Config) -> None:
-    """Gives a prepared run random weights that write 16 words, and then the end mark."""
-    run = RunDir(config.model_dir)
-    weights = checkpoints.values(checkpoints.by_name(new_model(config).weights))
+    """Gives a prepared run random weights that write 16 words, and then EOS."""
+    run, tokenizer = RunDir(config.model_dir), Tokenizer.load(config.model_dir)
+    weights = checkpoints.values(checkpoints.by_name(new_model(config, tokenizer).weights))
     embedding = weights["embedding/embeddings"]
 
     # Two columns of the positional encoding make a clock: sin(0.205 position) falls below the
@@ -29,8 +28,6 @@ def save_clockwork(config: Config) -> None:
             array[..., clock] = 0
 
     # Only pieces that start a word can win, so words count the pieces of a translation.
-    vocabulary = load_vocabulary(run)
-    pieces = vocabulary.id_to_piece(list(range(len(vocabulary))))
-    embedding[[piece == "▁" or not piece.startswith("▁") for piece in pieces]] = 0
-    embedding[EOS, clock] = np.array([-1, 1]) * 2_000
+    embedding[[piece == "▁" or not piece.startswith("▁") for piece in tokenizer.pieces]] = 0
+    embedding[Tokenizer.EOS, clock] = np.array([-1, 1]) * 2_000
     checkpoints.Checkpoint(run.final).save({"step": 0}, weights=weights)

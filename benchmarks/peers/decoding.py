@@ -13,10 +13,10 @@ import sentencepiece
 from tfm_paper.config import Config
 from tfm_paper.run_dir import RunDir
 
-STEPS = 17  # Of every search in the comparison: 16 pieces, and the end mark.
+STEPS = 17  # Of every search in the comparison: 16 pieces, and EOS.
 
 Vocabulary = sentencepiece.SentencePieceProcessor
-# From the ids of some sources, without the end mark, to those of their best translations.
+# From the ids of some sources, without EOS, to those of their best translations.
 Search = Callable[[list[list[int]]], list[list[int]]]
 
 

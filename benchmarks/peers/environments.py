@@ -11,7 +11,7 @@ from pathlib import Path
 import platformdirs
 
 from benchmarks.peers import machine
-from tfm_paper import runtime
+from tfm_paper import cpu
 from tfm_paper.errors import UserError
 
 DEFAULT_ROOT = platformdirs.user_cache_path("tfm-paper") / "peers"
@@ -49,7 +49,7 @@ def ours() -> Environment:
     machine_variables = {
         "CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"],
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # Or the first process would take all its memory.
-        "OMP_NUM_THREADS": str(runtime.cores()),
+        "OMP_NUM_THREADS": str(cpu.cores()),
     }
     return Environment(Path(sys.executable), _INHERITED | machine_variables)
 

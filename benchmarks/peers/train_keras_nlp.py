@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from benchmarks.peers import training
 from tfm_paper.config import Config
-from tfm_paper.tokens import PAD
+from tfm_paper.tokenizer import Tokenizer
 
 
 def build_model(config: Config, embedding: keras.Layer) -> keras.Model:
@@ -26,7 +26,7 @@ def build_model(config: Config, embedding: keras.Layer) -> keras.Model:
         "normalize_first": config.norm == "pre",
     }
     source, shifted = (keras.Input([None], dtype="int32") for _ in range(2))
-    real = keras.ops.not_equal(source, PAD)
+    real = keras.ops.not_equal(source, Tokenizer.PAD)
     memory, states = embed(source), embed(shifted)
     for _ in range(config.num_layers):
         memory = keras_nlp.layers.TransformerEncoder(**sizes)(memory, padding_mask=real)
@@ -54,7 +54,7 @@ def build_step(config: Config) -> training.Step:
 
     @tf.function(input_signature=[tf.TensorSpec([None, None], tf.int32)] * 3)
     def step(source: tf.Tensor, shifted: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        real = tf.where(target != PAD)
+        real = tf.where(target != Tokenizer.PAD)
         labels = tf.one_hot(
             tf.gather_nd(target, real),
             config.vocab_size,

@@ -5,9 +5,9 @@ import torch
 from torch import nn
 
 from benchmarks.peers import machine, training
-from tfm_paper import runtime
+from tfm_paper import cpu
 from tfm_paper.config import Config
-from tfm_paper.tokens import PAD
+from tfm_paper.tokenizer import Tokenizer
 
 
 class Model(nn.Module):
@@ -42,7 +42,7 @@ class Model(nn.Module):
 
     def forward(self, source: torch.Tensor, shifted: torch.Tensor) -> torch.Tensor:
         """Returns logits [real target tokens, vocabulary]."""
-        padding = source == PAD
+        padding = source == Tokenizer.PAD
         states = self.transformer(
             self._embed(source),
             self._embed(shifted),
@@ -53,7 +53,7 @@ class Model(nn.Module):
             src_key_padding_mask=padding,
             memory_key_padding_mask=padding,
         )
-        return nn.functional.linear(states[shifted != PAD], self.embedding.weight)
+        return nn.functional.linear(states[shifted != Tokenizer.PAD], self.embedding.weight)
 
     def _embed(self, ids: torch.Tensor) -> torch.Tensor:
         return self.dropout(self.embedding(ids) * self.scale + self.positions[: ids.shape[1]])
@@ -66,7 +66,7 @@ def _sinusoids(length: int, width: int) -> torch.Tensor:
 
 def build_step(config: Config) -> training.Step:
     device = machine.device()
-    torch.set_num_threads(runtime.cores())
+    torch.set_num_threads(cpu.cores())
     if device == "cuda":
         torch.set_float32_matmul_precision("high")  # TensorFloat-32, TensorFlow's default.
     model = Model(config).to(device)
@@ -81,7 +81,9 @@ def build_step(config: Config) -> training.Step:
     def step(*batch: np.ndarray) -> float:
         source, shifted, target = (torch.from_numpy(ids).to(device).long() for ids in batch)
         loss = nn.functional.cross_entropy(
-            model(source, shifted), target[target != PAD], label_smoothing=config.label_smoothing
+            model(source, shifted),
+            target[target != Tokenizer.PAD],
+            label_smoothing=config.label_smoothing,
         )
         loss.backward()
         optimizer.step()

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tfm_paper.config import Config
-from tfm_paper.tokens import BOS, PAD
+from tfm_paper.tokenizer import Tokenizer
 
 # Takes padded ids [sentences, length] of the source, the decoder's input and the target.
 # Updates the weights, waits for the device, and returns the loss.
@@ -42,9 +42,9 @@ def train(build_step: Callable[[Config], Step]) -> None:
     total = 0
     for number, (source, target) in enumerate(load_batches(Path(batches)), start=1):
         start = time.perf_counter()
-        shifted = np.pad(target[:, :-1], [(0, 0), (1, 0)], constant_values=BOS)
-        loss = step(source, np.where(target == PAD, PAD, shifted), target)
-        tokens = int(np.sum(target != PAD))
+        shifted = np.pad(target[:, :-1], [(0, 0), (1, 0)], constant_values=Tokenizer.BOS)
+        loss = step(source, np.where(target == Tokenizer.PAD, Tokenizer.PAD, shifted), target)
+        tokens = int(np.sum(target != Tokenizer.PAD))
         total += tokens
         rate = tokens / (time.perf_counter() - start)
         row = {"step": number, "loss": loss, "target_tokens": total}

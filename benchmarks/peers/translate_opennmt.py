@@ -5,7 +5,7 @@ import tensorflow as tf
 from benchmarks.peers import decoding
 from benchmarks.peers.opennmt_model import build_model
 from tfm_paper.config import Config
-from tfm_paper.tokens import EOS
+from tfm_paper.tokenizer import Tokenizer
 
 
 def build_search(config: Config, _: decoding.Vocabulary) -> decoding.Search:
@@ -25,7 +25,9 @@ def build_search(config: Config, _: decoding.Vocabulary) -> decoding.Search:
         return model.labels_inputter.tokens_to_ids.lookup(predictions["tokens"][:, 0, :-1])
 
     # The comparison's sources are all of one length, and need no padding.
-    return lambda sources: search(tf.constant([[*ids, EOS] for ids in sources])).numpy().tolist()
+    return lambda sources: (
+        search(tf.constant([[*ids, Tokenizer.EOS] for ids in sources])).numpy().tolist()
+    )
 
 
 if __name__ == "__main__":

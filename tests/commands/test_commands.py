@@ -15,7 +15,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 import tfm_paper
 from tfm_paper import Config, UserError
 from tfm_paper.export.keras_file import export_keras
-from tfm_paper.inference.loading import load_model
+from tfm_paper.trained_run import TrainedRun
 from trainers.__main__ import COMMANDS
 
 TEXTS = ["我爱你", "", "他今天买了一本书。", " 🙂\n"]
@@ -120,14 +120,14 @@ def test_the_card_names_languages_data_and_scores(trained_run):
 
 
 def test_the_keras_file_opens_with_load_model(trained_run, tmp_path):
-    config, ids = Config.for_run(trained_run), np.array([[300, 400, 3]])
-    path = export_keras(config, str(tmp_path / "m.keras"))
+    run, ids = TrainedRun.open(trained_run), np.array([[300, 400, 3]])
+    path = export_keras(run, str(tmp_path / "m.keras"))
     np.testing.assert_array_equal(
-        keras.saving.load_model(path)([ids, ids]), load_model(config)([ids, ids])
+        keras.saving.load_model(path)([ids, ids]), run.load_model()([ids, ids])
     )
     assert {"model_card.md", "vocab.model"} <= set(zipfile.ZipFile(path).namelist())
     with pytest.raises(UserError, match=r"must end in \.keras"):
-        export_keras(config, str(tmp_path / "m.h5"))
+        export_keras(run, str(tmp_path / "m.h5"))
 
 
 def test_the_run_learns_and_tensorboard_gets_its_record(trained_run):
@@ -153,7 +153,7 @@ def test_evaluate_repeats_the_score_of_training_from_a_moved_run(cli, trained_ru
 
 
 @pytest.mark.parametrize("language", [["--target_lang=zh-CN"], []])
-def test_chinese_is_scored_by_its_own_tokeniser(cli, tmp_path, language):
+def test_chinese_is_scored_by_its_own_tokenizer(cli, tmp_path, language):
     (tmp_path / "reference").write_text("我今天很喜欢这只小狗。\r\n", encoding="utf-16")
     flags = ["--hypothesis=-", f"--reference={tmp_path / 'reference'}", "--json", *language]
     scores = json.loads(cli("evaluate", *flags, stdin="我今天很喜欢这只小猫。".encode()).stdout)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tfm_paper
-from tfm_paper.inference.loading import load_model
+from tfm_paper.trained_run import TrainedRun
 
 
 class LearnedTemperature(tfm_paper.layers.Attention):
@@ -19,7 +19,7 @@ class LearnedTemperature(tfm_paper.layers.Attention):
 def test_it_trains_and_loads_again(tmp_path):
     small = {"num_layers": 1, "d_model": 16, "train_steps": 3, "warmup_steps": 1, "max_minutes": 0}
     tfm_paper.train(tfm_paper.Config(model_dir=tmp_path, attention=LearnedTemperature, **small))
-    attention = load_model(tfm_paper.Config.for_run(tmp_path)).decoder[0].cross_attention
+    attention = TrainedRun.open(tmp_path).load_model().decoder[0].cross_attention
     assert isinstance(attention, LearnedTemperature)
     assert not np.allclose(attention.gain, 1)
     assert tfm_paper.Translator.load(tmp_path).translate(["我爱你"])[0]

@@ -3,10 +3,10 @@ import random
 import pytest
 
 from tfm_paper.config import Config
-from tfm_paper.data.preparation import prepare
+from tfm_paper.data.prepare import prepare
 from tfm_paper.data.shards import read_shard
-from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.run_dir import RunDir
+from tfm_paper.tokenizer import Tokenizer
 
 WORDS = {
     "the": "der",
@@ -57,8 +57,9 @@ def run(tmp_path):
 def prepared(run):
     """Prepares `run`, or another `model_dir`, with a small vocabulary."""
 
-    def prepared(*, frozen=False, **flags):
-        return prepare(Config(**{"model_dir": run.path, "vocab_size": 400} | flags), frozen=frozen)
+    def prepared(*, has_weights=False, **flags):
+        config = Config(**{"model_dir": run.path, "vocab_size": 400} | flags)
+        return prepare(RunDir(config.model_dir), config, has_weights=has_weights)
 
     return prepared
 
@@ -68,12 +69,12 @@ def stored(run):
     """Turns the ids of shards back into pairs of text."""
 
     def stored(shards, run=run):
-        vocabulary = load_vocabulary(run)
+        vocabulary = Tokenizer.load(run.path)
 
         def texts(ids, lengths):
             ends = lengths.cumsum()
             spans = zip(ends - lengths, ends, strict=True)
-            return vocabulary.decode([ids[start:end].tolist() for start, end in spans])
+            return [vocabulary.decode(ids[start:end].tolist()) for start, end in spans]
 
         return [
             pair

@@ -10,12 +10,13 @@ import pathlib
 import shutil
 import tarfile
 import threading
+import types
 
 import pytest
 import sacrebleu
 
 import tfm_paper
-from tfm_paper.data import catalogue, downloads
+from tfm_paper.data import catalogue
 from tfm_paper.errors import UserError
 
 PUBLISHED = dict(catalogue.WMT_CHECKSUMS)
@@ -46,7 +47,7 @@ def server(monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(catalogue, "WMT_URL", server.url)
         monkeypatch.setattr(catalogue, "MULTI30K_URL", server.url)
-        monkeypatch.setattr(downloads, "RETRY_WAITS", (0, 0))
+        monkeypatch.setattr("pooch.core.time", types.SimpleNamespace(sleep=lambda _: None))
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -126,6 +127,7 @@ def test_the_test_sets_have_sacrebleus_checksums():
         assert PUBLISHED[name] == f"md5:{sacrebleu.DATASETS[dataset].md5[0]}"
 
 
+@pytest.mark.usefixtures("no_export")
 def test_wmt14_goes_from_download_to_training_steps(wmt14, server, run):
     server.faults = {EUROPARL: ["cut"], CRAWL: ["wrong"]}
     small = {"num_layers": 1, "d_model": 16, "d_ff": 16, "batch_tokens": 256, "beam_size": 1}
@@ -167,7 +169,7 @@ def test_a_fault_is_retried_and_leaves_no_file(wmt14, server, prepared, fault, c
     with pytest.raises(UserError, match=f"commoncrawl.tgz could not be downloaded: .*{cause}"):
         prepared(**wmt14)
     assert files_in(wmt14["data_dir"]) == {os.path.basename(EUROPARL)}
-    assert prepared(**wmt14).pairs == 180
+    assert prepared(**wmt14).report.kept == 180
     assert (server.asked.count(EUROPARL), server.asked.count(CRAWL)) == (1, 6)
 
 
@@ -182,7 +184,7 @@ def test_with_no_network_the_message_says_what_to_put_where(wmt14, server, prepa
     assert urls == [server.url + name for name in PUBLISHED if name != CRAWL]
     for name, content in server.files.items():
         write(f"corpus/{os.path.basename(name)}", content)
-    assert prepared(**wmt14).pairs == 180
+    assert prepared(**wmt14).report.kept == 180
 
 
 def test_a_damaged_archive_of_the_users_is_named(wmt14, server, prepared, write, caplog):
@@ -202,9 +204,9 @@ def test_an_archive_without_its_member_is_named(wmt14, publish, prepared):
 def test_multi30k_fetches_only_what_the_folder_lacks(multi30k, server, prepared, write, pairs):
     write("corpus/train.en", plain(pairs[:180], 0))
     data = prepared(**multi30k)
-    assert (data.pairs, data.valid, data.test) == (180, pairs[180:190], pairs[190:])
+    assert (data.report.kept, data.valid, data.test) == (180, pairs[180:190], pairs[190:])
     assert len(server.asked) == 5
-    assert prepared(**multi30k, source_lang="fr").description == "multi30k (fr-en)"
+    assert prepared(**multi30k, source_lang="fr").report.description == "multi30k (fr-en)"
     assert server.asked[5:] == ["train.fr.gz", "val.fr.gz", "test_2016_flickr.fr.gz"]
 
 
@@ -212,10 +214,16 @@ def test_a_prepared_run_does_not_download_again(multi30k, server, prepared):
     first = prepared(**multi30k)
     shutil.rmtree(multi30k["data_dir"])
     server.asked.clear()
-    assert prepared(**multi30k, frozen=True) == first
+    assert prepared(**multi30k, has_weights=True) == first
     assert not server.asked
 
 
 def test_a_folder_that_cannot_be_made_is_named(multi30k, prepared, write):
     with pytest.raises(UserError, match=r"--data_dir=.* cannot be written to"):
         prepared(**multi30k | {"data_dir": write("file", "")})
+
+
+def test_the_catalogue_takes_its_languages_by_any_name(multi30k, prepared, pairs):
+    data = prepared(**multi30k, target_lang="English")
+    assert data.test == [(de, en) for en, de in pairs[190:]]
+    assert prepared(**multi30k, source_lang="en-GB", target_lang="deu").test == pairs[190:]

@@ -3,7 +3,6 @@ import re
 import pytest
 
 from tfm_paper.data import demo
-from tfm_paper.data.vocabulary import load_vocabulary
 
 TRAIN, VALID, TEST = demo.generate()
 EVERYTHING = TRAIN + VALID + TEST
@@ -62,9 +61,9 @@ def test_only_the_earlier_noun_decides_between_it_and_them():
     assert seen == {(verb, pronoun) for verb, _ in seen for pronoun in ("it", "them")}
 
 
-def test_the_demo_is_labelled_synthetic_and_its_pieces_are_its_words(prepared, run):
+def test_the_demo_is_labelled_synthetic_and_its_pieces_are_its_words(prepared):
     data = prepared(vocab_size=8_000)
     assert "synthetic" in data.report.short()
-    assert (data.pairs, data.test, data.report.warnings) == (len(TRAIN), TEST, [])
-    pieces = load_vocabulary(run).encode([chinese for chinese, _ in EVERYTHING], out_type=str)
-    assert {piece for sentence in pieces for piece in sentence} <= {"▁", "。", *demo.words()}
+    assert (data.report.kept, data.test, data.report.warnings) == (len(TRAIN), TEST, [])
+    ids = {i for chinese, _ in EVERYTHING for i in data.tokenizer.encode(chinese)}
+    assert set(data.tokenizer.to_pieces(ids)) <= {"▁", "。", "</s>", *demo.words()}

@@ -2,8 +2,8 @@ import pytest
 
 from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import read_pairs
-from tfm_paper.data.lines import LONGEST_LINE
 from tfm_paper.errors import UserError
+from tfm_paper.text import LONGEST_LINE
 
 PAIRS = [("Hello, Tom.", "Hallo, Tom."), ("Run!", "Lauf!")]
 TABS = "Hello, Tom.\tHallo, Tom.\nRun!\tLauf!\n"

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tfm_paper import storage
-from tfm_paper.data import preparation
+from tfm_paper.data import prepare
 from tfm_paper.data.shards import read_shard
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
@@ -16,8 +16,8 @@ from tfm_paper.run_dir import RunDir
 @pytest.fixture
 def builds(monkeypatch):
     """Gains an item each time that a corpus is built."""
-    calls, build = [], preparation.build
-    monkeypatch.setattr(preparation, "build", lambda *args: calls.append(1) or build(*args))
+    calls, build = [], prepare._build
+    monkeypatch.setattr(prepare, "_build", lambda *args: calls.append(1) or build(*args))
     return calls
 
 
@@ -55,13 +55,13 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(corpus, prepared, w
     assert prepared(train_file=corpus).fingerprint != first.fingerprint
 
 
-@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("has_weights", [False, True])
 @pytest.mark.parametrize("name", ["manifest.json", "train-00000.npz", "valid.target.txt"])
-def test_a_cut_file_is_prepared_again(corpus, prepared, run, name, frozen):
+def test_a_cut_file_is_prepared_again(corpus, prepared, run, name, has_weights):
     prepared(train_file=corpus)
     whole = contents(run)
     os.truncate(os.path.join(run.data, name), 50)
-    prepared(train_file=corpus, frozen=frozen)
+    prepared(train_file=corpus, has_weights=has_weights)
     assert contents(run) == whole
 
 
@@ -122,7 +122,7 @@ def test_a_moved_run_does_without_its_files_but_not_with_a_mistyped_one(
     first = prepared(train_file=corpus)
     os.remove(corpus)
     moved = shutil.move(run.path, tmp_path / "moved")
-    data = prepared(model_dir=moved, train_file=corpus, frozen=True)
+    data = prepared(model_dir=moved, train_file=corpus, has_weights=True)
     assert (data.fingerprint, data.valid) == (first.fingerprint, first.valid)
     assert all(map(os.path.exists, data.shards))
     for flags in ({"train_file": corpus + "x"}, {"train_file": corpus, "vocab_size": 300}):
@@ -141,7 +141,7 @@ def test_a_run_that_has_trained_refuses_a_change_by_name(corpus, prepared, write
         ({"valid_file": write("v.tsv", pairs[:3])}, "Adding or removing --valid_file"),
     ]:
         with pytest.raises(UserError, match=message):
-            prepared(**{"train_file": corpus} | change, frozen=True)
+            prepared(**{"train_file": corpus} | change, has_weights=True)
         assert contents(run) == before
 
 
@@ -150,7 +150,7 @@ def test_a_run_that_has_trained_takes_a_new_test_set_and_its_pairs_saved_anew(
 ):
     first = prepared(train_file=corpus)
     resaved = write("a.csv", "".join(f"{source},{target}\r\n" for source, target in pairs))
-    data = prepared(train_file=resaved, test_file=write("t.tsv", "a\tx\n"), frozen=True)
+    data = prepared(train_file=resaved, test_file=write("t.tsv", "a\tx\n"), has_weights=True)
     assert (data.fingerprint, data.test) == (first.fingerprint, [("a", "x")])
 
 
@@ -159,7 +159,7 @@ def test_a_run_that_has_trained_refuses_another_vocabulary(corpus, prepared, run
     prepared(model_dir=tmp_path / "other", train_file=corpus, vocab_size=300)
     shutil.copy(tmp_path / "other/vocab.model", run.vocabulary)
     with pytest.raises(UserError, match="not the one that this run trained with"):
-        prepared(train_file=corpus, frozen=True)
+        prepared(train_file=corpus, has_weights=True)
 
 
 def test_fine_tuning_keeps_the_parents_vocabulary(corpus, prepared, write, run, stored, tmp_path):
@@ -181,6 +181,6 @@ def test_a_remote_folder_holds_the_same_data(corpus, prepared, stored, builds):
     data = prepared(model_dir=remote.path, train_file=corpus)
     assert data.shards[0].startswith("ram://")
     assert (stored(data.shards, remote), data.valid) == (stored(local.shards), local.valid)
-    assert prepared(model_dir=remote.path, train_file=corpus, frozen=True) == data
+    assert prepared(model_dir=remote.path, train_file=corpus, has_weights=True) == data
     assert len(builds) == 3
     storage.remove(remote.path)

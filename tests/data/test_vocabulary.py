@@ -2,16 +2,13 @@ import random
 
 import pytest
 
+from tests.ids import UNK
 from tfm_paper import storage
-from tfm_paper.data.vocabulary import learn_vocabulary, load_vocabulary, parse_vocabulary
+from tfm_paper.data.vocabulary import learn_vocabulary as learnt
 from tfm_paper.errors import UserError
-from tfm_paper.tokens import UNK
+from tfm_paper.tokenizer import Tokenizer
 
 SENTENCES = ["a dog runs", "ein Hund läuft", "一只狗在跑。"]
-
-
-def learnt(sentences, size):
-    return parse_vocabulary(learn_vocabulary(sentences, size))
 
 
 def test_the_size_is_a_ceiling():
@@ -42,29 +39,29 @@ def test_any_script_survives_whether_it_was_seen_or_not():
     characters = [char for char in characters if char not in " ▁"]
     texts += ["".join(rng.choices(characters, k=20)) for _ in range(200)]
     for vocabulary in (learnt(SENTENCES, 300), learnt(texts, 2_000)):
-        ids = vocabulary.encode(texts)
-        assert vocabulary.decode(ids) == texts
+        ids = vocabulary.encode_batch(texts)
+        assert list(map(vocabulary.decode, ids)) == texts
         assert not any(UNK in sentence for sentence in ids)
 
 
 def test_a_large_alphabet_leaves_room_for_words_and_warns(caplog):
     chinese = ["".join(map(chr, range(code, code + 10))) for code in range(0x4E00, 0x6000, 10)]
     vocabulary = learnt(chinese + ["translation"] * 100, 600)
-    assert vocabulary.encode("translation", out_type=str) == ["▁translation"]
+    assert vocabulary.to_pieces(vocabulary.encode("translation")) == ["▁translation", "</s>"]
     assert "spelt in bytes" in caplog.text
 
 
 def test_chinese_pieces_stay_as_short_as_words():
     vocabulary = learnt(["我今天很喜欢这只小猫"] * 50, 1_000)
-    pieces = vocabulary.id_to_piece(list(range(260, len(vocabulary))))
+    pieces = vocabulary.pieces[260:]
     assert max(map(len, pieces)) == 4
     assert set("".join(pieces)) == set("▁我今天很喜欢这只小猫")
 
 
 def test_a_missing_or_damaged_vocabulary_is_named(run):
     with pytest.raises(UserError, match=r"vocab\.model is missing"):
-        load_vocabulary(run)
+        Tokenizer.load(run.path)
     for content in (b"", b"not a model"):
         storage.write(run.vocabulary, content)
         with pytest.raises(UserError, match=r"vocab\.model is damaged"):
-            load_vocabulary(run)
+            Tokenizer.load(run.path)

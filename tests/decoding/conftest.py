@@ -6,12 +6,13 @@ import random
 import numpy as np
 import pytest
 
+from tests.ids import EOS
 from tfm_paper import checkpoints, storage
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import learn_vocabulary
-from tfm_paper.inference.loading import new_model
+from tfm_paper.model import new_model
 from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import EOS
+from tfm_paper.trained_run import TrainedRun
 
 WORDS = "a the dog cat man woman child sees likes follows red small old park street in on"
 
@@ -24,7 +25,7 @@ def sentences():
 
 @pytest.fixture(scope="session")
 def make_run(tmp_path_factory, sentences):
-    """Returns a function from settings to a new run's `Config`.
+    """Returns a function from settings to a new `TrainedRun`.
 
     With `favourites`, the model ignores its input, and gives those ids those logits at every step.
     """
@@ -35,13 +36,13 @@ def make_run(tmp_path_factory, sentences):
         config = Config(model_dir=str(tmp_path_factory.mktemp("run")), **small | settings)
         run = RunDir(config.model_dir)
         config.save()
-        storage.write(run.vocabulary, vocabulary)
+        storage.write(run.vocabulary, vocabulary.serialized)
 
         # Biases and norms are drawn too: at their first values, a mix-up of two would not show.
         normal = functools.partial(np.random.default_rng(weights_seed).standard_normal, dtype="f")
         weights = {
             name: name.endswith("gamma") + normal(w.shape) * (0.3 if "kernel" in name else 0.1)
-            for name, w in checkpoints.by_name(new_model(config).weights).items()
+            for name, w in checkpoints.by_name(new_model(config, vocabulary).weights).items()
         }
         embedding = weights["embedding/embeddings"]
         embedding[260:] *= 6  # Whole pieces, and not bytes, make most of a translation.
@@ -52,6 +53,12 @@ def make_run(tmp_path_factory, sentences):
             weights[f"{last_norm}/beta"][:] = np.eye(config.d_model)[0]
             embedding[:, 0] = [favourites.get(id_, 0) for id_ in range(len(embedding))]
         checkpoints.Checkpoint(run.final).save({"step": 0}, weights=weights)
-        return config
+        return TrainedRun(run, config)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def dog(make_run):
+    """The id of a piece that is a whole word."""
+    return make_run().tokenizer.pieces.index("▁dog")

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfm_paper.inference import decoding
-from tfm_paper.inference.loading import load_model
-from tfm_paper.tokens import BOS, EOS, PAD
+from tests.ids import BOS, EOS, PAD
+from tfm_paper.inference import decoder_step
 
 BEAM = 3
 SOURCE = np.array([[270, 281, 290, 264, EOS], [300, EOS, PAD, PAD, PAD]], "i")
@@ -15,7 +14,7 @@ TARGET[:, 0] = BOS
 
 
 def stepwise(models):
-    step, state = decoding.begin(models, tf.constant(SOURCE), BEAM)
+    step, state = decoder_step.begin(models, tf.constant(SOURCE), BEAM)
     steps = []
     for ids in TARGET.T:
         log_probs, state = step(tf.constant(ids), state)
@@ -39,11 +38,11 @@ def at_once(model):
     ids=str,
 )
 def test_cached_equals_uncached(make_run, settings):
-    model = load_model(make_run(**settings))
+    model = make_run(**settings).load_model()
     np.testing.assert_allclose(stepwise([model]), at_once(model), atol=1e-4)
 
 
 def test_an_ensemble_averages_probabilities(make_run):
-    models = [load_model(make_run()), load_model(make_run(d_model=8, norm="pre"))]
+    models = [make_run().load_model(), make_run(d_model=8, norm="pre").load_model()]
     mean = np.mean([np.exp(at_once(model)) for model in models], axis=0)
     np.testing.assert_allclose(stepwise(models), np.log(mean), atol=1e-4)

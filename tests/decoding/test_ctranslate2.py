@@ -1,6 +1,5 @@
 """The export for CTranslate2, which is also an outside check of our arithmetic."""
 
-import dataclasses
 import shutil
 import subprocess
 import sys
@@ -10,31 +9,30 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.ids import BOS, EOS, PAD, UNK
 from tfm_paper import checkpoints
-from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.export import ctranslate2 as export
 from tfm_paper.export.ctranslate2 import export_ctranslate2
-from tfm_paper.inference.ctranslate2 import load_engine
-from tfm_paper.inference.loading import load_graph, load_model
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import BOS, EOS, PAD, UNK
+from tfm_paper.inference.engines.ctranslate2 import load_engine
+from tfm_paper.inference.engines.tensorflow import load_graph
+from tfm_paper.trained_run import TrainedRun
 
 ctranslate2 = pytest.importorskip("ctranslate2", reason="needs the ctranslate2 extra")
 
 
 @pytest.fixture(scope="module")
 def exported(make_run):
-    config = make_run()
-    export_ctranslate2(config)
-    return config
+    run = make_run()
+    export_ctranslate2(run)
+    return run
 
 
 @pytest.fixture
-def config(exported, tmp_path):
+def run(exported, tmp_path):
     """A copy of an exported run."""
-    copy = shutil.copytree(exported.model_dir, tmp_path / "run")
-    return dataclasses.replace(exported, model_dir=str(copy))
+    copy = shutil.copytree(exported.folder.path, tmp_path / "run")
+    return TrainedRun.open(copy)
 
 
 def contents(folder):
@@ -53,83 +51,82 @@ def contents(folder):
     ids=str,
 )
 def test_it_gives_our_log_probabilities(make_run, settings, quantization, tolerance):
-    config = make_run(**settings)
-    vocabulary = load_vocabulary(RunDir(config.model_dir))
-    source, target = vocabulary.encode(["the old man sees a dog", "a cat in the park " * 12])
-    logits = load_model(config)([np.array([[*source, EOS]]), np.array([[BOS, *target]])])
+    run = make_run(**settings)
+    vocabulary, texts = run.tokenizer, ["the old man sees a dog", "a cat in the park " * 12]
+    source, target = (ids[:-1] for ids in vocabulary.encode_batch(texts))
+    logits = run.load_model()([np.array([[*source, EOS]]), np.array([[BOS, *target]])])
     ours = tf.nn.log_softmax(logits)[0].numpy()[np.arange(len(target) + 1), [*target, EOS]]
 
-    translator = ctranslate2.Translator(export_ctranslate2(config, quantization=quantization))
-    (theirs,) = translator.score_batch(*([vocabulary.id_to_piece(x)] for x in (source, target)))
+    translator = ctranslate2.Translator(export_ctranslate2(run, quantization=quantization))
+    (theirs,) = translator.score_batch(*([vocabulary.to_pieces(x)] for x in (source, target)))
     assert translator.compute_type.startswith(quantization)
     assert np.abs(theirs.log_probs - ours).mean() < tolerance
 
 
 def test_greedy_translations_agree_with_the_graph(exported, sentences):
-    greedy = dataclasses.replace(exported, beam_size=1)
+    greedy = TrainedRun.open(exported.folder.path, beam_size=1)
     texts = [*sentences, " ".join(sentences[:5])]
     theirs, ours = load_engine(greedy)(texts), load_graph([greedy])(texts)
     assert [h.text for (h,) in theirs] == [h.text for (h,) in ours]
 
 
-def test_scores_have_the_papers_length_penalty(make_run):
-    dog = load_vocabulary(RunDir(make_run().model_dir))["▁dog"]
-    config = make_run({dog: 40, EOS: 40, PAD: 0, UNK: 0, BOS: 0}, beam_size=2, alpha=0.8)
-    export_ctranslate2(config)
-    # After the first piece, which cannot be the end mark, each is a toss of a coin.
+def test_scores_have_the_papers_length_penalty(make_run, dog):
+    run = make_run({dog: 40, EOS: 40, PAD: 0, UNK: 0, BOS: 0}, beam_size=2, alpha=0.8)
+    export_ctranslate2(run)
+    # After the first piece, which cannot be EOS, each is a toss of a coin.
     expected = [
         ("dog", np.log(1 / 2) / (7 / 6) ** 0.8),
         ("dog dog", np.log(1 / 4) / (8 / 6) ** 0.8),
     ]
-    assert load_engine(config)(["a cat"], 2) == [[(t, pytest.approx(s, 1e-4)) for t, s in expected]]
+    assert load_engine(run)(["a cat"], 2) == [[(t, pytest.approx(s, 1e-4)) for t, s in expected]]
 
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [({"d_k": 4}, "d_k = 4, d_v = 8"), ({"attention": "mine:Alibi"}, "mine:Alibi")],
 )
-def test_what_it_cannot_express_is_refused_with_the_reason(config, settings, reason):
+def test_what_it_cannot_express_is_refused_with_the_reason(run, settings, reason):
     with pytest.raises(UserError, match=reason):
-        export_ctranslate2(dataclasses.replace(config, **settings))
+        export_ctranslate2(TrainedRun.open(run.folder.path, **settings))
 
 
-def test_a_failed_export_leaves_the_last_one(config, monkeypatch):
+def test_a_failed_export_leaves_the_last_one(run, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    run = RunDir(config.model_dir)
-    before, names = contents(run.ctranslate2), sorted(Path(run.path).iterdir())
+    folder = run.folder
+    before, names = contents(folder.ctranslate2), sorted(Path(folder.path).iterdir())
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(export, "write_card", full_disk)
-        export_ctranslate2(config, quantization="int8")
-    assert contents(run.ctranslate2) == before
+        export_ctranslate2(run, quantization="int8")
+    assert contents(folder.ctranslate2) == before
 
-    export_ctranslate2(config, quantization="int8")
-    assert len(contents(run.ctranslate2)["model.bin"]) < len(before["model.bin"])
-    assert sorted(Path(run.path).iterdir()) == names
+    export_ctranslate2(run, quantization="int8")
+    assert len(contents(folder.ctranslate2)["model.bin"]) < len(before["model.bin"])
+    assert sorted(Path(folder.path).iterdir()) == names
 
 
-def test_nobodys_files_are_overwritten(config):
-    notes = Path(RunDir(config.model_dir).ctranslate2, "notes.txt")
+def test_nobodys_files_are_overwritten(run):
+    notes = Path(run.folder.ctranslate2, "notes.txt")
     notes.write_text("mine")
-    for output in (config.model_dir, str(notes), ""):
+    for output in (run.folder.path, str(notes), ""):
         with pytest.raises(UserError, match="--output"):
-            export_ctranslate2(config, output)
+            export_ctranslate2(run, output)
     assert notes.read_text() == "mine"
 
 
-def test_an_export_of_older_weights_warns(config, caplog):
-    load_engine(config)
+def test_an_export_of_older_weights_warns(run, caplog):
+    load_engine(run)
     assert not caplog.records
-    final = checkpoints.Checkpoint(RunDir(config.model_dir).final)
+    final = checkpoints.Checkpoint(run.folder.final)
     final.save(final.state(), weights={name: 2 * w for name, w in final.arrays().items()})
-    load_engine(config)
+    load_engine(run)
     assert "older than the run's weights" in caplog.text
 
 
 @pytest.mark.parametrize("damage", ["no folder", "no model", "short model", "bad settings"])
-def test_a_missing_or_damaged_export_names_the_remedy(config, damage):
-    folder = Path(RunDir(config.model_dir).ctranslate2)
+def test_a_missing_or_damaged_export_names_the_remedy(run, damage):
+    folder = Path(run.folder.ctranslate2)
     model = folder / "model.bin"
     {
         "no folder": lambda: shutil.rmtree(folder),
@@ -138,15 +135,21 @@ def test_a_missing_or_damaged_export_names_the_remedy(config, damage):
         "bad settings": lambda: (folder / "config.json").write_text("{"),
     }[damage]()
     with pytest.raises(UserError, match="--format=ctranslate2"):
-        load_engine(config)
+        load_engine(run)
 
 
-def test_it_needs_neither_tensorflow_nor_the_checkpoints(config):
-    shutil.rmtree(RunDir(config.model_dir).final)
+def test_it_needs_neither_tensorflow_nor_the_checkpoints(run):
+    shutil.rmtree(run.folder.final)
     program = (
         "import sys, tfm_paper\n"
         "translator = tfm_paper.Translator.load(sys.argv[1], engine='ctranslate2')\n"
         "print(len(translator.translate(['a dog'])), 'tensorflow' in sys.modules)"
     )
-    done = subprocess.run([sys.executable, "-c", program, config.model_dir], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", program, run.folder.path], capture_output=True)
     assert (done.stdout, done.stderr) == (b"1 False\n", b"")
+
+
+def test_a_model_setting_that_it_does_not_know_is_refused(run, monkeypatch):
+    monkeypatch.setattr(export, "_HANDLED", [name for name in export._HANDLED if name != "norm"])
+    with pytest.raises(UserError, match="it has no --norm=pre"):
+        export_ctranslate2(TrainedRun.open(run.folder.path, norm="pre"))

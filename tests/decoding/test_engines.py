@@ -4,13 +4,12 @@ import importlib.util
 
 import pytest
 
-from tfm_paper.data.vocabulary import load_vocabulary
+from tests.ids import BOS, EOS, PAD, UNK
+from tfm_paper.config import EXTRA_LENGTH
 from tfm_paper.errors import UserError
 from tfm_paper.export.ctranslate2 import export_ctranslate2
-from tfm_paper.inference.ctranslate2 import load_engine
-from tfm_paper.inference.loading import load_graph
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import BOS, EOS, EXTRA_LENGTH, PAD, UNK
+from tfm_paper.inference.engines.ctranslate2 import load_engine
+from tfm_paper.inference.engines.tensorflow import load_graph
 
 NEWLINE = 4 + ord("\n")  # The id of the byte.
 
@@ -18,25 +17,25 @@ NEWLINE = 4 + ord("\n")  # The id of the byte.
 @pytest.fixture(scope="module", params=["tensorflow", "ctranslate2"])
 def open_engine(request):
     if request.param == "tensorflow":
-        return lambda config: load_graph([config], batch_size=8)
+        return lambda run: load_graph([run], batch_size=8)
     if not importlib.util.find_spec("ctranslate2"):
         pytest.skip("needs the ctranslate2 extra")
-    return lambda config: export_ctranslate2(config) and load_engine(config, batch_size=8)
+    return lambda run: export_ctranslate2(run) and load_engine(run, batch_size=8)
 
 
 @pytest.fixture(scope="module")
-def config(make_run):
+def run(make_run):
     return make_run(beam_size=3)
 
 
 @pytest.fixture(scope="module")
-def vocabulary(config):
-    return load_vocabulary(RunDir(config.model_dir))
+def vocabulary(run):
+    return run.tokenizer
 
 
 @pytest.fixture(scope="module")
-def engine(open_engine, config):
-    return open_engine(config)
+def engine(open_engine, run):
+    return open_engine(run)
 
 
 def assert_same(found, expected):
@@ -73,7 +72,7 @@ def test_n_best_must_fit_in_the_beam(engine, n_best):
 
 def test_a_long_text_is_translated_whole_in_parts(engine, vocabulary):
     parts = ["the dog " * 6, "a cat " * 6, "old man " * 3]
-    assert [len(vocabulary.encode(part)) for part in parts] == [12, 12, 6]
+    assert [len(vocabulary.encode(part)[:-1]) for part in parts] == [12, 12, 6]
     (whole,), *apart = engine(["".join(parts), *parts])
     assert whole.text.split() == " ".join(h.text for (h,) in apart).split()
     assert whole.score == pytest.approx(sum(h.score for (h,) in apart), rel=1e-4)
@@ -85,23 +84,21 @@ def test_any_string_gives_one_line(engine):
 
 
 def test_a_model_that_favours_ending_and_reserved_ids_still_writes_a_word(
-    open_engine, make_run, vocabulary
+    open_engine, make_run, dog
 ):
-    logits = {PAD: 33, UNK: 32, BOS: 31, EOS: 30, vocabulary["▁dog"]: 20}
+    logits = {PAD: 33, UNK: 32, BOS: 31, EOS: 30, dog: 20}
     engine = open_engine(make_run(logits, beam_size=2, alpha=0.0))
     assert engine(["a cat"])[0][0].text == "dog"
 
 
-def test_a_model_that_never_ends_stops_at_each_sentences_own_limit(
-    open_engine, make_run, vocabulary
-):
-    config = make_run({vocabulary["▁dog"]: 20, EOS: -20}, beam_size=1, positions="learned")
-    lengths = [1, config.max_length - 1, 4]
-    found = open_engine(config)(["a " * length for length in lengths])
+def test_a_model_that_never_ends_stops_at_each_sentences_own_limit(open_engine, make_run, dog):
+    run = make_run({dog: 20, EOS: -20}, beam_size=1, positions="learned")
+    lengths = [1, run.config.max_length - 1, 4]
+    found = open_engine(run)(["a " * length for length in lengths])
     assert [len(best.text.split()) for (best,) in found] == [n + EXTRA_LENGTH for n in lengths]
 
 
-def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, make_run, vocabulary):
-    engine = open_engine(make_run({NEWLINE: 20, vocabulary["▁dog"]: 15, EOS: -20}, beam_size=2))
+def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, make_run, dog):
+    engine = open_engine(make_run({NEWLINE: 20, dog: 15, EOS: -20}, beam_size=2))
     only_breaks, with_a_word = engine(["a cat"], 2)[0]
     assert (only_breaks.text, with_a_word.text) == ("a cat", "dog")

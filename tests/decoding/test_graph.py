@@ -6,41 +6,40 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfm_paper.data.vocabulary import load_vocabulary
-from tfm_paper.inference.ctranslate2 import cut
-from tfm_paper.inference.loading import load_graph
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import BOS, EOS, EXTRA_LENGTH
+from tests.ids import BOS, EOS
+from tfm_paper.config import EXTRA_LENGTH
+from tfm_paper.inference.engines.ctranslate2 import cut
+from tfm_paper.inference.engines.tensorflow import load_graph
 
 
 @pytest.fixture(scope="module")
-def config(make_run):
+def run(make_run):
     return make_run(beam_size=1)
 
 
 @pytest.fixture(scope="module")
-def vocabulary(config):
-    return load_vocabulary(RunDir(config.model_dir))
+def vocabulary(run):
+    return run.tokenizer
 
 
 @pytest.fixture(scope="module")
-def graph(config):
-    return load_graph([config])
+def graph(run):
+    return load_graph([run])
 
 
 @pytest.mark.parametrize("members", [1, 2])
 def test_greedy_search_equals_the_models_run_without_a_cache(
-    members, graph, config, make_run, vocabulary, sentences
+    members, graph, run, make_run, vocabulary, sentences
 ):
     if members == 2:
-        graph = load_graph([config, make_run(weights_seed=1, d_model=8)])
+        graph = load_graph([run, make_run(weights_seed=1, d_model=8)])
 
     @tf.function(input_signature=[tf.TensorSpec([1, None], tf.int32)] * 2, autograph=False)
     def predict(source, target):
         return sum(tf.nn.softmax(m([source, target])[0, -1]) for m in graph.models) / members
 
     for text, (found,) in zip(sentences[:4], graph(sentences[:4]), strict=True):
-        source, target, total = [*vocabulary.encode(text), EOS], [BOS], 0.0
+        source, target, total = vocabulary.encode(text), [BOS], 0.0
         while target[-1] != EOS:
             log_probs = np.log(predict([source], [target]))
             first = EOS + (len(target) == 1)
@@ -63,8 +62,10 @@ def test_it_is_traced_once_and_holds_no_xla_or_python_op(graph, sentences):
 
 def test_searches_side_by_side_answer_as_one_does(graph, sentences, monkeypatch):
     texts, answers = ["", *sentences[:9]], []
-    for lanes in (1, 3):
-        monkeypatch.setattr("tfm_paper.inference.lanes.lane_count", lambda lanes=lanes: lanes)
+    for threads in (1, 3):
+        monkeypatch.setattr(
+            "tfm_paper.inference.engines.threads.thread_count", lambda threads=threads: threads
+        )
         answers.append([best.text for (best,) in graph(texts)])
     assert answers[0] == answers[1]
 
@@ -80,24 +81,25 @@ def test_bytes_that_are_not_utf8_are_translated(graph):
     assert texts[0, 0].numpy().decode()
 
 
-def test_it_sees_the_weights_change(config):
-    graph = load_graph([config])
+def test_it_sees_the_weights_change(run):
+    graph = load_graph([run])
     before = graph(["a dog"])
     table = graph.models[0].embedding.embeddings
     table.assign(table[::-1])
     assert graph(["a dog"]) != before
 
 
-def test_both_engines_cut_long_texts_alike_and_lose_nothing(graph, config, vocabulary):
+def test_both_engines_cut_long_texts_alike_and_lose_nothing(graph, run, vocabulary):
     rng = random.Random(0)
     bits = ["the ", "dog ", "a", "street", "猫", "🙂", " "]
     texts = ["".join(rng.choices(bits, k=rng.randrange(30))) for _ in range(300)]
     parts, owners = graph._cut(graph.tokenizer.tokenize(texts))
 
     expected = []
-    for owner, pieces in enumerate(vocabulary.encode_as_pieces(texts)):
-        own = cut(pieces, config.max_length)
+    for owner, ids in enumerate(vocabulary.encode_batch(texts)):
+        pieces = vocabulary.to_pieces(ids[:-1])
+        own = cut(pieces, run.config.max_length)
         assert [piece for part in own for piece in part] == pieces
-        assert all(0 < len(part) < config.max_length for part in own)
-        expected += [(owner, [*vocabulary.piece_to_id(part), EOS]) for part in own]
+        assert all(0 < len(part) < run.config.max_length for part in own)
+        expected += [(owner, [*vocabulary.to_ids(part), EOS]) for part in own]
     assert list(zip(owners.numpy(), parts.to_list(), strict=True)) == expected

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.ids import BOS, EOS
 from tfm_paper.inference import search
-from tfm_paper.tokens import BOS, EOS
 
 VOCABULARY, WORDS = 7, (4, 5, 6)
 CONTEXTS = 211  # A history is hashed to one of these, so every id of it matters.

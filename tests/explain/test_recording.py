@@ -1,5 +1,6 @@
 """The recorded numbers, against the paper's formulas in NumPy on the model's weights."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -113,5 +114,8 @@ def test_the_hooks_are_gone_afterwards_even_from_a_failed_run():
     assert not record(model, SOURCE, TARGET).encoder.positions.any()
     with pytest.raises(tf.errors.InvalidArgumentError):
         record(model, [99], TARGET)
-    for layer in model._flatten_layers():
+    parts = [part for layer in model.layers for part in (layer, *vars(layer).values())]
+    layers = [part for part in parts if isinstance(part, keras.Layer)]
+    assert sum(isinstance(layer, Attention) for layer in layers) == 3
+    for layer in layers:
         assert not {"call", "attention_weights", "keys_and_values"} & vars(layer).keys()

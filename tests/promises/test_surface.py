@@ -18,12 +18,12 @@ import tensorflow as tf
 
 import tfm_paper
 from tfm_paper.explain import trace
-from tfm_paper.inference.engine import Hypothesis
-from tfm_paper.inference.scoring import Scores
+from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.metrics import Scores
 from tfm_paper.model import Transformer
-from tfm_paper.serving.app import create_app
 from tfm_paper.serving.options import ServerOptions
-from tfm_paper.training.result import TrainingResult
+from tfm_paper.serving.routes import create_app
+from tfm_paper.training.state import TrainingResult
 from trainers import command
 from trainers.__main__ import COMMANDS
 
@@ -33,6 +33,7 @@ RETURNED += [c for c in vars(trace).values() if getattr(c, "__module__", "") == 
 # Keras's own contract, and methods that only the package calls.
 UNPROMISED = {"build", "get_config", "from_config", "compute_output_shape", "compute_mask"}
 UNPROMISED |= {"from_state", "save", "start_caches", "without_projection", "keys_and_values"}
+UNPROMISED |= {"output_layer"}
 
 
 def arguments(function):

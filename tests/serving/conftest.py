@@ -9,9 +9,9 @@ import types
 import pytest
 import requests
 
-from tfm_paper.inference.engine import Hypothesis
-from tfm_paper.serving.app import create_app
+from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Version
 

@@ -37,7 +37,7 @@ def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch)
         (tmp_path / name / "assets.extra/model_card.json").write_text(json.dumps(card))
         (tmp_path / name / "saved_model.pb").write_text(content)
 
-    monkeypatch.setattr("tfm_paper.serving.versions._SavedModel", load)
+    monkeypatch.setattr("tfm_paper.inference.engines.saved_model.SavedModelEngine", load)
     export("9")
     export("10", "wh")
     export("11.tmp")
@@ -164,16 +164,16 @@ def is_closed(port):
 
 
 def test_ctranslate2_is_served_and_renewed(trained_run, tmp_path, command, until):
-    from tfm_paper.config import Config
     from tfm_paper.export.ctranslate2 import export_ctranslate2
     from tfm_paper.inference.translator import Translator
+    from tfm_paper.trained_run import TrainedRun
 
     run = shutil.copytree(trained_run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
-    export_ctranslate2(Config.for_run(run))
+    export_ctranslate2(TrainedRun.open(run))
     _, port = command(f"--model_dir={run}", "--engine=ctranslate2", without="tensorflow")
     model = f"http://127.0.0.1:{port}/v1/models/translator"
     expected = Translator.load(run, engine="ctranslate2").translate(TEXTS, split_sentences=False)
     assert predict(model)["translation"] == expected
-    export_ctranslate2(Config.for_run(run))
+    export_ctranslate2(TrainedRun.open(run))
     until(lambda: requests.get(f"{model}/versions/2").ok)
     assert predict(model)["translation"] == expected

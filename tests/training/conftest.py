@@ -40,7 +40,7 @@ def record():
         rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
         for row in rows:
             row.pop("target_tokens_per_second", None)
-        _, weights = checkpoints.trained_weights(RunDir(folder))
+        weights = checkpoints.trained_weights(RunDir(folder))
         return rows, {name: array.tobytes() for name, array in weights.items()}
 
     return read

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
+from tests.ids import EOS
 from tfm_paper import UserError
 from tfm_paper.data import pipeline
-from tfm_paper.tokens import EOS
 
 
 def write_shards(folder, lengths, count=2):

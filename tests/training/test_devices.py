@@ -12,9 +12,12 @@ import tensorflow as tf
 
 from tfm_paper import UserError, train
 from tfm_paper.data import pipeline
+from tfm_paper.run_dir import RunDir
+from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices
-from tfm_paper.training.run import prepare
-from tfm_paper.training.step import FixedShapeLearner, Learner
+from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
+from tfm_paper.training.train import prepare_run
 
 STEPS = 30
 
@@ -23,30 +26,33 @@ STEPS = 30
 def run(config, tmp_path_factory):
     """Returns a prepared run's settings with changes, and its data."""
     folder = tmp_path_factory.mktemp("devices")
-    data = prepare(config(folder, dropout=0, cpu_replicas=1))
+    data = prepare_run(RunDir(folder), config(folder, dropout=0, cpu_replicas=1))
     return lambda **given: config(folder, **given), data
 
 
-def learner_of(config, lengths=None):
+def step_of(config, lengths=None):
     strategy = devices.make_strategy(config)
-    return FixedShapeLearner(config, strategy, lengths) if lengths else Learner(config, strategy)
+    parts = config, Tokenizer.load(config.model_dir), strategy
+    return FixedShapeTrainStep(*parts, lengths) if lengths else TrainStep(*parts)
 
 
-def losses(learner, data, lengths=()):
+def losses(step, data, lengths=()):
     batches = list(pipeline.training_batches(data.shards, 96, 1, lengths=lengths).take(STEPS))
-    size = learner.steps_a_call
-    updates = [u for i in range(0, STEPS, size) for u in learner(batches[i : i + size], i + 1)]
+    size = step.steps_a_call
+    rates, updates = [learning_rate(i + 1, step.config) for i in range(STEPS)], []
+    for i in range(0, STEPS, size):
+        updates += step(batches[i : i + size], i + 1, rates[i : i + size])
     return [update.loss / update.tokens for update in updates]
 
 
 @pytest.fixture(scope="module")
 def one_device(run):
     settings, data = run
-    learner = learner_of(settings())
-    start = learner.model.get_weights()
-    found = losses(learner, data)
+    step = step_of(settings())
+    start = step.model.get_weights()
+    found = losses(step, data)
     assert found[-1] < found[0] - 2
-    return found, learner, start
+    return found, step, start
 
 
 @pytest.mark.parametrize(
@@ -61,7 +67,7 @@ def one_device(run):
 )
 def test_the_losses_of_one_device(run, one_device, given, tolerance):
     settings, data = run
-    found = losses(learner_of(settings(**given)), data)
+    found = losses(step_of(settings(**given)), data)
     np.testing.assert_allclose(found, one_device[0], atol=tolerance)
 
 
@@ -69,14 +75,14 @@ def test_the_losses_of_one_device(run, one_device, given, tolerance):
 def test_muon_on_two_replicas_gives_the_losses_of_one(run, given):
     (settings, data), lengths = run, [12]
     muon = {"optimizer": "muon", "weight_decay": 0.1}
-    one = learner_of(settings(**muon))
-    two = learner_of(settings(**muon, **given, cpu_replicas=2), lengths if given else None)
+    one = step_of(settings(**muon))
+    two = step_of(settings(**muon, **given, cpu_replicas=2), lengths if given else None)
     np.testing.assert_allclose(losses(two, data, lengths), losses(one, data, lengths), atol=2e-3)
 
 
 def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     (settings, data), (_, plain, start), lengths = run, one_device, [6, 12]
-    fixed = learner_of(settings(xla=True, cpu_replicas=2), lengths)
+    fixed = step_of(settings(xla=True, cpu_replicas=2), lengths)
     plain.model.set_weights(start)
     for name, variable in plain.optimizer.variables.items():
         variable.assign(fixed.optimizer.variables[name].numpy())
@@ -90,20 +96,20 @@ def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
 
 
 def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run):
-    def gradients(learner, ids, replica):
-        weights = [tf.convert_to_tensor(w) for w in learner.model.trainable_weights]
+    def gradients(step, ids, replica):
+        weights = [tf.convert_to_tensor(w) for w in step.model.trainable_weights]
         scalars = tf.constant(1), tf.constant(replica), tf.constant(1.0)
-        found, _ = learner.replica_gradients(tf.constant(ids), tf.constant(ids), weights, *scalars)
+        found, _ = step.replica_gradients(tf.constant(ids), tf.constant(ids), weights, *scalars)
         return np.concatenate([np.ravel(gradient) for gradient in found])
 
     settings, _ = run
     uneven, twins = [[7] * 3 + [0] * 27, [*range(4, 34)]], [[*range(4, 34)]] * 2
-    one, two = (learner_of(settings(cpu_replicas=count)) for count in (1, 2))
+    one, two = (step_of(settings(cpu_replicas=count)) for count in (1, 2))
     total = gradients(two, uneven, 0) + gradients(two, uneven, 1)
     np.testing.assert_allclose(total, gradients(one, uneven, 0), atol=1e-5)
 
     np.testing.assert_array_equal(gradients(two, twins, 0), gradients(two, twins, 1))
-    dropping = learner_of(settings(cpu_replicas=2, dropout=0.3))
+    dropping = step_of(settings(cpu_replicas=2, dropout=0.3))
     assert not np.allclose(gradients(dropping, twins, 0), gradients(dropping, twins, 1), atol=1e-3)
 
 
@@ -164,4 +170,4 @@ def test_a_gpu_that_tensorflow_cannot_use_earns_a_hint(run, monkeypatch, caplog)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(devices.shutil, "which", lambda name: f"/usr/bin/{name}")
     devices.make_strategy(run[0](cpu_replicas=0))
-    assert "[cuda]" in caplog.text
+    assert "'.[cuda]'" in caplog.text

@@ -7,9 +7,10 @@ import tensorflow as tf
 
 from tests.model.paper_in_numpy import softmax
 from tfm_paper import Config
+from tfm_paper.layers.output import OutputLayer
 from tfm_paper.training import loss
-from tfm_paper.training.muon import orthogonal
-from tfm_paper.training.optimizer import Optimizer
+from tfm_paper.training.optimizers import Optimizer
+from tfm_paper.training.optimizers.muon import orthogonal
 from tfm_paper.training.schedule import learning_rate
 
 
@@ -50,7 +51,7 @@ def test_the_loss_and_its_gradients_follow_the_formula(chunked, monkeypatch):
         if chunked:
             x, ids = loss.without_padding(x, ids)
         totals = (loss.chunked_cross_entropy if chunked else loss.cross_entropy)(
-            x, weights, ids, 0.1
+            x, OutputLayer(weights), ids, 0.1
         )
     d_states, d_matrix = map(tf.convert_to_tensor, tape.gradient(totals.loss, variables))
     np.testing.assert_allclose(totals, expected, rtol=1e-5)
@@ -109,7 +110,7 @@ def test_an_overflow_on_one_replica_skips_the_update_on_both():
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():
         weight = keras.Variable(np.ones(2, "float32"))
-        adam = Optimizer({"w": weight}, Config(precision="mixed_float16"))
+        adam = Optimizer({"w": weight}, Config(), scale_loss=True)
 
     @tf.function
     def step(gradients):

@@ -15,7 +15,6 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 
 from tfm_paper import UserError, checkpoints, storage, train
 from tfm_paper.run_dir import RunDir
-from tfm_paper.training import finishing
 
 RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
 
@@ -103,7 +102,7 @@ def test_ctrl_c_before_the_export_says_how_to_finish(
     caplog.set_level("INFO", "tfm_paper")
     shutil.rmtree(copy / "export")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(finishing, "export_graph", interrupt)
+        patch.setattr("tfm_paper.export.saved_model.export_graph", interrupt)
         train(config(copy))
     assert "Training is saved: repeat the command" in caplog.text
     train(config(copy))

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from tfm_paper import Config, train
-from tfm_paper.training import loop
-from tfm_paper.training.stopping import Clock
+from tfm_paper.training.callbacks import stopping
+from tfm_paper.training.callbacks.stopping import TimeLimit
+
+pytestmark = pytest.mark.usefixtures("no_export")
 
 TUNED = {"preset": "tuned", "beam_size": 1}
 
@@ -16,9 +18,9 @@ def time_for(monkeypatch):
     """Makes an update seem to take a second, with time left for so many more."""
 
     def set_clock(updates):
-        monkeypatch.setattr(loop.statistics, "mean", lambda _: 1.0)
-        monkeypatch.setattr(loop, "_SHARE_FOR_UPDATES", 1)
-        monkeypatch.setattr(Clock, "time_to_train", lambda _: updates)
+        monkeypatch.setattr(stopping.statistics, "mean", lambda _: 1.0)
+        monkeypatch.setattr(stopping, "_SHARE_FOR_UPDATES", 1)
+        monkeypatch.setattr(TimeLimit, "time_to_train", lambda _: updates)
 
     return set_clock
 
@@ -39,7 +41,7 @@ def test_a_timed_and_interrupted_run_is_the_one_that_its_steps_give(
     settings = Config(model_dir=timed, **small | TUNED)
     time_for(14)
     with monkeypatch.context() as patch:
-        patch.setattr(loop.Loop, "_must_stop", lambda self: self.progress.step >= 13)
+        patch.setattr(TimeLimit, "should_stop", lambda _, trainer: trainer.state.step >= 13)
         assert train(settings).step == 13
     assert saved_steps(timed) == 12 + 14  # The warm-up, and what there was time for.
 

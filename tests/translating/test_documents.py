@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tfm_paper.config import Config
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import Hypothesis
+from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.translator import Translator
+from tfm_paper.trained_run import TrainedRun
 from trainers.translate import translate
 
 TEXT = "café one\n\n \t\nwith\rcr and\u2028more\x00\nHi there. Go on.\n"
@@ -30,7 +30,8 @@ def batches(monkeypatch):
 
     def load(folders, **flags):
         search = {name: flags[name] for name in flags.keys() & {"beam_size"}}
-        return Translator(shout, Config.for_run(folders[0], **search))
+        run = TrainedRun.open(folders[0], **search)
+        return Translator(shout, run.tokenizer, run.config)
 
     monkeypatch.setattr(Translator, "load", load)
     return batches

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfm_paper.inference.engine import Hypothesis
+from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.sentences import joined, sentences_of
 
 

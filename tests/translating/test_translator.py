@@ -10,6 +10,7 @@ import pytest
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.translator import Translator
+from tfm_paper.trained_run import TrainedRun
 
 SIX = ["我爱你。", "他看书。", "她喝茶。", "你好吗？", "我们是学生。", "猫很小。"]
 
@@ -25,7 +26,7 @@ def deployed(trained_run, tmp_path_factory):
     from tfm_paper.export.ctranslate2 import export_ctranslate2
 
     folder = tmp_path_factory.mktemp("with,comma")
-    export_ctranslate2(Config.for_run(trained_run), str(folder / "ctranslate2"))
+    export_ctranslate2(TrainedRun.open(trained_run), str(folder / "ctranslate2"))
     for name in ("config.json", "vocab.model"):
         shutil.copy(trained_run / name, folder)
     return folder

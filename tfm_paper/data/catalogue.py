@@ -7,6 +7,7 @@ import platformdirs
 from tfm_paper.config import CorpusConfig
 from tfm_paper.data.downloads import Download, obtain
 from tfm_paper.errors import UserError
+from tfm_paper.languages import language_code
 
 Sides = tuple[list[str], list[str]]  # A set's source files, and its target files.
 
@@ -47,7 +48,7 @@ WMT_CHECKSUMS = {
 
 def check_languages(config: CorpusConfig) -> None:
     known = LANGUAGES[config.dataset]
-    if len({config.source_lang, config.target_lang} & set(known)) != 2:
+    if len(set(_languages(config)) & set(known)) != 2:
         raise UserError(
             f"--dataset={config.dataset} has no --source_lang={config.source_lang} with "
             f"--target_lang={config.target_lang}. Choose two of: {', '.join(known)}."
@@ -66,6 +67,10 @@ def fetch(config: CorpusConfig) -> list[Sides]:
     return [(files[0::2], files[1::2]) for files in paths]
 
 
+def _languages(config: CorpusConfig) -> tuple[str, str]:
+    return language_code(config.source_lang), language_code(config.target_lang)
+
+
 def _folder(config: CorpusConfig) -> str:
     cache = os.path.join(platformdirs.user_cache_dir("tfm-paper"), config.dataset)
     return os.path.expanduser(config.data_dir) or cache
@@ -73,7 +78,7 @@ def _folder(config: CorpusConfig) -> str:
 
 def _downloads(config: CorpusConfig) -> list[list[Download]]:
     """Returns each set's downloads, whose files come in turn as source and as target."""
-    languages = (config.source_lang, config.target_lang)
+    languages = _languages(config)
     return _multi30k(*languages) if config.dataset == "multi30k" else _wmt14(*languages)
 
 

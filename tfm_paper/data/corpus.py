@@ -1,9 +1,7 @@
 """From the data flags to a corpus: its training, validation and test sets."""
 
-import functools
 import glob
 import hashlib
-import itertools
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -12,10 +10,12 @@ from dataclasses import dataclass
 from tfm_paper.config import CorpusConfig
 from tfm_paper.data import catalogue, demo
 from tfm_paper.data.formats import read_pairs
+from tfm_paper.data.formats.aligned import read_aligned
 from tfm_paper.data.formats.columns import parse_columns
-from tfm_paper.data.lines import check_encoding
-from tfm_paper.data.pairs import Pair, read_aligned, shown
+from tfm_paper.data.pairs import Pair
 from tfm_paper.errors import UserError
+from tfm_paper.languages import language_code
+from tfm_paper.text import check_encoding, shown
 
 SPLITS = ("train", "valid", "test")
 
@@ -78,7 +78,8 @@ def check_flags(config: CorpusConfig) -> None:
         raise UserError("--data_dir needs --dataset. For your own files, see --train_file.")
     if config.columns and not any(_values(config, split)[2] for split in SPLITS):
         raise UserError("--columns chooses among the columns of --train_file, which is not given.")
-    if config.is_demo and (config.source_lang, config.target_lang) != ("zh", "en"):
+    languages = map(language_code, (config.source_lang, config.target_lang))
+    if config.is_demo and [*languages] != ["zh", "en"]:
         raise UserError(
             "The built-in demo is Chinese to English. For another --source_lang or --target_lang, "
             "name a corpus with --dataset, --train_file, or --train_source and --train_target."
@@ -118,12 +119,8 @@ def _values(config: CorpusConfig, split: str) -> list[str]:
 def _own_set(config: CorpusConfig, split: str) -> PairSet | None:
     source, target, file = _values(config, split)
     if file:
-        paths = _expand(f"--{split}_file", file)
-        return PairSet(
-            f"--{split}_file",
-            paths,
-            lambda: itertools.chain.from_iterable(read_pairs(path, config) for path in paths),
-        )
+        paths = _expand(flag := f"--{split}_file", file)
+        return PairSet(flag, paths, lambda: (p for path in paths for p in read_pairs(path, config)))
     if not source:
         return None
     sources, targets = _expand(f"--{split}_source", source), _expand(f"--{split}_target", target)
@@ -137,10 +134,11 @@ def _own_set(config: CorpusConfig, split: str) -> PairSet | None:
 
 
 def _aligned_set(flags: str, sources: list[str], targets: list[str], encoding: str) -> PairSet:
-    read = functools.partial(read_aligned, encoding=encoding)
-    return PairSet(
-        flags, sources + targets, lambda: itertools.chain.from_iterable(map(read, sources, targets))
-    )
+    def read() -> Iterator[Pair]:
+        for source, target in zip(sources, targets, strict=True):
+            yield from read_aligned(source, target, encoding)
+
+    return PairSet(flags, sources + targets, read)
 
 
 def _demo_set(pairs: list[tuple[str, str]]) -> PairSet:

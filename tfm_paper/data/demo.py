@@ -33,12 +33,12 @@ def generate() -> tuple[list[Text], list[Text], list[Text]]:
         else:
             forms = [(chinese, english), (chinese + "。", english + ".")]
             if len(spaced.split()) > _SHORT and chinese not in UNSEEN:
-                forms = [forms[_lot("stop", chinese) % 4 > 0]]
+                forms = [forms[_pseudo_random("stop", chinese) % 4 > 0]]
         if chinese in UNSEEN:
             test[:0] = forms
         elif not any(unseen in chinese for unseen in UNSEEN):
             # Both forms go to the same set, or the test would not be unseen.
-            {0: valid, 1: test}.get(_lot("set", chinese) % _ONE_IN, train).extend(forms)
+            {0: valid, 1: test}.get(_pseudo_random("set", chinese) % _ONE_IN, train).extend(forms)
     return train, valid, test
 
 
@@ -54,14 +54,14 @@ def _sentences() -> list[Text]:
     chosen: list[Text] = []
     for rule, quota in (quotas | {_busy_days: 900}).items():
         chosen += sorted(rule(), key=lambda text: _rank(text[0]))[:quota]
-    return sorted(chosen, key=lambda text: _lot("order", text[0]))
+    return sorted(chosen, key=lambda text: _pseudo_random("order", text[0]))
 
 
 def _rank(spaced: str) -> int:
-    return -1 if spaced.replace(" ", "") in UNSEEN else _lot("choice", spaced)
+    return -1 if spaced.replace(" ", "") in UNSEEN else _pseudo_random("choice", spaced)
 
 
-def _lot(purpose: str, chinese: str) -> int:
+def _pseudo_random(purpose: str, chinese: str) -> int:
     """Stands in for a random number, and is the same in every Python release."""
     return int.from_bytes(hashlib.blake2b(f"{purpose} {chinese}".encode(), digest_size=8).digest())
 

@@ -7,18 +7,15 @@ import re
 import shutil
 import tarfile
 import tempfile
-import time
 import zlib
 from dataclasses import dataclass
 from typing import IO
 
 from tfm_paper.errors import UserError
-from tfm_paper.progress import progress_bar
+from tfm_paper.progress_bar import progress_bar
 
 log = logging.getLogger(__name__)
 
-RETRY_WAITS = (1, 4)  # Seconds before the second attempt, and before the third.
-_TIMEOUT = 30
 _SEGMENT = re.compile(rb"<seg[^>]*>(.*)</seg>")
 
 
@@ -48,15 +45,6 @@ def obtain(downloads: list[Download], folder: str) -> None:
     """Brings into `folder` whatever it lacks. A file has its name only once it is whole."""
     lacking = [item for item in downloads if not item.is_in(folder)]
     absent = [item for item in lacking if not os.path.isfile(os.path.join(folder, item.name))]
-    if lacking:
-        try:
-            os.makedirs(folder, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise UserError(
-                f"--data_dir={folder} lacks {lacking[0].name} or its contents, and cannot be "
-                f"written to: {error.strerror}. Name another folder."
-            ) from error
     for index, item in enumerate(absent):
         if failure := _download(item, folder):
             urls = "".join(f"\n  {item.url}" for item in absent[index:])
@@ -70,44 +58,30 @@ def obtain(downloads: list[Download], folder: str) -> None:
 
 
 def _download(item: Download, folder: str) -> str:
-    """Returns why the last attempt failed, or nothing."""
+    """Makes three attempts, and returns why the last one failed, or nothing."""
     # These take longer to import than most runs, which download nothing, should wait.
     import pooch
     import requests
 
     pooch.get_logger().setLevel(logging.WARNING)
     log.info("Downloading %s", item.url)
-    for wait in (*RETRY_WAITS, None):
-        try:
-            pooch.retrieve(item.url, item.checksum, item.name, folder, downloader=_stream)
-        except requests.HTTPError as error:
-            failure = str(error)
-        except (requests.ConnectionError, requests.Timeout):
-            failure = "the server cannot be reached"
-        except requests.RequestException:
-            failure = "the connection broke"
-        except ValueError:
-            failure = "its checksum is not the published one"
-        else:
-            return ""
-        if wait is not None:
-            log.warning("%s: %s. Trying again.", item.name, failure)
-            time.sleep(wait)
-    return failure
-
-
-def _stream(url: str, path: str, _: object) -> None:
-    """A downloader for pooch that shows our progress bar, which also suits a log file."""
-    import requests
-
-    with requests.get(url, stream=True, timeout=_TIMEOUT) as response, open(path, "wb") as file:
-        if not response.ok:
-            raise requests.HTTPError(f"the server answered {response.status_code}")
-        megabytes = int(response.headers.get("Content-Length", 0)) >> 20
-        with progress_bar(posixpath.basename(url), "MB", megabytes or None) as bar:
-            for block in response.iter_content(1 << 20):
-                file.write(block)
-                bar.update((file.tell() >> 20) - bar.n)
+    registry, urls = {item.name: item.checksum}, {item.name: item.url}
+    store = pooch.Pooch(folder, "", registry, urls, retry_if_failed=2)
+    try:
+        with progress_bar(item.name, "bytes", total=1) as bar:  # pooch sets the total.
+            bar.unit_scale = True
+            store.fetch(item.name, downloader=pooch.HTTPDownloader(bar, 1 << 20, timeout=30))
+    except requests.HTTPError as error:
+        return f"the server answered {str(error).partition(' for url')[0]}"
+    except (requests.ConnectionError, requests.Timeout):
+        return "the server cannot be reached"
+    except requests.RequestException:
+        return "the connection broke"
+    except ValueError:
+        return "its checksum is not the published one"
+    except OSError as error:
+        raise UserError(f"--data_dir={folder} cannot be written to: {error}.") from error
+    return ""
 
 
 def _extract(item: Download, folder: str, checked: bool) -> None:

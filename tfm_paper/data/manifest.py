@@ -1,4 +1,7 @@
-"""The record of a preparation. It is written last, so only a whole preparation has one."""
+"""What a run's data was prepared from, and so whether it may be used again.
+
+The manifest is written last, so only a whole preparation has one.
+"""
 
 import dataclasses
 import hashlib
@@ -8,8 +11,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfm_paper import storage
-from tfm_paper.data.report import Report
-from tfm_paper.run_dir import RunDir
+from tfm_paper.config import CorpusConfig, VocabularyConfig, saved_settings
+from tfm_paper.data.corpus import Corpus
+from tfm_paper.data.statistics import Report
+from tfm_paper.errors import UserError
+from tfm_paper.run_dir import RunDir, from_stored
+from tfm_paper.tokenizer import Tokenizer
 
 _NAME = "manifest.json"
 
@@ -31,10 +38,11 @@ class Manifest:
     def read(cls, run: RunDir) -> Self | None:
         """Returns the run's manifest, if it has one that can be read."""
         try:
-            fields = _known(cls, json.loads(storage.read(os.path.join(run.data, _NAME))))
-            fields["report"] = Report(**_known(Report, fields["report"]))
-            return cls(**fields)
-        except (OSError, ValueError, KeyError, TypeError):
+            stored = json.loads(storage.read(os.path.join(run.data, _NAME)))
+            flags = CorpusConfig.defaults() | VocabularyConfig.defaults() | stored["flags"]
+            report = from_stored(Report, stored["report"])
+            return from_stored(cls, stored | {"flags": flags, "report": report})
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
             return None
 
     def is_whole(self, run: RunDir) -> bool:
@@ -46,6 +54,33 @@ class Manifest:
             )
         except OSError:
             return False
+
+    def suits(self, run: RunDir, config: VocabularyConfig, tokenizer: Tokenizer | None) -> bool:
+        """Tells whether the prepared data will do, provided that the corpus has not changed."""
+        same = digest(tokenizer.serialized) == self.vocabulary if tokenizer else not self.inherited
+        settings = VocabularyConfig.of(config).items()
+        return same and settings <= self.flags.items() and self.is_whole(run)
+
+    def knows_the_paths(self, run: RunDir, config: CorpusConfig) -> bool:
+        """A path that the run already knows may have gone since. A new one may be mistyped."""
+        flags = CorpusConfig.of(config).items()
+        return flags <= self.flags.items() or flags <= saved_settings(run).items()
+
+    def check_same_pairs(self, run: RunDir, corpus: Corpus, pairs_digest: str) -> None:
+        """Refuses a change to what a run has begun to train on."""
+        remedy = f"To train on with a change, start a new --model_dir with --init_from={run.path}."
+        if pairs_digest != self.pairs:
+            raise UserError(
+                f"The pairs of {corpus.train.flags} are not those that {run.path} has trained on "
+                f"({self.report.description}): the files differ, or --columns or the languages "
+                f"do. {remedy}"
+            )
+        if self.holds_out != (not corpus.valid):
+            flags = corpus.valid.flags if corpus.valid else "--valid_file or --valid_source"
+            raise UserError(
+                f"Adding or removing {flags} changes which pairs are held out of training, and "
+                f"{run.path} has begun to train. {remedy}"
+            )
 
     def publish(self, run: RunDir, draft: str, vocabulary: bytes) -> None:
         """Replaces the run's prepared data with that in the local folder `draft`."""
@@ -68,6 +103,18 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _known(kind: type, fields: dict[str, Any]) -> dict[str, Any]:
-    """Leaves out what a later release has added."""
-    return {field.name: fields[field.name] for field in dataclasses.fields(kind)}
+def trained_tokenizer(
+    manifest: Manifest | None, run: RunDir, config: VocabularyConfig
+) -> Tokenizer:
+    """Returns the tokenizer that a run's weights depend on, and refuses any change to it."""
+    saved = manifest.flags if manifest else saved_settings(run)
+    for name, value in VocabularyConfig.of(config).items():
+        if saved.get(name, value) != value:
+            raise UserError(
+                f"--{name}={value} differs from the {saved[name]} that {run.path} has trained "
+                "with. Leave the flag out, or name a new --model_dir."
+            )
+    tokenizer = Tokenizer.load(run.path)
+    if manifest and digest(tokenizer.serialized) != manifest.vocabulary:
+        raise UserError(f"{run.vocabulary} is not the one that this run trained with. Restore it.")
+    return tokenizer

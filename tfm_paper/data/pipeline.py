@@ -66,11 +66,11 @@ def training_batches(
         return np.append(lengths, batch_tokens + 1)[np.searchsorted(lengths, length)]
 
     def plan(visit: int) -> list[np.ndarray]:
-        epoch, turn = divmod(int(visit), len(shards))
+        epoch, place = divmod(int(visit), len(shards))
         shard = read_shard(
-            shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[turn]]
+            shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]
         )
-        random = np.random.default_rng([seed, epoch, turn + 1])
+        random = np.random.default_rng([seed, epoch, place + 1])
         order = random.permutation(len(shard.source_lengths))
         sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
         source, target = padded(sides) if lengths else sides

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from tfm_paper import storage
 from tfm_paper.errors import UserError
-from tfm_paper.tokens import EOS
+from tfm_paper.tokenizer import Tokenizer
 
 PAIRS_PER_SHARD = 100_000
 SIDES = ("source", "target")
@@ -32,12 +32,9 @@ class Shard(NamedTuple):
 
     def select(self, keep: NDArray[np.bool_]) -> "Shard":
         """Returns the pairs for which `keep` is true."""
-        return Shard(
-            self.source_ids[np.repeat(keep, self.source_lengths)],
-            self.source_lengths[keep],
-            self.target_ids[np.repeat(keep, self.target_lengths)],
-            self.target_lengths[keep],
-        )
+        source = self.source_ids[np.repeat(keep, self.source_lengths)], self.source_lengths[keep]
+        target = self.target_ids[np.repeat(keep, self.target_lengths)], self.target_lengths[keep]
+        return Shard(*source, *target)
 
 
 def read_shard(path: str) -> Shard:
@@ -84,7 +81,7 @@ class ShardWriter:
             for side in SIDES:
                 ids = np.fromfile(self._spill(index, side), self._dtype)
                 os.remove(self._spill(index, side))
-                lengths = np.diff(np.flatnonzero(ids == EOS), prepend=-1).astype("<u2")
+                lengths = np.diff(np.flatnonzero(ids == Tokenizer.EOS), prepend=-1).astype("<u2")
                 arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
                 fingerprint.update(ids.tobytes())
             if len(ids):

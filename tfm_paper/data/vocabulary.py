@@ -1,4 +1,4 @@
-"""The one SentencePiece BPE vocabulary that source and target share (section 5.1)."""
+"""Learns the one SentencePiece BPE vocabulary that source and target share (section 5.1)."""
 
 import io
 import logging
@@ -8,23 +8,21 @@ from collections.abc import Collection
 import numpy as np
 import sentencepiece
 
-from tfm_paper import storage
 from tfm_paper.errors import UserError
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import BOS, EOS, PAD, UNK
+from tfm_paper.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-_RESERVED = 4 + 256  # The ids of tokens.py, and a piece for each byte.
+_RESERVED = 4 + 256  # The reserved ids, and a piece for each byte.
 LEAST_SIZE = _RESERVED + 2  # With the space and one character.
 _LONGEST_SENTENCE = 1_000  # Characters. The trainer cannot take a very long word.
 _HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
 _BOUNDARY = "\t"  # No piece is learnt across it.
-_UNLEARNABLE = "\0\u2585"  # The trainer skips a whole sentence that holds its own mark, ▅.
+_UNLEARNABLE = "\0\u2585"  # The trainer skips a whole sentence that holds its own symbol, ▅.
 
 
-def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = ()) -> bytes:
-    """Returns a model of at most `size` pieces, which depends on the arguments alone.
+def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = ()) -> Tokenizer:
+    """Returns a tokenizer of at most `size` pieces, which depends on the arguments alone.
 
     `words` are the words of text that is written without spaces, if they are known.
     """
@@ -53,13 +51,13 @@ def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = (
         normalization_rule_name="identity",  # The default turns "，" into ",".
         pretokenization_delimiter=_BOUNDARY,
         max_sentence_length=8 * _LONGEST_SENTENCE,
-        pad_id=PAD,
-        unk_id=UNK,
-        bos_id=BOS,
-        eos_id=EOS,
+        pad_id=Tokenizer.PAD,
+        unk_id=Tokenizer.UNK,
+        bos_id=Tokenizer.BOS,
+        eos_id=Tokenizer.EOS,
         minloglevel=2,
     )
-    return model.getvalue()
+    return Tokenizer(model.getvalue())
 
 
 def check_size(size: int) -> None:
@@ -89,26 +87,3 @@ def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
             100 * share,
         )
     return re.compile(f"[{_UNLEARNABLE}{re.escape(''.join(map(chr, rare)))}]")
-
-
-def parse_vocabulary(model: bytes) -> sentencepiece.SentencePieceProcessor:
-    vocabulary = sentencepiece.SentencePieceProcessor()
-    vocabulary.load_from_serialized_proto(model)
-    return vocabulary
-
-
-def load_vocabulary(run: RunDir) -> sentencepiece.SentencePieceProcessor:
-    if not storage.exists(run.vocabulary):
-        raise UserError(
-            f"{run.vocabulary} is missing, and a model is of no use without it. "
-            "Restore it, or name the folder of a trained run."
-        )
-    damaged = UserError(f"{run.vocabulary} is damaged, or is another program's. Restore it.")
-    try:
-        vocabulary = parse_vocabulary(storage.read(run.vocabulary))
-    except (RuntimeError, OSError, ValueError) as error:
-        raise damaged from error
-    ids = (vocabulary.pad_id(), vocabulary.unk_id(), vocabulary.bos_id(), vocabulary.eos_id())
-    if ids != (PAD, UNK, BOS, EOS):
-        raise damaged
-    return vocabulary

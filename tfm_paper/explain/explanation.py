@@ -3,17 +3,14 @@
 import html
 import os
 from dataclasses import dataclass, replace
-from typing import Any
 
-from tfm_paper import checkpoints, storage
+from tfm_paper import storage
 from tfm_paper.config import Config
-from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.explain import page
+from tfm_paper.explain.embeddings import checked_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
-from tfm_paper.explain.words import checked_text
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import BOS
+from tfm_paper.trained_run import TrainedRun
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,9 +24,9 @@ class Explanation(Trace):
     config: Config
     text: str
     translation: str
-    source_ids: list[int]  # With the end mark.
+    source_ids: list[int]  # With EOS.
     source_pieces: list[str]
-    decoder_ids: list[int]  # The translation, shifted right behind the start mark.
+    decoder_ids: list[int]  # The translation, shifted right behind BOS.
     decoder_pieces: list[str]
     steps: list[list[Beam]]  # The beams before each step of the search.
     finished: list[Finished]  # Best first.
@@ -61,12 +58,10 @@ def explain(
 
     The search settings default to the run's own, as they do in `translate`.
     """
-    run, text = RunDir(model_dir), checked_text(text, "--text")
-    checkpoints.require_trained(run)
-    search: dict[str, Any] = {"beam_size": beam_size, "alpha": alpha}
-    config = Config.for_run(model_dir, **{k: v for k, v in search.items() if v is not None})
-    vocabulary = load_vocabulary(run)
-    source = vocabulary.encode(text, add_eos=True)
+    text = checked_text(text, "--text")
+    run = TrainedRun.open(model_dir, beam_size=beam_size, alpha=alpha)
+    config, tokenizer = run.config, run.tokenizer
+    source = tokenizer.encode(text)
     if len(source) > config.max_length:
         raise UserError(
             f"--text has {len(source):,} pieces, and this model takes {config.max_length} at once. "
@@ -74,21 +69,20 @@ def explain(
         )
 
     from tfm_paper.explain.recording import record
-    from tfm_paper.explain.steps import follow_search
-    from tfm_paper.inference.loading import load_model
+    from tfm_paper.explain.search_steps import follow_search
 
-    model = load_model(config)
-    steps, finished = follow_search(model, vocabulary, source, config)
-    decoder_input = [BOS, *vocabulary.piece_to_id(finished[0].pieces[:-1])]
+    model = run.load_model()
+    steps, finished = follow_search(model, tokenizer, source, config)
+    decoder_input = tokenizer.decoder_input(tokenizer.to_ids(finished[0].pieces))
     return Explanation(
         **vars(record(model, source, decoder_input)),
-        config=replace(config, vocab_size=len(vocabulary)),
+        config=replace(config, vocab_size=len(tokenizer)),
         text=text,
         translation=finished[0].text or text,  # As in `translate`, for a model that wrote spaces.
         source_ids=source,
-        source_pieces=vocabulary.id_to_piece(source),
+        source_pieces=tokenizer.to_pieces(source),
         decoder_ids=decoder_input,
-        decoder_pieces=vocabulary.id_to_piece(decoder_input),
+        decoder_pieces=tokenizer.to_pieces(decoder_input),
         steps=steps,
         finished=finished,
     )

@@ -57,14 +57,14 @@ class Candidate:
 class Beam:
     """One hypothesis at one step of the search."""
 
-    pieces: list[str]  # The decoder's input: the start mark, and what has been written so far.
+    pieces: list[str]  # The decoder's input: BOS, and what has been written so far.
     log_probability: float
     candidates: list[Candidate]  # The likeliest next pieces, and any other that was taken.
 
 
 @dataclass(frozen=True)
 class Finished:
-    """A hypothesis that reached the end mark."""
+    """A hypothesis that reached EOS."""
 
     pieces: list[str]
     text: str

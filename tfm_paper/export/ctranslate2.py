@@ -1,7 +1,5 @@
 """Writes a run's model for CTranslate2, an inference engine that needs no TensorFlow."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import tempfile
@@ -10,72 +8,68 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfm_paper import checkpoints, storage
-from tfm_paper.config import Config
-from tfm_paper.data.vocabulary import load_vocabulary
+from tfm_paper import storage
+from tfm_paper.config import ModelConfig
 from tfm_paper.errors import UserError, require_extra
-from tfm_paper.export.card import write_card
-from tfm_paper.inference.ctranslate2 import FINGERPRINT_FILE, weights_fingerprint
-from tfm_paper.inference.loading import load_model
+from tfm_paper.export.model_card import write_card
+from tfm_paper.inference.engines.ctranslate2 import FINGERPRINT_FILE, weights_fingerprint
 from tfm_paper.run_dir import RunDir
-from tfm_paper.tokens import BOS, EOS, EXTRA_LENGTH, UNK
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.trained_run import TrainedRun
 
 if TYPE_CHECKING:
     from tfm_paper.model import Transformer
 
-QUANTIZATIONS = ("float32", "int8")
+# The model settings that `_spec` handles. Any other must have its default, so a new one is refused
+# until it is handled here.
+_HANDLED = (
+    *("vocab_size", "max_length", "num_layers", "d_model", "d_ff", "num_heads", "d_k", "d_v"),
+    *("dropout", "norm", "positions"),
+)
 
 
-def export_ctranslate2(config: Config, output: str = "", quantization: str = "float32") -> str:
+def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "float32") -> str:
     """Writes the model, its vocabulary and its card to a folder, and returns the folder.
 
     An earlier export in that folder is replaced once the new one is whole.
     """
-    run = RunDir(config.model_dir)
-    folder = os.path.expanduser(output).rstrip("/") or run.ctranslate2
-    if quantization not in QUANTIZATIONS:
-        raise UserError(f"--quantization={quantization} is not one of {', '.join(QUANTIZATIONS)}.")
+    folder = os.path.expanduser(output).rstrip("/") or run.folder.ctranslate2
     require_extra("ctranslate2", "ctranslate2")
-    checkpoints.require_trained(run)
-    _check_expressible(config)
-    _check_replaceable(folder)
+    _check_expressible(run.config)
+    names = storage.list_dir(folder)
+    if os.path.isfile(folder) or (names and FINGERPRINT_FILE not in names):
+        raise UserError(f"{folder} exists, and is not an export. Give --output a new folder.")
 
-    fingerprint, vocabulary = weights_fingerprint(run), load_vocabulary(run)
-    spec = _spec(load_model(config), vocabulary.id_to_piece(list(range(len(vocabulary)))))
+    fingerprint = weights_fingerprint(run.folder)
+    spec = _spec(run.load_model(), run.tokenizer.pieces)
     if quantization == "int8":
         _quantize(spec)
     spec.validate()
     spec.optimize()  # Stores the tied matrix once.
     with _replacing(folder) as draft:
         spec.save(draft)
-        storage.write(RunDir(draft).vocabulary, storage.read(run.vocabulary))
+        storage.write(RunDir(draft).vocabulary, run.tokenizer.serialized)
         storage.write(os.path.join(draft, FINGERPRINT_FILE), fingerprint.encode())
-        write_card(config, draft)
+        write_card(run, draft)
     return folder
 
 
-def _check_expressible(config: Config) -> None:
-    if config.attention:
-        reason = f"this run has an attention class of its own, {config.attention}"
-    elif (
-        not config.key_dim * config.num_heads
-        == config.value_dim * config.num_heads
-        == config.d_model
-    ):
-        reason = (
+def _check_expressible(config: ModelConfig) -> None:
+    reasons = [
+        f"it has no --{name}={getattr(config, name)}"
+        for name, default in ModelConfig.defaults().items()
+        if name not in _HANDLED and getattr(config, name) != default
+    ]
+    if not config.key_dim == config.value_dim == config.d_model / config.num_heads:
+        reasons.append(
             "its heads need d_k = d_v = d_model / h, and this run has "
             f"d_k = {config.key_dim}, d_v = {config.value_dim}, "
             f"d_model = {config.d_model} and h = {config.num_heads}"
         )
-    else:
-        return
-    raise UserError(f"CTranslate2 cannot express the model: {reason}. Use --format=saved_model.")
-
-
-def _check_replaceable(folder: str) -> None:
-    names = storage.list_dir(folder)
-    if os.path.isfile(folder) or (names and FINGERPRINT_FILE not in names):
-        raise UserError(f"{folder} exists, and is not an export. Give --output a new folder.")
+    if reasons:
+        raise UserError(
+            f"CTranslate2 cannot express the model: {'; '.join(reasons)}. Use --format=saved_model."
+        )
 
 
 @contextlib.contextmanager
@@ -103,7 +97,7 @@ def _replacing(folder: str) -> Iterator[str]:
         os.rename(draft, folder)
 
 
-def _spec(model: Transformer, pieces: list[str]) -> Any:
+def _spec(model: "Transformer", pieces: list[str]) -> Any:
     """Returns CTranslate2's description of `model`, with its weights."""
     from ctranslate2.specs import TransformerSpec
 
@@ -113,15 +107,16 @@ def _spec(model: Transformer, pieces: list[str]) -> Any:
     )
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
-    spec.config.unk_token, spec.config.eos_token = pieces[UNK], pieces[EOS]
-    spec.config.bos_token = spec.config.decoder_start_token = pieces[BOS]
+    spec.config.unk_token, spec.config.eos_token = pieces[Tokenizer.UNK], pieces[Tokenizer.EOS]
+    spec.config.bos_token = spec.config.decoder_start_token = pieces[Tokenizer.BOS]
     spec.config.add_source_eos = True
     spec.config.layer_norm_epsilon = model.encoder[0].feed_forward_norm.norm.epsilon
 
-    for tied in (*spec.encoder.embeddings, spec.decoder.embeddings, spec.decoder.projection):
+    for tied in (*spec.encoder.embeddings, spec.decoder.embeddings):
         tied.weight = model.embedding.embeddings.numpy()
+    (spec.decoder.projection.weight,) = (part.numpy() for part in model.embedding.output_layer())
     # Its own table has all the sines before all the cosines, and other frequencies.
-    zeros = np.zeros((1, config.max_length + EXTRA_LENGTH, config.d_model), np.float32)
+    zeros = np.zeros((1, config.max_positions, config.d_model), np.float32)
     positions = np.array(zeros if config.positions == "none" else model.positions(zeros))[0]
 
     for stack, layers, last_norm in (

@@ -5,25 +5,21 @@ import tempfile
 import zipfile
 
 from tfm_paper import storage
-from tfm_paper.config import Config
 from tfm_paper.errors import UserError
-from tfm_paper.export import card
-from tfm_paper.run_dir import RunDir
+from tfm_paper.export.model_card import card_files
+from tfm_paper.trained_run import TrainedRun
 
 
-def export_keras(config: Config, output: str = "") -> str:
+def export_keras(run: TrainedRun, output: str = "") -> str:
     """Writes the file, with the vocabulary and the card as further members of its archive."""
-    run = RunDir(config.model_dir)
-    path = os.path.expanduser(output) or run.keras
+    path = os.path.expanduser(output) or run.folder.keras
     if not path.endswith(".keras"):
         raise UserError(f"--output={output} must end in .keras, or Keras will not open it.")
 
-    from tfm_paper.inference.loading import load_model
-
-    extras = card.card_files(config) | {"vocab.model": storage.read(run.vocabulary)}
+    extras = card_files(run) | {"vocab.model": run.tokenizer.serialized}
     with tempfile.TemporaryDirectory() as folder:
         draft = os.path.join(folder, "model.keras")
-        load_model(config).save(draft)
+        run.load_model().save(draft)
         with zipfile.ZipFile(draft, "a") as archive:
             for name, content in extras.items():
                 archive.writestr(name, content)

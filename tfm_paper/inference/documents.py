@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
-from tfm_paper.data.lines import check_encoding, read_line_blocks
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import Hypothesis
-from tfm_paper.progress import progress_bar
+from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.progress_bar import progress_bar
+from tfm_paper.text import check_encoding, read_line_blocks
 
 if TYPE_CHECKING:
     from tfm_paper.inference.translator import Translator

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfm_paper.inference import engine
-from tfm_paper.tokens import BOS, EOS, PAD, UNK
+from tfm_paper.inference.length_penalty import length_penalty
+from tfm_paper.tokenizer import Tokenizer
 
 NEVER = -1e30  # The log-probability of a beam that holds no hypothesis.
 _BLOCK = 32  # Pieces that `top_k` judges together.
@@ -36,10 +36,6 @@ class Search(NamedTuple):
     live: Hypotheses  # From BOS on, scored by log-probability.
     state: State
     finished: Hypotheses  # For all sentences: up to EOS and padded, scored with the penalty.
-
-
-def length_penalty(length: Any, alpha: float) -> tf.Tensor:
-    return engine.length_penalty(tf.cast(length, tf.float32), alpha)
 
 
 def beam_search(
@@ -76,10 +72,10 @@ def start(state: State, max_lengths: tf.Tensor, beam_size: int) -> Search:
     only_the_first = tf.one_hot(tf.zeros([sentences], tf.int32), beam_size, 0.0, NEVER)
     return Search(
         rows=tf.range(sentences),
-        live=Hypotheses(tf.fill([sentences, beam_size, 1], BOS), only_the_first),
+        live=Hypotheses(tf.fill([sentences, beam_size, 1], Tokenizer.BOS), only_the_first),
         state=state,
         finished=Hypotheses(
-            tf.fill([sentences, beam_size, tf.reduce_max(max_lengths)], PAD),
+            tf.fill([sentences, beam_size, tf.reduce_max(max_lengths)], Tokenizer.PAD),
             tf.fill([sentences, beam_size], NEVER),
         ),
     )
@@ -98,9 +94,10 @@ def advance(
     ids = tf.concat([tf.gather(live.ids, parents, batch_dims=1), ids[:, :, None]], axis=2)
 
     # A hypothesis that ends leaves the beam, and the next step fills its place.
-    ended = (ids[:, :, -1] == EOS) & (scores > NEVER / 2)
+    ended = (ids[:, :, -1] == Tokenizer.EOS) & (scores > NEVER / 2)
     live = Hypotheses(ids, tf.where(ended, NEVER, scores))
-    final_scores = tf.where(ended, scores / length_penalty(length, alpha), NEVER)
+    penalty, greatest = (length_penalty(tf.cast(n, tf.float32), alpha) for n in (length, limits))
+    final_scores = tf.where(ended, scores / penalty, NEVER)
     finished = tf.cond(
         tf.reduce_any(ended),
         lambda: _merge(finished, rows, Hypotheses(ids[:, :, 1:], final_scores)),
@@ -110,7 +107,7 @@ def advance(
     # Log-probabilities only fall, so the most that one can score is under the greatest penalty.
     best_live = tf.reduce_max(live.scores, axis=1)
     to_beat = tf.gather(finished.scores[:, n_best - 1], rows)
-    can_win = (best_live > NEVER / 2) & (best_live / length_penalty(limits, alpha) > to_beat)
+    can_win = (best_live > NEVER / 2) & (best_live / greatest > to_beat)
     kept = tf.cast(tf.where(can_win & (length < limits))[:, 0], tf.int32)
 
     beams = tf.reshape(kept[:, None] * beam_size + tf.gather(parents, kept), [-1])
@@ -127,17 +124,17 @@ def _best_extensions(
     scores: tf.Tensor, log_probs: tf.Tensor, length: tf.Tensor, limits: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Returns the scores, parent beams and new ids of the best, each `[sentences, beam]`."""
-    beam_size = scores.shape[1]
+    beam_size, eos = scores.shape[1], Tokenizer.EOS
     # No translation is empty, so EOS cannot come first.
-    banned = tf.stack([PAD, UNK, BOS, tf.where(length == 1, EOS, PAD)])
+    banned = tf.stack([*Tokenizer.NEVER_WRITTEN, tf.where(length == 1, eos, Tokenizer.PAD)])
     # Four more than are needed, and then a ban on those few: cheaper than a ban on the vocabulary.
     width = min(beam_size + 4, log_probs.shape[1])
     top, ids = (tf.reshape(x, [-1, beam_size, width]) for x in top_k(log_probs, width))
     top = tf.where(tf.reduce_any(ids[..., None] == banned, axis=-1), NEVER, top)
 
     must_end = (length >= limits)[:, None, None]
-    ending = tf.reshape(log_probs[:, EOS], [-1, beam_size, 1]) + tf.one_hot(0, width, 0.0, NEVER)
-    top, ids = tf.where(must_end, ending, top), tf.where(must_end, EOS, ids)
+    ending = tf.reshape(log_probs[:, eos], [-1, beam_size, 1]) + tf.one_hot(0, width, 0.0, NEVER)
+    top, ids = tf.where(must_end, ending, top), tf.where(must_end, eos, ids)
 
     flat = [-1, beam_size * width]
     scores, choice = tf.math.top_k(tf.reshape(scores[:, :, None] + top, flat), beam_size)

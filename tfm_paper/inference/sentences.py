@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import sentencex
 
-from tfm_paper.inference.engine import Hypothesis, joiner, one_line, primary_language
+from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.languages import joiner, language_code
+from tfm_paper.text import one_line
 
 # Characters that sentencex sees at once. On Chinese its time grows with the square of this.
 _WINDOW = 2_000
@@ -21,7 +23,7 @@ def sentences_of(line: str, language: str) -> list[str]:
     """Returns the sentences of a line: none if it is blank. Only white space is ever left out."""
     line = one_line(line)
     ends, has_words = [0], False
-    for start, end in itertools.pairwise([0, *_ends(line, primary_language(language)), len(line)]):
+    for start, end in itertools.pairwise([0, *_ends(line, language_code(language)), len(line)]):
         # A list's number or a stray quotation mark is no sentence: it stays with its neighbour.
         has_words = has_words or bool(_LETTER.search(line, start, end))
         if has_words and not _NO_END.match(line, end):

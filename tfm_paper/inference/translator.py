@@ -1,43 +1,32 @@
 """A trained run as a translator of text. TensorFlow loads only if it is the engine."""
 
-import dataclasses
 import itertools
 import logging
 import os
-import re
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from tfm_paper.checkpoints import require_trained
 from tfm_paper.config import Config
-from tfm_paper.data.vocabulary import load_vocabulary
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import (
-    BATCH_SIZE,
-    ENGINES,
-    Engine,
-    Hypothesis,
-    check_n_best,
-    one_line,
-)
+from tfm_paper.inference.engines import BATCH_SIZE, ENGINES, Engine, Hypothesis, check_n_best
 from tfm_paper.inference.sentences import joined, sentences_of
-from tfm_paper.run_dir import RunDir
+from tfm_paper.languages import language_code
+from tfm_paper.text import SURROGATES, one_line
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
 
 Folder = str | os.PathLike[str]
 
 _HUGE_LINE = 2_000  # Pieces. No paragraph is as long: the text has probably lost its line ends.
-_SURROGATES = re.compile("[\ud800-\udfff]")  # A Python string can hold them, and UTF-8 cannot.
 
 
 class Translator:
     """Translates lines of any length: `Translator.load("runs/demo").translate(["你好。"])`."""
 
-    def __init__(self, engine: Engine, config: Config) -> None:
-        self.config = config
-        self._engine = engine
-        self._vocabulary = load_vocabulary(RunDir(config.model_dir))
+    def __init__(self, engine: Engine, tokenizer: Tokenizer, config: Config) -> None:
+        self._engine, self._tokenizer, self.config = engine, tokenizer, config
 
     @classmethod
     def load(
@@ -61,26 +50,25 @@ class Translator:
             raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")
         if batch_size < 1:
             raise UserError(f"--batch_size={batch_size} must be at least 1.")
-        search = {"beam_size": beam_size, "alpha": alpha}
-        given = {name: value for name, value in search.items() if value is not None}
         folders = [model_dir] if isinstance(model_dir, str | os.PathLike) else model_dir
-        runs = [RunDir(folder) for folder in folders or [""]]
-        for run in runs:
-            # A run that is deployed for CTranslate2 may have left its checkpoints behind.
-            if engine == "tensorflow" or not run.read_settings():
-                require_trained(run)
-        configs = [Config.for_run(run.path, **given) for run in runs]
-        _check_ensemble(configs, engine)
+        # A run that is deployed for CTranslate2 may have left its checkpoints behind.
+        in_graph = engine == "tensorflow"
+        runs = [
+            TrainedRun.open(folder, needs_weights=in_graph, beam_size=beam_size, alpha=alpha)
+            for folder in folders or [""]
+        ]
+        _check_ensemble(runs, engine)
+        tokenizer = runs[0].tokenizer
 
-        if engine == "ctranslate2":
-            from tfm_paper.inference.ctranslate2 import load_engine
+        if not in_graph:
+            from tfm_paper.inference.engines.ctranslate2 import load_engine
 
-            return cls(load_engine(configs[0], batch_size), configs[0])
+            return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config)
 
-        from tfm_paper.inference.loading import load_graph
+        from tfm_paper.inference.engines.tensorflow import load_graph
 
-        graph = load_graph(configs, batch_size)
-        return cls(graph, dataclasses.replace(configs[0], max_length=graph.config.max_length))
+        graph = load_graph(runs, batch_size)
+        return cls(graph, tokenizer, graph.config)
 
     def translate(self, texts: Iterable[str], split_sentences: bool = True) -> list[str]:
         """Returns one line for each text: an empty one for a blank text, and for no other."""
@@ -113,13 +101,13 @@ class Translator:
         return [joined([next(found) for _ in sentences], language, n) for sentences in lines]
 
     def _sentences(self, text: str, split: bool) -> list[str]:
-        text = one_line(_SURROGATES.sub("\ufffd", text))
+        text = one_line(SURROGATES.sub("\ufffd", text))
         if split:
             return sentences_of(text, self.config.source_lang)
         return [text] if text else []
 
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:
-        lengths = [len(self._vocabulary.encode(sentence)) for sentence in sentences]
+        lengths = [len(self._tokenizer.encode(sentence)) - 1 for sentence in sentences]
         if max(lengths, default=0) >= self.config.max_length or sum(lengths) > _HUGE_LINE:
             log.warning(
                 "Line %d is too long to translate at once (%s pieces, where the model takes %d), "
@@ -130,14 +118,19 @@ class Translator:
             )
 
 
-def _check_ensemble(configs: Sequence[Config], engine: str) -> None:
-    first, *others = configs
+def _check_ensemble(runs: Sequence[TrainedRun], engine: str) -> None:
+    first, *others = runs
     if others and engine != "tensorflow":
         raise UserError(f"--engine={engine} takes one run. An ensemble needs --engine=tensorflow.")
     for other in others:
+        names = other.config.target_lang, first.config.source_lang, first.config.target_lang
+        its_target, source, target = (language_code(name) or name for name in names)
+        both = f"{first.folder.path} and {other.folder.path}"
         # Both languages share the vocabulary, so a run in the other direction can have the same.
-        if other.target_lang == first.source_lang != first.target_lang:
+        if its_target == source != target:
+            raise UserError(f"{both} translate in opposite directions, and cannot decode together.")
+        if other.tokenizer != first.tokenizer:
             raise UserError(
-                f"{first.model_dir} and {other.model_dir} translate in opposite directions, so "
-                "they cannot decode together."
+                f"{both} have different vocabularies, so they cannot decode together. "
+                "Train an ensemble's runs on the same data, with other seeds."
             )

@@ -1,7 +1,8 @@
 """The paper's layers. Each serialises, and works in any Keras model on the TensorFlow backend."""
 
 from tfm_paper.layers.attention import Attention, KeyValueCache
-from tfm_paper.layers.embedding import PositionalEncoding, TiedEmbedding
+from tfm_paper.layers.embedding import TiedEmbedding
+from tfm_paper.layers.positions import PositionalEncoding
 from tfm_paper.layers.stacks import DecoderLayer, EncoderLayer
 from tfm_paper.layers.sublayers import AddNorm, FeedForward
 

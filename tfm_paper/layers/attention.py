@@ -1,6 +1,7 @@
 """Multi-head attention (section 3.2), with a cache of keys and values for decoding."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -11,7 +12,7 @@ from keras import ops
 
 from tfm_paper.errors import UserError
 from tfm_paper.layers.kernels import project
-from tfm_paper.layers.sublayers import Shape, small_start
+from tfm_paper.layers.sublayers import Dropout, Shape, small_start
 
 
 @dataclasses.dataclass
@@ -42,6 +43,17 @@ class Attention(keras.layers.MultiHeadAttention):
         for option in ("use_gate", "sliding_window", "output_shape", "activity_regularizer"):
             if kwargs.get(option):
                 raise ValueError(f"Attention is the paper's, which has no `{option}`.")
+        if self.dropout:
+            self.weights_dropout = Dropout(self.dropout, seed=self.seed, dtype=self.dtype_policy)
+
+    def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
+        """W^O starts small, unless the layer has an initializer other than Keras's default."""
+        super().build(query_shape, value_shape, key_shape)
+        output = self.output_dense
+        if isinstance(output.kernel_initializer, keras.initializers.GlorotUniform):
+            with tf.init_scope():  # Once, even if a function that is being traced builds the layer.
+                matrix = small_start()((self.num_heads * self.value_dim, query_shape[-1]))
+                output.kernel.assign(ops.reshape(matrix, output.kernel.shape))
 
     def attention_weights(
         self, queries: tf.Tensor, keys: tf.Tensor, mask: tf.Tensor | None
@@ -89,12 +101,16 @@ class Attention(keras.layers.MultiHeadAttention):
         batch = ops.shape(cache.keys)[0]
         queries = self._heads(query, self.query_dense, self.key_dim, batch)
 
-        mask = self._compute_attention_mask(
-            query, value, query_mask, value_mask, key_mask, attention_mask
-        )
+        masks = [
+            ops.expand_dims(ops.cast(padding, "bool"), axis)
+            for padding, axis in ((query_mask, -1), (value_mask, -2), (key_mask, -2))
+            if padding is not None
+        ]
+        if attention_mask is not None:
+            masks.append(ops.cast(attention_mask, "bool"))
         if use_causal_mask and query.shape[1] != 1:  # A single new position may see everything.
-            causal = _causal_mask(ops.shape(queries)[2], ops.shape(cache.keys)[2])
-            mask = causal if mask is None else ops.logical_and(mask, causal)
+            masks.append(_causal_mask(ops.shape(queries)[2], ops.shape(cache.keys)[2]))
+        mask = functools.reduce(ops.logical_and, masks) if masks else None
         if mask is not None and len(mask.shape) < 4:
             mask = ops.expand_dims(mask, -3)
 
@@ -104,7 +120,7 @@ class Attention(keras.layers.MultiHeadAttention):
                 f"{type(self).__name__}.attention_weights returned the shape {weights.shape}. "
                 f"It must be [batch, {self.num_heads} heads, queries, keys]."
             )
-        kept = self._dropout_layer(weights, training=training) if self.dropout else weights
+        kept = self.weights_dropout(weights, training=training) if self.dropout else weights
         heads = ops.transpose(tf.matmul(kept, cache.values), (0, 2, 1, 3))
         concatenated = ops.reshape(heads, (-1, self.num_heads * self.value_dim))
         output = ops.reshape(project(concatenated, self.output_dense), ops.shape(query))
@@ -119,14 +135,6 @@ class Attention(keras.layers.MultiHeadAttention):
             self._heads(value if key is None else key, self.key_dense, self.key_dim, batch),
             self._heads(value, self.value_dense, self.value_dim, batch),
         )
-
-    def _make_output_dense(
-        self, query_shape: Shape, common_kwargs: dict[str, Any], name: str | None = None
-    ) -> keras.Layer:
-        """The parent's hook for W^O. An initializer other than Keras's default is respected."""
-        if isinstance(common_kwargs["kernel_initializer"], keras.initializers.GlorotUniform):
-            common_kwargs = common_kwargs | {"kernel_initializer": small_start()}
-        return super()._make_output_dense(query_shape, common_kwargs, name)
 
     def _heads(self, x: tf.Tensor, dense: keras.Layer, depth: int, batch: tf.Tensor) -> tf.Tensor:
         """Projects `x` and splits it into `[batch, heads, length, depth]`."""

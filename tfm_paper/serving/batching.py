@@ -10,7 +10,7 @@ import logging
 import math
 from collections.abc import Callable
 
-from tfm_paper.inference.engine import Engine, Hypothesis
+from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.serving.options import SENTENCE
 from tfm_paper.serving.protocol import Refusal
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import BATCH_SIZE, engine_setting
-from tfm_paper.settings import Settings, setting
+from tfm_paper.flags import Settings, setting
+from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
 
 SENTENCE = 200  # Characters. In a batch and in the queue, a longer text counts as several.
 MAX_CONNECTIONS = 1_000

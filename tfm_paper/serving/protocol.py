@@ -5,7 +5,7 @@ import json
 import reprlib
 from typing import Any, NamedTuple
 
-from tfm_paper.inference.engine import Hypothesis
+from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.serving.options import Limits
 
 Json = dict[str, Any]

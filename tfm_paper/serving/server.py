@@ -12,8 +12,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from tfm_paper.errors import UserError
-from tfm_paper.serving.app import create_app
 from tfm_paper.serving.options import MAX_CONNECTIONS, ServerOptions
+from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.versions import Watcher, find_exports
 
 log = logging.getLogger(__name__)

@@ -4,27 +4,20 @@ import dataclasses
 import json
 import logging
 import os
-from collections.abc import Sequence
-from typing import Protocol
 
 from tfm_paper import storage
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engine import Engine, Hypothesis
-from tfm_paper.inference.loading import tune_for_decoding
+from tfm_paper.inference.engines import Engine
 from tfm_paper.run_dir import RunDir, numbered_versions
+from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
 
 Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
 
 _CARD = "assets.extra/model_card.json"
-_PARTS = (
-    "saved_model.pb",
-    "variables/variables.index",
-    "variables/variables.data-00000-of-00001",
-    _CARD,
-)
+_PARTS = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 _WARM_UP = ["A first text.", "你好。"]
 
 
@@ -37,21 +30,10 @@ class Version:
     target_lang: str
 
 
-class Exports(Protocol):
-    """Where versions come from."""
-
-    folder: str
-
-    def stamps(self) -> list[Stamp]:
-        """Returns a stamp for each export, newest first."""
-
-    def load(self, stamp: Stamp) -> Version: ...
-
-
 class Watcher:
     """Keeps `current` at the newest export that works. A request keeps the one it began with."""
 
-    def __init__(self, exports: Exports) -> None:
+    def __init__(self, exports: "Exports") -> None:
         self._exports = exports
         self._serving: Stamp = ()
         self._broken: set[Stamp] = set()
@@ -79,7 +61,7 @@ class Watcher:
         return False
 
 
-def find_exports(model_dir: str, engine: str, batch_size: int) -> Exports:
+def find_exports(model_dir: str, engine: str, batch_size: int) -> "Exports":
     """Returns a folder's exports, or says at once that it has none."""
     run, command = RunDir(model_dir), f"python -m trainers.export --model_dir={model_dir}"
     exports: Exports
@@ -104,50 +86,24 @@ class _SavedModels:
         self.folder = folder
 
     def stamps(self) -> list[Stamp]:
+        """Returns a stamp for each export, newest first."""
         return [(n, *self._sizes(n)) for n in reversed(numbered_versions(self.folder))]
 
     def _sizes(self, number: int) -> tuple[int, ...]:
         """Lets a version that `cp` was still writing be tried again."""
-        paths = (os.path.join(self.folder, str(number), part) for part in _PARTS)
+        paths = (os.path.join(self.folder, str(number), part) for part in (*_PARTS, _CARD))
         return tuple(storage.size(path) for path in paths if storage.exists(path))
 
     def load(self, stamp: Stamp) -> Version:
+        from tfm_paper.inference.engines.saved_model import SavedModelEngine
+
         number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
         try:
             card = json.loads(storage.read(os.path.join(path, _CARD)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
-            return Version(number, _SavedModel(path, card["d_model"]), *about)
+            return Version(number, SavedModelEngine(path, card["d_model"]), *about)
         except Exception as error:
             raise UserError(f"{path} does not load ({error}).") from error
-
-
-class _SavedModel:
-    """A SavedModel as an `Engine`. It runs none of this package's model code."""
-
-    def __init__(self, path: str, d_model: int) -> None:
-        tune_for_decoding(d_model)
-
-        import tensorflow as tf
-        import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
-
-        self._model, self._constant = tf.saved_model.load(path), tf.constant
-
-    def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        from tfm_paper.inference.lanes import in_lanes  # Loads TensorFlow.
-
-        return in_lanes(lambda share: self._answer(share, n_best), texts)
-
-    def _answer(self, texts: list[str], n_best: int) -> list[list[Hypothesis]]:
-        signature = self._model.signatures["n_best" if n_best > 1 else "serving_default"]
-        outputs = signature(text=self._constant(texts))
-        translations, scores = (
-            outputs[name].numpy().reshape(len(texts), -1)[:, :n_best].tolist()
-            for name in ("translation", "score")
-        )
-        return [
-            [Hypothesis(text.decode(), score) for text, score in zip(*row, strict=True)]
-            for row in zip(translations, scores, strict=True)
-        ]
 
 
 class _CTranslate2:
@@ -164,11 +120,13 @@ class _CTranslate2:
         return [(storage.size(path), 0 if storage.is_remote(path) else os.stat(path).st_mtime_ns)]
 
     def load(self, stamp: Stamp) -> Version:
-        from tfm_paper.inference.ctranslate2 import load_engine
+        from tfm_paper.inference.engines.ctranslate2 import load_engine
 
         config = Config.for_run(self._run.path)
-        engine = load_engine(config, self._batch_size)
+        engine = load_engine(TrainedRun(self._run, config), self._batch_size)
         self._loaded += 1
-        return Version(
-            self._loaded, engine, config.beam_size, config.source_lang, config.target_lang
-        )
+        about = config.beam_size, config.source_lang, config.target_lang
+        return Version(self._loaded, engine, *about)
+
+
+Exports = _SavedModels | _CTranslate2

@@ -4,15 +4,14 @@ import json
 import os
 
 from tfm_paper import checkpoints, storage
-from tfm_paper.config import Config, ModelConfig
+from tfm_paper.config import Config, DeviceConfig, ModelConfig, saved_settings
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
 
 
-def check_run(config: Config) -> None:
+def check_run(run: RunDir, config: Config) -> None:
     """Refuses settings that contradict the weights which the run will start from."""
-    run = RunDir(config.model_dir)
-    saved = run.read_settings()
+    saved = saved_settings(run)
     if not saved:
         _refuse_other_work(run)
     if checkpoints.has_weights(run):
@@ -43,7 +42,15 @@ def check_same_data(run: RunDir, fingerprint: str) -> None:
         )
 
 
-def is_chief(config: Config) -> bool:
+def check_can_continue(run: RunDir) -> None:
+    if checkpoints.has_weights(run) and not checkpoints.saved_steps(run):
+        raise UserError(
+            f"{run.path} has final weights, but no checkpoint to continue from. "
+            f"Name a new --model_dir, with --init_from={run.path}."
+        )
+
+
+def is_chief(config: DeviceConfig) -> bool:
     """Whether this process writes the run: as in TensorFlow, the chief or else worker 0."""
     if config.strategy != "multi_worker":
         return True

@@ -9,18 +9,18 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import runtime
+from tfm_paper import cpu
 from tfm_paper.config import Config
-from tfm_paper.errors import UserError
+from tfm_paper.errors import UserError, how_to_install
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def workers(config: Config) -> Iterator["Workers"]:
+def workers(config: Config, is_chief: bool) -> Iterator["Workers"]:
     """Yields the run's workers with their strategy, and explains the loss of one."""
     try:
-        yield Workers(make_strategy(config))
+        yield Workers(make_strategy(config), is_chief)
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         raise UserError(
             f"A worker or a device was lost ({error.message.splitlines()[0]}). "
@@ -30,9 +30,9 @@ def workers(config: Config) -> Iterator["Workers"]:
 
 def make_strategy(config: Config) -> tf.distribute.Strategy:
     """Call it before anything else computes: TensorFlow fixes its devices at the first op."""
-    cores, side_by_side = runtime.cores(), max(lanes(config), config.cpu_replicas)
+    cores, side_by_side = cpu.cores(), max(batch_threads(config), config.cpu_replicas)
     if side_by_side >= cores:
-        runtime.set_threads(within_op=1, across_ops=cores)
+        cpu.set_threads(within_op=1, across_ops=cores)
     if config.cpu_replicas:
         strategy, kind = _mirrored(_logical_cpus(config.cpu_replicas)), "logical CPU"
     elif config.strategy == "tpu":
@@ -51,23 +51,23 @@ def make_strategy(config: Config) -> tf.distribute.Strategy:
     return strategy
 
 
-def lanes(config: Config) -> int:
-    """Returns how many pieces of a batch a device takes side by side.
+def batch_threads(config: Config) -> int:
+    """Returns how many threads share out each micro-batch of a device.
 
     A small model's ops are too short to be shared out among threads. On a CPU with few cores, it
-    is faster to give each core a piece of the batch to itself.
+    is faster to give each core some of its rows to itself.
     """
     one_cpu = not (config.cpu_replicas or tf.config.list_physical_devices("GPU"))
     plain = config.strategy != "multi_worker" and not config.fixed_shapes
-    small = config.d_model <= runtime.NARROW and runtime.cores() <= 4
-    return runtime.cores() if one_cpu and plain and small else 1
+    small = config.d_model <= cpu.NARROW and cpu.cores() <= 4
+    return cpu.cores() if one_cpu and plain and small else 1
 
 
 class Workers:
     """The processes of a run: one, unless the strategy is `multi_worker`."""
 
-    def __init__(self, strategy: tf.distribute.Strategy) -> None:
-        self.strategy = strategy
+    def __init__(self, strategy: tf.distribute.Strategy, is_chief: bool) -> None:
+        self.strategy, self.is_chief = strategy, is_chief
         self._several = isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
 
     def total(self, *numbers: float) -> list[float]:
@@ -128,5 +128,6 @@ def _hint_at_unused_gpu() -> None:
     if not hidden and (os.path.exists("/proc/driver/nvidia/version") or shutil.which("nvidia-smi")):
         log.warning(
             "This machine has NVIDIA's driver, but TensorFlow can use no GPU. It probably lacks "
-            "the CUDA libraries. Run: pip install 'tfm-paper[cuda]'"
+            "the CUDA libraries. %s",
+            how_to_install("cuda"),
         )

@@ -1,8 +1,8 @@
 """One replica's part of a batch's gradient, as a pure function.
 
-Every replica sees the whole batch, and takes its share of the rows, in several turns if the share
-is too large for its memory. Each turn divides by the tokens of the whole batch. The parts therefore
-add up to the gradient of one large device, however many replicas and turns there are.
+Every replica sees the whole batch, and takes its share of the rows, in several micro-batches if the
+share is too large for its memory. Each divides by the tokens of the whole batch. So the parts add
+up to the gradient of one large device, however many replicas and micro-batches there are.
 """
 
 import math
@@ -14,7 +14,6 @@ import tensorflow as tf
 from tfm_paper.config import Config
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
-from tfm_paper.tokens import PAD
 from tfm_paper.training import loss
 from tfm_paper.training.loss import Totals
 
@@ -27,10 +26,10 @@ def device_tokens(config: Config) -> int:
 
 
 class Gradients:
-    def __init__(self, model: Transformer, config: Config, replicas: int, lanes: int = 1) -> None:
-        """With `lanes`, a device divides each turn further, and runs the pieces side by side."""
-        self.turns = math.ceil(config.batch_tokens / replicas / device_tokens(config))
-        self._config, self._model, self._replicas, self._lanes = config, model, replicas, lanes
+    def __init__(self, model: Transformer, config: Config, replicas: int, threads: int = 1) -> None:
+        """With `threads`, a device divides each micro-batch, and runs the parts side by side."""
+        self.micro_batches = math.ceil(config.batch_tokens / replicas / device_tokens(config))
+        self._config, self._model, self._replicas, self._threads = config, model, replicas, threads
         self._states = model.without_projection()
         weights = {id(weight) for weight in model.weights}
         self._seeds = [variable for variable in model.variables if id(variable) not in weights]
@@ -45,11 +44,11 @@ class Gradients:
         loss_scale: tf.Tensor,
     ) -> Result:
         """`source` and `target` are the whole batch. `weights` are the trainable ones' values."""
-        factor = loss_scale / tf.reduce_sum(tf.cast(target != PAD, tf.float32))
-        pieces = self.turns * self._lanes
+        factor = loss_scale / tf.reduce_sum(tf.cast(loss.is_real(target), tf.float32))
+        parts = self.micro_batches * self._threads
 
-        def of_piece(piece: tf.Tensor | int) -> Result:
-            share, shares = replica * pieces + piece, self._replicas * pieces
+        def of_part(part: tf.Tensor | int) -> Result:
+            share, shares = replica * parts + part, self._replicas * parts
             state = zip(
                 [*self._model.trainable_weights, *self._seeds],
                 [*weights, *self._dropout_seeds(step, share)],
@@ -62,13 +61,13 @@ class Gradients:
             gradients = tape.gradient(objective, weights, unconnected_gradients="zero")
             return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
 
-        if pieces == 1:
-            return of_piece(0)
+        if parts == 1:
+            return of_part(0)
         return tf.while_loop(
-            lambda piece, _: piece < pieces,
-            lambda piece, total: (piece + 1, tf.nest.map_structure(tf.add, total, of_piece(piece))),
+            lambda part, _: part < parts,
+            lambda part, total: (part + 1, tf.nest.map_structure(tf.add, total, of_part(part))),
             (0, ([tf.zeros(weight.shape) for weight in weights], Totals(*[0.0] * 4))),
-            parallel_iterations=self._lanes,
+            parallel_iterations=self._threads,
         )[1]
 
     def _dropout_seeds(self, step: tf.Tensor, share: tf.Tensor) -> list[tf.Tensor]:
@@ -79,16 +78,16 @@ class Gradients:
 
     def _loss(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
         states = self._states([source, loss.shifted_right(target)], training=True)
-        matrix, smoothing = self._model.embedding.embeddings.value, self._config.label_smoothing
+        output, smoothing = self._model.embedding.output_layer(), self._config.label_smoothing
         if self._config.fixed_shapes:
-            return loss.cross_entropy(states, matrix, target, smoothing)
+            return loss.cross_entropy(states, output, target, smoothing)
         states, target = loss.without_padding(states, target)
         cross_entropy = loss.chunked_cross_entropy if kernels.on_cpu() else loss.cross_entropy
-        return cross_entropy(states, matrix, target, smoothing)
+        return cross_entropy(states, output, target, smoothing)
 
 
 def _share(ids: tf.Tensor, share: tf.Tensor, shares: int) -> tf.Tensor:
-    """Deals the rows out in turn. Rows of padding make the shares equal, and none empty."""
+    """Deals the rows out like cards. Rows of padding make the shares equal, and none empty."""
     if shares == 1:
         return ids
     rows, length = (ids.shape[axis] or tf.shape(ids)[axis] for axis in (0, 1))

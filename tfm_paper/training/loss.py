@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfm_paper.tokens import BOS, PAD
+from tfm_paper.layers.output import OutputLayer
+from tfm_paper.tokenizer import Tokenizer
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
 
@@ -21,93 +22,96 @@ class Totals(NamedTuple):
 
 def shifted_right(target: tf.Tensor) -> tf.Tensor:
     """Returns the decoder's input for `target` `[batch, length]`: BOS, then all but its last id."""
-    return tf.pad(target[:, :-1], [[0, 0], [1, 0]], constant_values=BOS)
+    return tf.pad(target[:, :-1], [[0, 0], [1, 0]], constant_values=Tokenizer.BOS)
+
+
+def is_real(target: tf.Tensor) -> tf.Tensor:
+    return target != Tokenizer.PAD
 
 
 def cross_entropy(
-    states: tf.Tensor, matrix: tf.Tensor, target: tf.Tensor, smoothing: float
+    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float
 ) -> Totals:
     """The plain form, whose shapes are static.
 
     Args:
         states: `[..., d_model]`, the decoder's output.
-        matrix: `[vocabulary, d_model]`, the tied embedding.
         target: `[...]`, the ids to predict.
     """
-    logits = tf.matmul(states, tf.cast(matrix, states.dtype), transpose_b=True)
-    log_probs = tf.nn.log_softmax(tf.cast(logits, tf.float32))
+    log_probs = tf.nn.log_softmax(tf.cast(output(states), tf.float32))
     nll = -tf.gather(log_probs, target, batch_dims=target.shape.rank)
     loss = (1 - smoothing) * nll - smoothing * tf.reduce_mean(log_probs, axis=-1)
     correct = tf.cast(-nll >= tf.reduce_max(log_probs, axis=-1), tf.float32)
-    real = tf.cast(target != PAD, tf.float32)
+    real = tf.cast(is_real(target), tf.float32)
     return Totals(*(tf.reduce_sum(real * value) for value in (loss, nll, correct, 1.0)))
 
 
 def without_padding(states: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the states `[tokens, d_model]` and the ids `[tokens]` of the real positions."""
-    real = tf.where(target != PAD)
+    real = tf.where(is_real(target))
     return tf.gather_nd(states, real), tf.gather_nd(target, real)
 
 
 def chunked_cross_entropy(
-    states: tf.Tensor, matrix: tf.Tensor, target: tf.Tensor, smoothing: float
+    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float
 ) -> Totals:
     """The same totals for real tokens, without ever holding all their logits.
 
-    With logits z = states · matrixᵀ, the loss is log Σ exp(z) - (1 - ε) z[target] - ε mean(z).
+    With logits z, the loss is log Σ exp(z) - (1 - ε) z[target] - ε mean(z).
     Only its first term needs every logit.
     """
-    log_partition, correct = _log_partition(states, tf.cast(matrix, states.dtype), target)
-    states = tf.cast(states, tf.float32)
-    of_target = tf.reduce_sum(states * tf.gather(matrix, target))
-    of_mean = tf.reduce_sum(tf.reduce_sum(states, axis=0) * tf.reduce_mean(matrix, axis=0))
+    weights = [tf.cast(weight, states.dtype) for weight in output]
+    log_partition, correct = _log_partition(target, states, *weights)
+    of_target, of_mean = output.sums(tf.cast(states, tf.float32), target)
     loss = log_partition - (1 - smoothing) * of_target - smoothing * of_mean
     return Totals(loss, log_partition - of_target, correct, tf.cast(tf.size(target), tf.float32))
 
 
 @tf.custom_gradient
 def _log_partition(
-    states: tf.Tensor, matrix: tf.Tensor, target: tf.Tensor
+    target: tf.Tensor, states: tf.Tensor, *weights: tf.Tensor
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
     """Returns the sum of log Σ exp(z) over tokens, and how many targets have the highest logit.
 
     The gradient with respect to z is softmax(z), so it is taken while a chunk is still at hand.
+    `weights` are those of the output layer.
     """
+    vocabulary, d_model = OutputLayer(*weights).matrix.shape
     # Below some hundred rows the products slow down by more than the cache saves.
-    rows = max(_LOGITS_AT_ONCE // matrix.shape[0], 2 * matrix.shape[1])
+    rows = max(_LOGITS_AT_ONCE // vocabulary, 2 * d_model)
     chunks = (tf.shape(states)[0] + rows - 1) // rows
 
     def add_chunk(i: tf.Tensor, *sums: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        total, correct, d_states, d_matrix = sums
+        total, correct, d_states, *d_weights = sums
         x, ids = states[i * rows : (i + 1) * rows], target[i * rows : (i + 1) * rows]
-        logits = tf.matmul(x, matrix, transpose_b=True)
+        with tf.GradientTape() as tape:
+            tape.watch([x, *weights])
+            logits = OutputLayer(*weights)(x)
         highest = tf.reduce_max(logits, axis=1)
         hits = tf.gather(logits, ids, batch_dims=1) >= highest
         probs = tf.nn.softmax(logits)
+        d_x, *own = tape.gradient(logits, [x, *weights], output_gradients=probs)
         # log p = z - log Σ exp(z) for every piece. The likeliest one cannot underflow.
         likeliest = tf.cast(tf.reduce_max(probs, axis=1), tf.float32)
         return (
             i + 1,
             total + tf.reduce_sum(tf.cast(highest, tf.float32) - tf.math.log(likeliest)),
             correct + tf.reduce_sum(tf.cast(hits, tf.float32)),
-            tf.concat([d_states, tf.matmul(probs, matrix)], axis=0),
-            d_matrix + tf.cast(tf.matmul(probs, x, transpose_a=True), tf.float32),
+            tf.concat([d_states, d_x], axis=0),
+            *(d + tf.cast(more, tf.float32) for d, more in zip(d_weights, own, strict=True)),
         )
 
-    _, total, correct, d_states, d_matrix = tf.while_loop(
+    shapes = [[], [], [], [None, d_model], *(weight.shape for weight in weights)]
+    _, total, correct, d_states, *d_weights = tf.while_loop(
         lambda i, *_: i < chunks,
         add_chunk,
-        (0, 0.0, 0.0, states[:0], tf.zeros(matrix.shape)),
-        shape_invariants=(
-            *[tf.TensorShape([])] * 3,
-            tf.TensorShape([None, matrix.shape[1]]),
-            matrix.shape,
-        ),
+        (0, 0.0, 0.0, states[:0], *(tf.zeros(weight.shape) for weight in weights)),
+        shape_invariants=tuple(map(tf.TensorShape, shapes)),
         parallel_iterations=1,
     )
 
     def gradient(d_total: tf.Tensor, _: tf.Tensor) -> tuple[tf.Tensor | None, ...]:
-        d_matrix_total = tf.cast(d_total * d_matrix, matrix.dtype)
-        return tf.cast(d_total, states.dtype) * d_states, d_matrix_total, None
+        d_output = (tf.cast(d_total * d, states.dtype) for d in d_weights)
+        return None, tf.cast(d_total, states.dtype) * d_states, *d_output
 
     return (total, correct), gradient

@@ -1,8 +1,9 @@
 """The training step: gradients on each replica, their sum, and the update."""
 
 import functools
+import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
@@ -12,54 +13,49 @@ from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import Batch
 from tfm_paper.errors import UserError
-from tfm_paper.inference.loading import new_model
+from tfm_paper.model import new_model
+from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices
 from tfm_paper.training.gradients import Gradients, Result, device_tokens
-from tfm_paper.training.optimizer import Optimizer
-from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.optimizers import Optimizer
+from tfm_paper.training.state import Update
 
 _INT, _FLOAT = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 _RATES = tf.TensorSpec([None], tf.float32)
 
 
-class Update(NamedTuple):
-    """What one step reports. The first four are the batch's `Totals`."""
-
-    loss: float
-    nll: float
-    correct: float
-    tokens: float
-    gradient_norm: float  # Not finite if the update was skipped.
-    learning_rate: float
-
-
-class Learner:
+class TrainStep:
     """The model and its optimizer on the devices, with a step that is traced once."""
 
     steps_a_call = 1
+    lengths: Sequence[int] = ()  # Those that batches must be padded to, if any.
 
-    def __init__(self, config: Config, strategy: tf.distribute.Strategy) -> None:
-        self.config, self.strategy = config, strategy
+    def __init__(
+        self, config: Config, tokenizer: Tokenizer, strategy: tf.distribute.Strategy
+    ) -> None:
+        self.config, self.strategy, started = config, strategy, time.monotonic()
         keras.utils.set_random_seed(config.seed)
         with strategy.scope():
-            self.model = new_model(config, config.precision)
+            self.model = new_model(config, tokenizer, config.precision)
             self.weights = checkpoints.by_name(self.model.weights)
             trainable = checkpoints.by_name(self.model.trainable_weights)
-            self.optimizer = Optimizer(trainable, config)
+            self.optimizer = Optimizer(trainable, config, config.precision == "mixed_float16")
         replicas = strategy.num_replicas_in_sync
-        self.gradients = Gradients(self.model, config, replicas, devices.lanes(config))
+        self.gradients = Gradients(self.model, config, replicas, devices.batch_threads(config))
         self._trace()
+        self.tracing_seconds = (time.monotonic() - started) / max(len(self.lengths), 1)
 
-    def __call__(self, batches: Sequence[Batch], first_step: int) -> list[Update]:
+    def __call__(
+        self, batches: Sequence[Batch], first_step: int, rates: list[float]
+    ) -> list[Update]:
         """Makes an update from each of at most `steps_a_call` batches."""
-        rates = [learning_rate(first_step + i, self.config) for i in range(len(batches))]
         try:
             rows = self.steps(*self._inputs(batches), tf.constant(first_step), tf.constant(rates))
         except tf.errors.ResourceExhaustedError as error:
             tokens = min(device_tokens(self.config), self.config.batch_tokens)
             raise UserError(
                 f"A device ran out of memory. Lower --device_tokens, to {tokens // 2} or less. "
-                "The updates stay the same, and are added up in more turns."
+                "Each update then adds up more micro-batches. Only its dropout masks change."
             ) from error
         return [Update(*row) for row in rows.numpy().tolist()]
 
@@ -106,7 +102,7 @@ class Learner:
         return tf.stack([*totals, self.optimizer.apply(gradients, rate), rate])
 
 
-class FixedShapeLearner(Learner):
+class FixedShapeTrainStep(TrainStep):
     """The same step for XLA and TPUs, where every new shape would cost a compilation.
 
     Batches are padded to one of a few `lengths`, and travel as flat buffers of one size. A single
@@ -116,10 +112,14 @@ class FixedShapeLearner(Learner):
     steps_a_call = 25
 
     def __init__(
-        self, config: Config, strategy: tf.distribute.Strategy, lengths: Sequence[int]
+        self,
+        config: Config,
+        tokenizer: Tokenizer,
+        strategy: tf.distribute.Strategy,
+        lengths: Sequence[int],
     ) -> None:
-        self._lengths = list(lengths)
-        super().__init__(config, strategy)
+        self.lengths = lengths
+        super().__init__(config, tokenizer, strategy)
 
     def _trace(self) -> None:
         def steps(
@@ -143,14 +143,14 @@ class FixedShapeLearner(Learner):
             source, target = tf.unstack(tf.reshape(buffer[:, : rows * length], [2, rows, length]))
             return self.gradients(source, target, *others)
 
-        return tf.switch_case(branch, [functools.partial(of_length, n) for n in self._lengths])
+        return tf.switch_case(branch, [functools.partial(of_length, n) for n in self.lengths])
 
     def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, tf.Tensor]:
         buffers = np.zeros([len(batches), 2, self.config.batch_tokens], np.int32)
         for buffer, (source, target, _) in zip(buffers, batches, strict=True):
             ids = np.reshape([source, target], [2, -1])
             buffer[:, : ids.shape[1]] = ids
-        branches = [self._lengths.index(batch.source.shape[1]) for batch in batches]
+        branches = [self.lengths.index(batch.source.shape[1]) for batch in batches]
         return tf.constant(buffers), tf.constant(branches)
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import json_lines, records, tables, tmx
-from tfm_paper.data.lines import read_text
 from tfm_paper.data.pairs import Pair
+from tfm_paper.text import read_text
 
 _XML = re.compile(r"\s*<(\?xml\s|!DOCTYPE\s+tmx|tmx[\s>])")
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\t\n]*"\s*:')

@@ -4,42 +4,20 @@ import re
 from collections.abc import Sequence
 
 from tfm_paper.config import CorpusConfig
-from tfm_paper.data.pairs import shown
 from tfm_paper.errors import UserError
+from tfm_paper.languages import language_code
+from tfm_paper.text import shown
 
 HEAD = 1_000  # Rows or records: enough to see how a file is laid out.
 
-# What headers call the common languages. Any other is found by the code that the user gave.
-_LANGUAGES = {
-    "ar": "ara arabic العربية",
-    "cs": "ces cze czech čeština",
-    "de": "deu ger german deutsch 德语 德文",
-    "en": "eng english englisch anglais inglés 英语 英文",
-    "es": "spa spanish español",
-    "fi": "fin finnish suomi",
-    "fr": "fra fre french français französisch 法语 法文",
-    "hi": "hin hindi",
-    "it": "ita italian italiano",
-    "ja": "jpn japanese 日本語 日语 日文",
-    "ko": "kor korean 한국어",
-    "nl": "nld dut dutch nederlands",
-    "pl": "pol polish polski",
-    "pt": "por portuguese português",
-    "ro": "ron rum romanian română",
-    "ru": "rus russian русский",
-    "sv": "swe swedish svenska",
-    "tr": "tur turkish türkçe",
-    "uk": "ukr ukrainian українська",
-    "vi": "vie vietnamese",
-    "zh": "zho chi cmn chinese mandarin 中文 汉语",
-}
-_CODES = {name: code for code, names in _LANGUAGES.items() for name in (code, *names.split())}
+# Codes that a header far more often uses for something else. A flag can still ask for them.
+_ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")
 _ROLES = (
     ("source", "src", "input", "original", "原文"),
     ("target", "tgt", "trg", "output", "译文"),
 )
 _FILLER = re.compile(r"^(text|sentences?|translation)[ _.-]|[ _.-](text|sentences?)$| ?\(.*\)$")
-_TAG = re.compile(r"([a-z]{2,3})(-[a-z]{4})?(-[a-z]{2}|-\d{3})?")  # As en, en-us or zh-hans-cn.
+_TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-\d{3})?")  # As en, en-us or zh-hans-cn.
 
 
 def parse_columns(columns: str) -> list[str]:
@@ -67,7 +45,7 @@ def named_columns(names: Sequence[str], config: CorpusConfig, path: str) -> tupl
         found = [[int(part) - 1] if part.isdecimal() else _matches(names, part) for part in parts]
     else:
         found = [_matches(names, code) for code in (config.source_lang, config.target_lang)]
-        languages = [i for i, name in enumerate(names) if _language(name) in _LANGUAGES]
+        languages = [i for i, name in enumerate(names) if _is_language(name)]
         if len(languages) == 2 and bool(config.source_lang) != bool(config.target_lang):
             # One language was given, and the file has only one other.
             found = [own or [i for i in languages if [i] not in found] for own in found]
@@ -86,14 +64,14 @@ def named_columns(names: Sequence[str], config: CorpusConfig, path: str) -> tupl
 
 def is_label(name: str) -> bool:
     """Tells whether a cell names a language or a side, and so is no sentence."""
-    return _language(name) in _LANGUAGES or any(_bare(name) in role for role in _ROLES)
+    return _is_language(name) or _is_role(name)
 
 
 def check_languages(names: Sequence[str], config: CorpusConfig, path: str) -> None:
     """Refuses to take by position two columns that are labelled as other languages."""
     for name, flag in zip(names, ("source_lang", "target_lang"), strict=True):
         wanted, found = _language(getattr(config, flag)), _language(name)
-        if wanted and found in _LANGUAGES and found != wanted:
+        if wanted and _is_language(name) and found != wanted:
             raise UserError(
                 f"{path} holds {listed(names)}, but --{flag}={getattr(config, flag)}. "
                 "Correct the language, or choose with --columns=SOURCE,TARGET."
@@ -123,7 +101,23 @@ def _bare(name: str) -> str:
 
 
 def _language(name: str) -> str:
+    """Returns the code of the language that a label names, or else the bare label."""
     name = _bare(name)
     if tag := _TAG.fullmatch(name):
-        name = tag[1]
-    return _CODES.get(name, name)
+        return language_code(name) or tag[0].partition("-")[0]
+    # `en-comment` is about English, and holds none.
+    return language_code(name.replace("-", " ")) or name
+
+
+def _is_language(name: str) -> bool:
+    """Tells a language that no flag has asked for. Only those with a two-letter code count.
+
+    Almost any short word is the code or the name of one of the thousands of others.
+    """
+    if _bare(name) in _ABBREVIATIONS or _is_role(name):
+        return False
+    return len(code := _language(name)) == 2 and bool(language_code(code))
+
+
+def _is_role(name: str) -> bool:
+    return any(_bare(name) in role for role in _ROLES)

@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tfm_paper.data.lines import LONGEST_LINE
 from tfm_paper.errors import UserError
+from tfm_paper.text import LONGEST_LINE
 
 Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 

@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfm_paper.data.formats.records import Record
-from tfm_paper.data.lines import LONGEST_LINE, read_text
-from tfm_paper.data.pairs import shown
 from tfm_paper.errors import UserError
+from tfm_paper.text import LONGEST_LINE, SURROGATES, read_text, shown
 
 _ARRAY = re.compile(r"^(\s*)\[(?=\s*[\[{])")  # Of records. `["a", "b"]` is itself a record.
 _BETWEEN = re.compile(r"[\s,\]\ufeff]*")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # A number stays as it was written: "1.50" may be a sentence.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
@@ -51,7 +49,7 @@ def _decode(text: str, start: int) -> tuple[dict[str, str], int]:
     if not isinstance(value, dict | list):
         raise ValueError("it is a single value")
     texts = dict(_fields(value, ""))
-    if text.find("\\u", start, end) >= 0 and any(map(_SURROGATE.search, texts.values())):
+    if text.find("\\u", start, end) >= 0 and any(map(SURROGATES.search, texts.values())):
         raise ValueError("it has half of a \\u surrogate pair")
     return texts, end
 

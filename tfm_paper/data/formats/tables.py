@@ -14,9 +14,9 @@ from tfm_paper.data.formats.dialect import (
     tabs_are_quoted,
     usual_width,
 )
-from tfm_paper.data.lines import LONGEST_LINE, read_lines
 from tfm_paper.data.pairs import Pair, make_pair
 from tfm_paper.errors import UserError
+from tfm_paper.text import LONGEST_LINE, read_lines
 
 _TITLE_ROWS = 20  # How far down a header may stand.
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the first line.

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from xml.parsers import expat
 
 from tfm_paper.data.formats.records import Record
-from tfm_paper.data.lines import LONGEST_LINE, read_text
-from tfm_paper.data.pairs import shown
 from tfm_paper.errors import UserError
+from tfm_paper.text import LONGEST_LINE, read_text, shown
 
 _XML_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 # These hold the markup of the document that was translated, and not its words.

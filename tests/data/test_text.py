@@ -1,0 +1,150 @@
+import bz2
+import gzip
+import io
+import lzma
+import os
+import random
+import sys
+import zipfile
+
+import pytest
+
+from tfm_paper import text as module
+from tfm_paper.data.formats.aligned import read_aligned
+from tfm_paper.errors import UserError
+from tfm_paper.text import read_line_blocks, read_lines
+
+LINES = ["上午我去了图书馆。", "", "Grüße, 🙂", "last"]
+TEXT = "\n".join(LINES) + "\n"
+WINDOWS = "\ufeff" + TEXT.replace("\n", "\r\n")
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """Makes standard input a pipe, and returns its other end."""
+    reading, writing = os.pipe()
+    with open(reading) as stdin, open(writing, "wb", buffering=0) as other_end:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield other_end
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(TEXT.encode("utf-8-sig"), id="BOM"),
+        pytest.param(TEXT.replace("\n", "\r\n").encode(), id="CRLF"),
+        pytest.param(TEXT.replace("\n", "\r").encode(), id="CR"),
+        pytest.param(TEXT.rstrip().encode(), id="no final newline"),
+        pytest.param(WINDOWS.encode("utf-16-le"), id="Notepad's UTF-16"),
+        pytest.param(WINDOWS.encode("utf-16-be"), id="UTF-16 BE"),
+        pytest.param(TEXT.encode("utf-16-le"), id="UTF-16 without a mark"),
+        pytest.param(WINDOWS.encode("utf-32-le"), id="UTF-32"),
+        pytest.param(b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES), id="cat"),
+    ],
+)
+def test_every_way_of_saving_gives_the_clean_lines(write, content, compress):
+    assert list(read_lines(write("text", compress(content)))) == LINES
+
+
+@pytest.mark.parametrize("stray", ["\r", "\u2028", "\u2029", "\x85", "\f", "\v", "\x1c"])
+def test_only_a_line_feed_ends_a_line(write, stray):
+    source, target = write("en", f"a{stray}b\nc\n"), write("de", "x\ny\n")
+    assert list(read_lines(source)) == [f"a{stray}b", "c"]
+    assert [pair[:2] for pair in read_aligned(source, target)][1:] == [("c", "y")]
+
+
+def test_a_pipe_is_not_split_at_cr(pipe):
+    pipe.write(b"a\rb\r")
+    pipe.close()
+    assert list(read_lines("-")) == ["a\rb"]
+
+
+def test_lines_from_a_pipe_come_as_they_arrive(pipe):
+    blocks = filter(None, read_line_blocks("-"))
+    pipe.write(b"a\nb\n\xe4")
+    assert next(blocks) == ["a", "b"]
+    pipe.write(b"\xbd\xa0\n")
+    assert next(blocks) == ["你"]
+
+
+@pytest.mark.parametrize(("text", "codec"), [("你好，世界", "gbk"), ("Grüße", "latin-1")])
+def test_an_old_encoding_is_named_by_file_and_line_and_read_with_the_flag(write, text, codec):
+    path = write("old.txt", f"a\nb\n{text}\n".encode(codec))
+    with pytest.raises(UserError, match=r"old\.txt, line 3 .*--encoding"):
+        list(read_lines(path))
+    assert list(read_lines(path, codec)) == ["a", "b", text]
+
+
+def test_a_bad_byte_far_into_a_file_has_the_right_line(write):
+    with pytest.raises(UserError, match="line 100001 "):
+        list(read_lines(write("long", b"some words\n" * 100_000 + b"caf\xe9\n")))
+
+
+def test_the_flag_leaves_alone_the_files_that_are_unicode(write):
+    for content in (TEXT.encode(), WINDOWS.encode("utf-16-le")):
+        assert list(read_lines(write("text", content), "gbk")) == LINES
+
+
+@pytest.mark.parametrize("name", ["klingon", "base64"])
+def test_an_unknown_encoding_is_refused(write, name):
+    with pytest.raises(UserError, match=f"--encoding={name} is not known"):
+        list(read_lines(write("text", "a\n"), name))
+
+
+def zipped(content):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("text", content)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("pack", "message"),
+    [
+        (zipped, "zip archive or a workbook"),
+        (lambda content: bytes.fromhex("d0cf11e0a1b11ae1") + content, "workbook"),  # An .xls file.
+        (bz2.compress, "bzip2"),
+        (lzma.compress, "xz"),
+        (lambda content: gzip.compress(content)[:-9], "incomplete gzip"),
+    ],
+)
+def test_a_file_that_is_not_text_is_called_what_it_is(write, pack, message):
+    with pytest.raises(UserError, match=message):
+        list(read_lines(write("text", pack(TEXT.encode()))))
+
+
+def test_a_missing_file_and_a_folder_are_refused(tmp_path):
+    for path in (tmp_path / "missing", tmp_path):
+        with pytest.raises(UserError, match="cannot be read"):
+            list(read_lines(str(path)))
+
+
+def test_a_line_past_the_limit_is_refused_before_it_ends(pipe):
+    pipe.write(b"a\n" + b"b" * 10 + b"\n" + b"c" * 11)
+    with pytest.raises(UserError, match="line 3 is longer than 10 characters"):
+        list(read_lines("-", longest=10))
+
+
+def test_unequal_files_are_refused_with_both_names_and_counts(write):
+    with pytest.raises(UserError, match=r"a\.en has 3 lines and .*a\.de has 2"):
+        list(read_aligned(write("a.en", "a\nb\nc\n"), write("a.de", "x\ny\n")))
+
+
+def test_blank_lines_at_the_end_of_one_side_are_no_mismatch(write):
+    pairs = read_aligned(write("a.en", "a\nb\n\n \n"), write("a.de", "x\ny"))
+    assert [pair[:2] for pair in pairs] == [("a", "x"), ("b", "y")]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_lines_come_back_wherever_the_blocks_end(write, monkeypatch, seed):
+    rng = random.Random(seed)
+    lines = ["".join(rng.choices("ab é上🙂\t\u2028", k=rng.randint(0, 30))) for _ in range(20)]
+    end = rng.choice(["\n", "\r\n", "\r"])
+    # The first block tells what ends a line, so with CR in it, it must reach into the second line.
+    least = 4 if end == "\n" else len(lines[0].encode("utf-32")) + 8
+    monkeypatch.setattr(module, "_BLOCK", least + rng.randint(0, 16))
+    content = "".join(line + end for line in lines).encode(rng.choice(["utf-8", "utf-16"]))
+    if rng.random() < 0.5:  # As `cat a.gz b.gz` writes it.
+        content = gzip.compress(content[:30]) + gzip.compress(content[30:])
+    assert list(read_lines(write("text", content))) == lines

@@ -1,0 +1,54 @@
+"""The steps that are shown are those of the search that translates."""
+
+import numpy as np
+import pytest
+
+from tfm_paper import Translator
+from tfm_paper.explain import explain
+from tfm_paper.tokenizer import Tokenizer
+
+
+def replay(explanation):
+    """Returns (score, pieces) of each finished hypothesis, from the steps alone."""
+    live, finished = {("<s>",): 0.0}, []
+    for length, beams in enumerate(explanation.steps, 1):
+        assert {tuple(b.pieces): b.log_probability for b in beams} == pytest.approx(live, abs=1e-4)
+        live = {}
+        for beam in beams:
+            for candidate in beam.candidates:
+                pieces = (*beam.pieces, candidate.piece)
+                total = beam.log_probability + np.log(candidate.probability)
+                if candidate.fate == "kept":
+                    live[pieces] = total
+                elif candidate.fate == "finished":
+                    penalty = ((5 + length) / 6) ** explanation.config.alpha
+                    finished.append((total / penalty, pieces[1:]))
+    assert not live
+    return finished
+
+
+def test_the_steps_give_what_translate_gives(explanation, trained_run):
+    translator = Translator.load(trained_run, beam_size=3, alpha=1.0)
+    vocabulary = Tokenizer.load(trained_run)
+    for shown in (explanation, explain(trained_run, " 我爱\n你🙂 ", beam_size=3, alpha=1.0)):
+        ((best,),) = translator.n_best([shown.text], 1, split_sentences=False)
+        score, pieces = max(replay(shown))
+        assert vocabulary.decode(vocabulary.to_ids(pieces)) == best.text == shown.translation
+        assert score == pytest.approx(best.score, abs=1e-3)
+        assert shown.finished[0].score == pytest.approx(best.score, abs=1e-3)
+        assert shown.decoder_pieces == ["<s>", *pieces[:-1]]
+
+
+def test_each_step_is_the_softmax_of_the_state_that_is_shown(
+    explanation, trained_model, trained_run
+):
+    """The search goes through caches, and the arrays come from one pass over its result."""
+    vocabulary = Tokenizer.load(trained_run)
+    logits = explanation.decoder.states[-1, -1] @ trained_model.embedding.embeddings.numpy().T
+    for step, row in enumerate(np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)):
+        written = explanation.decoder_pieces[: step + 1]
+        (beam,) = (beam for beam in explanation.steps[step] if beam.pieces == written)
+        probabilities = [candidate.probability for candidate in beam.candidates]
+        ids = vocabulary.to_ids(candidate.piece for candidate in beam.candidates)
+        np.testing.assert_allclose(probabilities, row[ids], atol=1e-4)
+        np.testing.assert_allclose(probabilities[:5], np.sort(row)[::-1][:5], atol=1e-4)

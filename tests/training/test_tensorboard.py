@@ -1,0 +1,95 @@
+"""What training leaves for TensorBoard, asked of TensorBoard's own plugins after a move."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import werkzeug.test
+from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+from tensorboard.plugins.base_plugin import TBContext
+from tensorboard.plugins.hparams.hparams_plugin import HParamsPlugin
+from tensorboard.plugins.projector.projector_plugin import ProjectorPlugin
+
+from tests.ids import BOS
+from tfm_paper import checkpoints
+from tfm_paper.config import Config
+from tfm_paper.data.vocabulary import learn_vocabulary
+from tfm_paper.explain.recording import record
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.training.callbacks import tensorboard
+
+
+@pytest.fixture(scope="module")
+def events(trained_run, trained_model, tmp_path_factory):
+    """Holds the trained run's logs, and a second run that is written here."""
+    root = tmp_path_factory.mktemp("board")
+    shutil.copytree(trained_run / "logs", root / "trained")
+    config = Config.for_run(trained_run, seed=7)
+    vocabulary, logs = Tokenizer.load(trained_run), root / "before the move"
+    with tf.summary.create_file_writer(str(logs)).as_default():
+        tensorboard.write_hparams(config)
+        tensorboard.write_attention(trained_model, vocabulary, ("我爱你", "I love you"), 5)
+        tensorboard.write_histograms(trained_model, 5)
+        tensorboard.write_projector(trained_model, vocabulary, str(logs), 5)
+    logs.rename(root / "moved")
+    events = plugin_event_multiplexer.EventMultiplexer().AddRunsFromDirectory(str(root))
+    events.Reload()
+    events.root = str(root)
+    return events
+
+
+def client(events, plugin, route):
+    provider = data_provider.MultiplexerDataProvider(events, events.root)
+    apps = plugin(TBContext(logdir=events.root, data_provider=provider)).get_plugin_apps()
+    return werkzeug.test.Client(apps[route])
+
+
+def last(events, run, tag):
+    return tf.make_ndarray(events.Tensors(run, tag)[-1].tensor_proto)
+
+
+def test_the_picture_is_darkest_where_each_head_looks(events, trained_run, trained_model):
+    vocabulary = Tokenizer.load(trained_run)
+    source = vocabulary.encode("我爱你")
+    trace = record(trained_model, source, [BOS, *vocabulary.encode("I love you")[:-1]])
+    for kind, attention in trace.attention.items():
+        layers, heads, rows, columns = attention.weights.shape
+        red = tf.io.decode_png(last(events, "moved", f"attention/{kind}")[2]).numpy()[..., 0]
+        maps = red.reshape(layers, len(red) // layers, heads, -1).swapaxes(1, 2)[..., 2:-2, 2:-2]
+        cells = maps[..., :: maps.shape[2] // rows, :: maps.shape[3] // columns]
+        np.testing.assert_allclose(((255 - cells) / 247) ** 2, attention.weights, atol=0.01)
+        assert len(last(events, "trained", f"attention/{kind}")) == 3
+
+
+def test_each_weight_has_a_histogram(events, trained_model):
+    for name, weight in checkpoints.values(checkpoints.by_name(trained_model.weights)).items():
+        left, right, counts = last(events, "moved", f"weights/{name}").T
+        assert (left[0], right[-1], counts.sum()) == (weight.min(), weight.max(), weight.size)
+
+
+def test_the_projector_finds_its_points_and_labels(events, trained_model):
+    query = {"run": "moved", "name": "embedding at step 5"}
+    points = client(events, ProjectorPlugin, "/tensor").get(query_string=query).data
+    labels = client(events, ProjectorPlugin, "/metadata").get(query_string=query).text.splitlines()
+    matrix = trained_model.embedding.embeddings.numpy()
+    assert points == matrix.tobytes()
+    assert len(labels) == len(matrix) and "北京" in labels
+
+
+def test_no_label_is_blank_or_breaks_its_line(trained_model, tmp_path):
+    vocabulary = learn_vocabulary(["a\u00a0b\u3000c\u2028d\re"], 300)
+    tensorboard.write_projector(trained_model, vocabulary, str(tmp_path), 1)
+    labels = (tmp_path / "pieces.tsv").read_text("utf-8").splitlines()
+    assert len(labels) == len(vocabulary) and all(map(str.strip, labels))
+
+
+def test_the_table_has_a_row_for_each_run_with_its_scores(events):
+    request = {"allowedStatuses": ["STATUS_UNKNOWN"], "sliceSize": 10}
+    answer = client(events, HParamsPlugin, "/session_groups").post(data=json.dumps(request))
+    rows = {row["hparams"]["seed"]: row for row in answer.json["sessionGroups"]}
+    assert rows.keys() == {1, 7} and rows[1]["hparams"]["d_model"] == 32
+    scores = {metric["name"]["tag"]: metric["value"] for metric in rows[1]["metricValues"]}
+    tags = ("valid/bleu", "valid/loss", "train/loss")
+    assert scores == pytest.approx({tag: float(last(events, "trained", tag)) for tag in tags})

@@ -1,0 +1,54 @@
+"""Threads, the allocator and oneDNN: what makes TensorFlow faster on a CPU, set for the user."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
+NARROW = 256  # Up to this d_model, an op is over before a second core has woken.
+
+
+def cores() -> int:
+    """Returns the number of cores that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks, unless the user has tuned it.
+
+    By default it maps every large tensor afresh and unmaps it again, and the kernel then spends
+    a good part of each step on zeroing pages.
+    """
+    if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+    mallopt(_M_ARENA_MAX, 1)
+
+
+def prefer_onednn() -> None:
+    """Has TensorFlow use oneDNN's kernels, if it is not loaded yet and the user has not chosen.
+
+    It does so by itself only on the newest processors, yet they double the speed on others too.
+    """
+    if platform.machine() == "x86_64":
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def set_threads(within_op: int, across_ops: int) -> None:
+    """Sizes TensorFlow's two thread pools, unless the user has, or TensorFlow is running."""
+    import tensorflow as tf
+
+    threading = tf.config.threading
+    chosen = (
+        threading.get_intra_op_parallelism_threads() or threading.get_inter_op_parallelism_threads()
+    )
+    if chosen or {"TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"} & os.environ.keys():
+        return
+    try:
+        threading.set_intra_op_parallelism_threads(within_op)
+        threading.set_inter_op_parallelism_threads(across_ops)
+    except RuntimeError:  # The pools exist already, as in a notebook.
+        return

@@ -1,0 +1,55 @@
+"""The second pass over a training set: from text to ids."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from tfm_paper.data.pairs import Pair
+from tfm_paper.data.shards import Shard
+from tfm_paper.tokenizer import Tokenizer
+
+_BATCH_CHARACTERS = 4_000_000
+
+
+def encode(pairs: list[Pair], tokenizer: Tokenizer) -> Shard:
+    sources = tokenizer.encode_batch(pair.source for pair in pairs)
+    targets = tokenizer.encode_batch((pair.target for pair in pairs), target=True)
+    arrays = []
+    for ids in (sources, targets):
+        arrays.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
+        arrays.append(np.fromiter(map(len, ids), np.int32))
+    return Shard(*arrays)
+
+
+def encode_batches(
+    pairs: Iterable[Pair], tokenizer: Tokenizer
+) -> Iterator[tuple[list[Pair], Shard]]:
+    """Yields batches with their ids, and reads each batch while the one before is encoded.
+
+    SentencePiece spreads a batch over the cores with threads of its own. There are no worker
+    processes, so nothing can inherit the run's lock or outlive its parent.
+    """
+    with ThreadPoolExecutor(1) as thread:
+        waiting = []
+        for batch in _batches(pairs):
+            waiting.append((batch, thread.submit(encode, batch, tokenizer)))
+            if len(waiting) > 1:
+                earlier, ids = waiting.pop(0)
+                yield earlier, ids.result()
+        for earlier, ids in waiting:
+            yield earlier, ids.result()
+
+
+def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
+    batch: list[Pair] = []
+    characters = 0
+    for pair in pairs:
+        batch.append(pair)
+        characters += len(pair.source) + len(pair.target) + 50  # Empty pairs fill a batch too.
+        if characters >= _BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch

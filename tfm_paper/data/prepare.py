@@ -1,0 +1,158 @@
+"""From a corpus to a vocabulary and shards of ids: the stages, in the order that data passes."""
+
+import itertools
+import logging
+import os
+import tempfile
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfm_paper import storage
+from tfm_paper.config import Config, CorpusConfig, VocabularyConfig
+from tfm_paper.data import filters, splits
+from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, check_flags, find_corpus
+from tfm_paper.data.encode import encode, encode_batches
+from tfm_paper.data.manifest import Manifest, digest, trained_tokenizer
+from tfm_paper.data.sample import Sample, take_sample
+from tfm_paper.data.shards import ShardWriter
+from tfm_paper.data.statistics import Report, Statistics
+from tfm_paper.data.vocabulary import check_size, learn_vocabulary
+from tfm_paper.errors import UserError
+from tfm_paper.progress_bar import progress_bar
+from tfm_paper.run_dir import RunDir
+from tfm_paper.tokenizer import Tokenizer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    tokenizer: Tokenizer
+    shards: list[str]  # Paths for `read_shard`. Each is a fair sample of the corpus.
+    valid: list[tuple[str, str]]  # Never empty. Its sentences may pass max_length.
+    test: list[tuple[str, str]]
+    fingerprint: str  # Of the training ids.
+    report: Report
+
+    @property
+    def longest(self) -> int:
+        """The most pieces on either side of a training pair, with EOS."""
+        return max(lengths[-1] for lengths in self.report.lengths.values())
+
+
+def check_corpus(run: RunDir, config: Config) -> None:
+    """The instant checks of the data flags and their paths."""
+    check_flags(config)
+    check_size(config.vocab_size)
+    try:
+        check_files(config)
+    except MissingFileError:
+        manifest = Manifest.read(run)
+        if not (manifest and manifest.knows_the_paths(run, config) and manifest.is_whole(run)):
+            raise
+
+
+def prepare(run: RunDir, config: Config, *, has_weights: bool = False) -> PreparedData:
+    """Writes the run's vocabulary and data, unless they are there. The caller holds its lock.
+
+    If the run `has_weights`, its vocabulary stays, and a change to what it trains on is refused
+    before anything is written.
+    """
+    check_corpus(run, config)
+    manifest = Manifest.read(run)
+    tokenizer: Tokenizer | None = None
+    if has_weights:
+        tokenizer = trained_tokenizer(manifest, run, config)
+    elif config.init_from:
+        tokenizer = Tokenizer.load(config.init_from)
+    ready = manifest if manifest and manifest.suits(run, config, tokenizer) else None
+    try:
+        needs_files = not (ready and ready.knows_the_paths(run, config))
+        corpus = find_corpus(config, download=needs_files)
+    except MissingFileError as error:
+        if not ready:
+            raise
+        log.info("%s Going on with the data prepared in %s.", error, run.data)
+        return _load(run, ready)
+    inputs = corpus.digest(config)
+    if ready and ready.inputs == inputs:
+        return _load(run, ready)
+
+    sample = take_sample(corpus.train)
+    if has_weights and manifest:
+        manifest.check_same_pairs(run, corpus, sample.digest)
+    # The shards are made on a local disk: beside the data if it can be, since /tmp is often small.
+    beside = storage.draft_folder(os.path.join(run.path, ".data-draft"))
+    with tempfile.TemporaryDirectory() if storage.is_remote(run.path) else beside as draft:
+        tokenizer, writer, report = _build(corpus, sample, config, tokenizer, draft)
+        shards, fingerprint = writer.finish()
+        manifest = Manifest(
+            flags=CorpusConfig.of(config) | VocabularyConfig.of(config),
+            inputs=inputs,
+            pairs=sample.digest,
+            holds_out=not corpus.valid,
+            inherited=bool(config.init_from),
+            vocabulary=digest(tokenizer.serialized),
+            fingerprint=fingerprint,
+            shards=shards,
+            sizes={name: os.path.getsize(f"{draft}/{name}") for name in storage.list_dir(draft)},
+            report=report,
+        )
+        manifest.publish(run, draft, tokenizer.serialized)
+    return _load(run, manifest)
+
+
+def _build(
+    corpus: Corpus, sample: Sample, config: Config, tokenizer: Tokenizer | None, folder: str
+) -> tuple[Tokenizer, ShardWriter, Report]:
+    """Holds pairs out, learns a vocabulary unless there is one, and encodes into `folder`."""
+    if not sample.whole:
+        raise splits.no_pairs(corpus.train, sample.read)
+    sets, warnings = splits.read_given(corpus)
+    held_out = [] if corpus.valid else splits.hold_out(sample.pairs)
+    held_sources = {pair.source for pair in held_out}
+    if not tokenizer:
+        log.info("Learning a vocabulary of at most %s pieces", f"{config.vocab_size:,}")
+        seen = [pair for pair in sample.pairs if pair.source not in held_sources]
+        sentences = [text for pair in seen for text in (pair.source, pair.target)]
+        tokenizer = learn_vocabulary(sentences, config.vocab_size, corpus.words)
+    if not corpus.valid:
+        faults = filters.find_faults(encode(held_out, tokenizer), config.max_length)
+        fit = list(itertools.compress(held_out, filters.faultless(faults)))
+        sets = {"validation": fit or held_out or sample.pairs[:1]} | sets
+
+    sizes = {name: len(pairs) for name, pairs in sets.items()}
+    report = Report(corpus.description, len(tokenizer), sizes, warnings)
+    counts = Statistics(report, sets, config.max_length)
+    writer = ShardWriter(folder, sample.whole, len(tokenizer))
+    with progress_bar("Encoding the corpus", "pairs", sample.read) as bar:
+        for pairs, ids in encode_batches(corpus.train.read(), tokenizer):
+            faults = filters.find_faults(ids, config.max_length)
+            keep = filters.faultless(faults)
+            keep &= np.array([pair.source not in held_sources for pair in pairs])
+            counts.add(pairs, ids, faults, keep)
+            writer.add(ids.select(keep))
+            bar.update(len(pairs))
+    counts.finish()
+    if not report.kept or 2 * sum(report.dropped.values()) > report.read:
+        cause = max(report.dropped, key=report.dropped.__getitem__)
+        raise UserError(
+            f"Most of the {report.read:,} pairs of {corpus.train.flags} cannot be trained on: "
+            f"{report.causes()}. {filters.REMEDIES[cause]}"
+        )
+    splits.store(sets, folder)
+    return tokenizer, writer, report
+
+
+def _load(run: RunDir, manifest: Manifest) -> PreparedData:
+    for warning in manifest.report.warnings:
+        log.warning("%s", warning)
+    return PreparedData(
+        tokenizer=Tokenizer.load(run.path),
+        shards=[os.path.join(run.data, name) for name in manifest.shards],
+        valid=splits.read_stored(run.data, "validation"),
+        test=splits.read_stored(run.data, "test"),
+        fingerprint=manifest.fingerprint,
+        report=manifest.report,
+    )

@@ -1,0 +1,54 @@
+"""The first pass over a training set: its size, its digest, and a sample to learn from."""
+
+import hashlib
+from dataclasses import dataclass
+
+from tfm_paper.data.corpus import PairSet
+from tfm_paper.data.pairs import Pair
+from tfm_paper.progress_bar import progress_bar
+
+SAMPLE_BYTES = 60_000_000  # About 200,000 pairs of WMT's length.
+_KEYS = 1 << 64
+
+
+@dataclass(frozen=True)
+class Sample:
+    read: int  # The pairs of the set.
+    whole: int  # The pairs with text on both sides.
+    digest: str  # Of those pairs, in order.
+    pairs: list[Pair]  # Distinct ones, in an order that depends on their text alone.
+
+
+def take_sample(pairs: PairSet) -> Sample:
+    """Samples the pairs with the lowest hashes: a fair choice, whatever their order."""
+    digest = hashlib.sha256()
+    sample: dict[int, Pair] = {}
+    read = whole = size = 0
+    ceiling = _KEYS
+    with progress_bar("Reading the corpus", "pairs") as bar:
+        for read, pair in enumerate(pairs.read(), 1):
+            if read % 10_000 == 0:
+                bar.update(10_000)
+            if not pair.is_whole:
+                continue
+            whole += 1
+            hashed = stable_hash(f"{pair.source}\n{pair.target}")
+            digest.update(hashed)
+            key = int.from_bytes(hashed)
+            if key < ceiling and key not in sample:
+                sample[key] = pair
+                size += _size(pair)
+                while size > SAMPLE_BYTES:
+                    ceiling -= ceiling // 8
+                    above = [other for other in sample if other >= ceiling]
+                    size -= sum(_size(sample.pop(other)) for other in above)
+    return Sample(read, whole, digest.hexdigest(), [sample[key] for key in sorted(sample)])
+
+
+def stable_hash(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=8).digest()
+
+
+def _size(pair: Pair) -> int:
+    # Holding a pair costs memory however short it is.
+    return max(len((pair.source + pair.target).encode()), 100)

@@ -1,0 +1,66 @@
+"""The validation and test sets: read from their files or held out of training, and stored."""
+
+import os
+
+from tfm_paper import storage
+from tfm_paper.data import filters
+from tfm_paper.data.corpus import Corpus, PairSet
+from tfm_paper.data.pairs import Pair
+from tfm_paper.data.sample import stable_hash
+from tfm_paper.data.shards import SIDES
+from tfm_paper.errors import UserError
+
+Splits = dict[str, list[Pair]]  # "validation" and "test", as messages name them.
+
+MOST_HELD_OUT = 1_000
+_HELD_OUT_SHARE = 0.05
+_FILE_NAMES = {"validation": "valid", "test": "test"}
+
+
+def read_given(corpus: Corpus) -> tuple[Splits, list[str]]:
+    """Returns the validation and test sets that the corpus has, and warnings about them."""
+    splits, warnings = {}, []
+    for name, given in zip(_FILE_NAMES, (corpus.valid, corpus.test), strict=True):
+        if given:
+            pairs = list(given.read())
+            splits[name] = [pair for pair in pairs if pair.is_whole]
+            if not splits[name]:
+                raise no_pairs(given, len(pairs))
+            if empty := [pair for pair in pairs if not pair.is_whole]:
+                warnings.append(
+                    f"{len(empty):,} of the {name} pairs have an empty side and are left out "
+                    f"(the first is {empty[0].place})."
+                )
+    return splits, warnings
+
+
+def hold_out(sample: list[Pair]) -> list[Pair]:
+    """Chooses validation pairs with distinct sources. A lone source is left for training."""
+    by_source = {pair.source: pair for pair in sample}
+    count = min(MOST_HELD_OUT, max(1, int(len(by_source) * _HELD_OUT_SHARE)), len(by_source) - 1)
+    return [by_source[source] for source in sorted(by_source, key=stable_hash)[:count]]
+
+
+def store(splits: Splits, folder: str) -> None:
+    """Writes both sets as plain text. One that the corpus lacks is empty."""
+    for name in _FILE_NAMES:
+        for side, path in enumerate(_paths(folder, name)):
+            text = "".join(f"{pair[side]}\n" for pair in splits.get(name, []))
+            storage.write(path, text.encode())
+
+
+def read_stored(folder: str, name: str) -> list[tuple[str, str]]:
+    sides = [storage.read(path).decode().split("\n")[:-1] for path in _paths(folder, name)]
+    return list(zip(*sides, strict=True))
+
+
+def no_pairs(pairs: PairSet, read: int) -> UserError:
+    why = f"each of the {read:,} read has an empty side. {filters.REMEDIES[filters.EMPTY]}"
+    return UserError(
+        f"There are no sentence pairs in {pairs.flags} ({', '.join(pairs.files[:2])}): "
+        + (why if read else "it is empty.")
+    )
+
+
+def _paths(folder: str, name: str) -> list[str]:
+    return [os.path.join(folder, f"{_FILE_NAMES[name]}.{side}.txt") for side in SIDES]

@@ -1,0 +1,72 @@
+"""How a dataclass field becomes a checked flag. The settings themselves are in `config.py`."""
+
+import dataclasses
+import math
+import numbers
+import os
+import typing
+from typing import Any
+
+from tfm_paper.errors import UserError
+
+_ACCEPTED = {int: numbers.Integral, float: numbers.Real, str: (str, os.PathLike), bool: bool}
+
+
+def setting(
+    default: Any,
+    help: str,
+    *,
+    choices: tuple[str, ...] = (),
+    least: float | None = None,
+    below: float | None = None,
+) -> Any:
+    """Declares a dataclass field that is also a flag and an entry of `config.json`."""
+    metadata = {"help": help, "choices": choices, "least": least, "below": below}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def value_type(field: dataclasses.Field[Any]) -> type:
+    """Returns `int` for a field of `int` or of `int | None`, and so on."""
+    return (typing.get_args(field.type) or (field.type,))[0]
+
+
+def checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """Returns `value` as the field's plain type, or says what is wrong with it."""
+    if value is None and field.default is None:
+        return None
+    kind, flag = value_type(field), f"--{field.name}={value}"
+    choices, least, below = (field.metadata[key] for key in ("choices", "least", "below"))
+    if not isinstance(value, _ACCEPTED[kind]):  # type: ignore[arg-type]
+        raise UserError(f"--{field.name}={value!r} must be of type {kind.__name__}.")
+    value = kind(value)
+    if choices and value not in choices:
+        raise UserError(f"{flag} is not one of: {', '.join(filter(None, choices))}.")
+    if kind is float and not math.isfinite(value):
+        raise UserError(f"{flag} must be a finite number.")
+    if least is not None and value < least:
+        raise UserError(f"{flag} must be at least {least}.")
+    if below is not None and value >= below:
+        raise UserError(f"{flag} must be below {below}.")
+    return value
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A group of settings, checked when it is made. Its docstring heads the group in `--help`."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, checked(field, getattr(self, field.name)))
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def of(cls, config: "Settings") -> dict[str, Any]:
+        """Returns this group's part of a larger `config`, by name."""
+        return {name: getattr(config, name) for name in cls.names()}
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {field.name: field.default for field in dataclasses.fields(cls)}

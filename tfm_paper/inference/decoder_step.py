@@ -1,0 +1,46 @@
+"""Transformers as a step function for the search: one model, or an ensemble."""
+
+import math
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfm_paper.inference.search import State, Step
+from tfm_paper.layers import KeyValueCache
+from tfm_paper.layers.stacks import DecoderCache
+from tfm_paper.model import Transformer
+
+
+def begin(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> tuple[Step, State]:
+    """Encodes `source` `[sentences, length]`, and returns what `beam_search` needs to go on."""
+    outputs = [model.embedding.output_layer().for_few_rows() for model in models]
+
+    def step(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+        caches, mask = _unpack(state)
+        log_probs = []
+        for model, own, output in zip(models, caches, outputs, strict=True):
+            states = model.decode(ids[:, None], None, mask, own)
+            log_probs.append(tf.nn.log_softmax(output(tf.squeeze(states, 1))))
+        if len(models) > 1:  # An ensemble averages its members' probabilities.
+            log_probs = [tf.reduce_logsumexp(log_probs, axis=0) - math.log(len(models))]
+        return log_probs[0], _pack(caches, mask)
+
+    memories, masks = zip(*(model.encode(source) for model in models), strict=True)
+    caches = [m.start_caches(memory, beam_size) for m, memory in zip(models, memories, strict=True)]
+    return step, _pack(caches, masks[0])
+
+
+def _pack(caches: list[list[DecoderCache]], mask: tf.Tensor) -> State:
+    """Turns each model's caches into the nests of tensors that a graph's loop can carry."""
+    target = [[(c.target.keys, c.target.values) for c in own] for own in caches]
+    memory = [[(c.memory.keys, c.memory.values) for c in own] for own in caches]
+    return State(per_beam=target, per_sentence=(memory, mask))
+
+
+def _unpack(state: State) -> tuple[list[list[DecoderCache]], tf.Tensor]:
+    memory, mask = state.per_sentence
+    caches = [
+        [DecoderCache(KeyValueCache(*t), KeyValueCache(*m)) for t, m in zip(*own, strict=True)]
+        for own in zip(state.per_beam, memory, strict=True)
+    ]
+    return caches, mask

@@ -1,0 +1,33 @@
+"""What every engine agrees on: texts in, ranked hypotheses out."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from tfm_paper.errors import UserError
+from tfm_paper.flags import setting
+
+ENGINES = ("tensorflow", "ctranslate2")
+BATCH_SIZE = 64  # Sentences searched together, unless the user says otherwise.
+TOKENS_A_SENTENCE = 64  # A batch of longer sentences holds fewer, to bound the memory.
+LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
+
+
+class Hypothesis(NamedTuple):
+    text: str
+    score: float  # Log-probability / length penalty: 0 at best.
+
+
+class Engine(Protocol):
+    def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        """Returns `n_best` translations of each text, best first. A blank text gives empty ones."""
+
+
+def engine_setting() -> Any:
+    """Declares `--engine`, for each command that has it."""
+    hint = "ctranslate2 starts sooner, and needs: export --format=ctranslate2."
+    return setting(ENGINES[0], hint, choices=ENGINES)
+
+
+def check_n_best(n_best: int, beam_size: int) -> None:
+    if not 1 <= n_best <= beam_size:
+        raise UserError(f"--n_best={n_best} must lie between 1 and --beam_size={beam_size}.")

@@ -1,0 +1,162 @@
+"""CTranslate2 as an engine. It answers as `TranslationGraph` does, and loads no TensorFlow."""
+
+import dataclasses
+import hashlib
+import io
+import itertools
+import logging
+import os
+import zipfile
+from collections.abc import Sequence
+from typing import Any
+
+from tfm_paper import checkpoints, cpu, storage
+from tfm_paper.config import EXTRA_LENGTH, Config
+from tfm_paper.errors import UserError, require_extra
+from tfm_paper.inference import engines
+from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.inference.length_penalty import length_penalty
+from tfm_paper.languages import joiner
+from tfm_paper.run_dir import RunDir
+from tfm_paper.text import one_line
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.trained_run import TrainedRun
+
+log = logging.getLogger(__name__)
+
+FINGERPRINT_FILE = "weights.fingerprint"  # In an export: which weights it was made from.
+
+Pieces = list[str]
+
+
+def load_engine(trained: TrainedRun, batch_size: int = engines.BATCH_SIZE) -> engines.Engine:
+    """Opens the export in a run's `ctranslate2` folder, on a GPU if there is one."""
+    require_extra("ctranslate2", "ctranslate2")
+    import ctranslate2
+
+    run = trained.folder
+    folder, marker = run.ctranslate2, os.path.join(run.ctranslate2, FINGERPRINT_FILE)
+    command = f"python -m trainers.export --model_dir={run.path} --format=ctranslate2"
+    if not storage.exists(marker):
+        raise UserError(f"{run.path} has no model for CTranslate2. Make one with: {command}")
+    if (current := weights_fingerprint(run)) and current.encode() != storage.read(marker):
+        log.warning("%s is older than the run's weights. Renew it with: %s", folder, command)
+
+    cpu.keep_freed_memory()
+    files = None
+    if storage.is_remote(folder):
+        names = storage.list_dir(folder)
+        files = {name: io.BytesIO(storage.read(os.path.join(folder, name))) for name in names}
+    try:
+        translator = ctranslate2.Translator(folder, "auto", files=files)
+    except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+        raise UserError(
+            f"CTranslate2 cannot open {folder} ({error}). Make it anew with: {command}"
+        ) from error
+    return _Engine(translator, Tokenizer.load(folder), trained.config, batch_size)
+
+
+def weights_fingerprint(run: RunDir) -> str:
+    """Tells a run's newest weights from any others, by the checksums that their archive lists.
+
+    Dates would not survive a copy of the folder. Returns "" if the run has no readable weights.
+    """
+    try:
+        newest, *_ = checkpoints.to_translate_with(run)
+        with storage.open_file(os.path.join(newest.path, "weights.npz"), "r") as file:
+            checksums = sorted((m.filename, m.CRC) for m in zipfile.ZipFile(file).infolist())
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return ""
+    return hashlib.sha256(repr(checksums).encode()).hexdigest()
+
+
+def cut(pieces: Pieces, max_length: int) -> list[Pieces]:
+    """Cuts a text into parts that the model can take, where `TranslationGraph` cuts it."""
+    if len(pieces) < max_length:
+        return [pieces] if pieces else []
+    parts: dict[int, Pieces] = {}
+    word = 0  # Where the current word starts.
+    for place, piece in enumerate(pieces):
+        if piece.startswith("▁") or place - word == engines.LONGEST_WORD:
+            word = place
+        parts.setdefault(word // (max_length - engines.LONGEST_WORD), []).append(piece)
+    return list(parts.values())
+
+
+@dataclasses.dataclass
+class _Engine:
+    translator: Any
+    tokenizer: Tokenizer
+    config: Config
+    batch_size: int
+
+    def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        engines.check_n_best(n_best, self.config.beam_size)
+        lines = [one_line(text.encode(errors="replace").decode()) for text in texts]
+        # Without EOS, which CTranslate2 adds to each part.
+        pieces = (self.tokenizer.to_pieces(self.tokenizer.encode(line)[:-1]) for line in lines)
+        parts = [cut(own, self.config.max_length) for own in pieces]
+        found = iter(self._search_in_batches(list(itertools.chain(*parts)), n_best))
+        return [
+            self._join(line, list(itertools.islice(found, len(own))), n_best)
+            for line, own in zip(lines, parts, strict=True)
+        ]
+
+    def _join(self, line: str, parts: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
+        """Makes a line's k-th best translation of the k-th best of each of its parts."""
+        between = joiner(self.config.target_lang)
+        return [
+            Hypothesis(
+                # A model can write nothing but spaces. The source is then of more use.
+                text=one_line(between.join(part[k].text for part in parts)) or line,
+                score=sum((part[k].score for part in parts), 0.0),
+            )
+            for k in range(n_best)
+        ]
+
+    def _search_in_batches(self, parts: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
+        """Translates parts of similar length together, and returns them in their order."""
+        waiting = sorted(range(len(parts)), key=lambda row: -len(parts[row]))
+        found: dict[int, list[Hypothesis]] = {}
+        while waiting:
+            longest = max(len(parts[waiting[0]]) + 1, engines.TOKENS_A_SENTENCE)
+            size = max(self.batch_size * engines.TOKENS_A_SENTENCE // longest, 1)
+            rows, waiting = waiting[:size], waiting[size:]
+            results = dict(zip(rows, self._search([parts[row] for row in rows]), strict=True))
+            # CTranslate2 has one limit for a batch. What overran its own goes again, with its like.
+            overran = [r for r in rows if max(map(len, results[r].hypotheses)) > _limit(parts[r])]
+            for _, group in itertools.groupby(overran, key=lambda row: len(parts[row])):
+                again = list(group)
+                results.update(zip(again, self._search([parts[r] for r in again]), strict=True))
+            found |= {row: self._rank(result, n_best) for row, result in results.items()}
+        return [found[row] for row in range(len(parts))]
+
+    def _search(self, sources: list[Pieces]) -> list[Any]:
+        return self.translator.translate_batch(
+            sources,
+            beam_size=self.config.beam_size,
+            num_hypotheses=self.config.beam_size,
+            length_penalty=self.config.alpha,
+            suppress_sequences=[self.tokenizer.to_pieces([i]) for i in Tokenizer.NEVER_WRITTEN],
+            min_decoding_length=1,
+            max_decoding_length=max(map(_limit, sources)),
+            max_input_length=0,
+            return_end_token=True,
+            return_scores=True,
+        )
+
+    def _rank(self, result: Any, n_best: int) -> list[Hypothesis]:
+        """Trades CTranslate2's length penalty, length^α, for the paper's, and keeps the best."""
+        alpha = self.config.alpha
+        scored = [
+            (score * len(pieces) ** alpha / length_penalty(len(pieces), alpha), pieces)
+            for pieces, score in zip(result.hypotheses, result.scores, strict=True)
+        ]
+        scored.sort(key=lambda pair: -pair[0])
+        decode, to_ids = self.tokenizer.decode, self.tokenizer.to_ids
+        return [Hypothesis(decode(to_ids(pieces)), s) for s, pieces in scored[:n_best]]
+
+
+def _limit(source: Pieces) -> int:
+    """Returns the most pieces in a translation. Neither side's EOS is counted."""
+    return len(source) + EXTRA_LENGTH

@@ -1,0 +1,127 @@
+"""The one text-to-text graph, which validation, `translate` and the SavedModel share."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfm_paper.config import EXTRA_LENGTH, Config
+from tfm_paper.inference import decoder_step, engines
+from tfm_paper.inference.engines import BATCH_SIZE, Hypothesis
+from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
+from tfm_paper.inference.search import beam_search
+from tfm_paper.languages import joiner
+from tfm_paper.model import Transformer
+from tfm_paper.text import BLANKS, LINE_BREAKS
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.trained_run import TrainedRun
+
+
+class TranslationGraph:
+    """Tokenizer, beam search and detokenizer in one function that is traced once. An `Engine`."""
+
+    def __init__(
+        self,
+        models: Sequence[Transformer],
+        tokenizer: Tokenizer,
+        config: Config,
+        batch_size: int = BATCH_SIZE,
+    ) -> None:
+        self.models, self.config, self.batch_size = models, config, batch_size
+        self.tokenizer = tokenizer.in_graph()
+        self.translate = tf.function(
+            self._translate,
+            input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
+            autograph=False,
+        )
+
+    def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        engines.check_n_best(n_best, self.config.beam_size)
+        translate = self.translate.get_concrete_function()
+        return in_threads(lambda text: translate(text, tf.constant(n_best)), texts)
+
+    def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
+        text = _one_line(text)
+        parts, owners = self._cut(self.tokenizer.tokenize(text))
+        translations, scores = self._search_in_batches(parts, n_best)
+
+        count, between = tf.size(text), joiner(self.config.target_lang)
+        joined = _one_line(tf.strings.unsorted_segment_join(translations, owners, count, between))
+        # A model can write nothing but spaces. The source is then more use than an empty line.
+        joined = tf.where(joined == "", text[:, None], joined)
+        return joined, tf.math.unsorted_segment_sum(scores, owners, count)
+
+    def _cut(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """Cuts texts into parts that the model can take: none for a blank text, one for most.
+
+        Returns the parts `[parts, (length)]`, each with EOS, and the index of each one's text.
+        """
+        owners, lengths = ids.value_rowids(), ids.row_lengths()
+        place = tf.ragged.range(lengths).values
+        pieces = self.tokenizer.id_to_string(ids.values)
+        opens_word = (place == 0) | tf.strings.regex_full_match(pieces, "▁.*")
+        word = tf.cumsum(tf.cast(opens_word, tf.int64)) - 1
+        in_word = place - tf.gather(tf.boolean_mask(place, opens_word), word)
+        # Each word goes to the part in which it starts.
+        part = (place - in_word % engines.LONGEST_WORD) // (
+            self.config.max_length - engines.LONGEST_WORD
+        )
+        part = tf.where(
+            tf.gather(lengths, owners) < self.config.max_length, tf.zeros_like(part), part
+        )
+        starts = tf.where((place == 0) | (part != tf.roll(part, 1, axis=0)))[:, 0]
+        parts = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
+        return tf.concat([parts, tf.fill([tf.size(starts), 1], Tokenizer.EOS)], 1), tf.gather(
+            owners, starts
+        )
+
+    def _search_in_batches(
+        self, parts: tf.RaggedTensor, n_best: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Translates parts of similar length together. Returns `[parts, n_best]` in their order."""
+        lengths = tf.cast(parts.row_lengths(), tf.int32)
+
+        def translate_batch(waiting: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor) -> tuple:
+            longest = tf.maximum(lengths[waiting[0]], engines.TOKENS_A_SENTENCE)
+            size = tf.maximum(self.batch_size * engines.TOKENS_A_SENTENCE // longest, 1)
+            rows = waiting[:size]
+            text, score = self._search(
+                tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best
+            )
+            return waiting[size:], tf.concat([texts, text], 0), tf.concat([scores, score], 0)
+
+        order = tf.argsort(lengths, direction="DESCENDING", stable=True)
+        _, texts, scores = tf.while_loop(
+            lambda waiting, *_: tf.size(waiting) > 0,
+            translate_batch,
+            (order, tf.zeros([0, n_best], tf.string), tf.zeros([0, n_best])),
+            shape_invariants=tuple(map(tf.TensorShape, ([None], [None, None], [None, None]))),
+            parallel_iterations=1,
+        )
+        back = tf.math.invert_permutation(order)
+        return tf.gather(texts, back), tf.gather(scores, back)
+
+    def _search(
+        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        beam_size, alpha = self.config.beam_size, self.config.alpha
+        step, state = decoder_step.begin(self.models, source, beam_size)
+        found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
+        ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
+        texts = self.tokenizer.detokenize(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
+        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best]
+
+
+def load_graph(runs: Sequence[TrainedRun], batch_size: int = BATCH_SIZE) -> TranslationGraph:
+    """Returns the graph of one run, or of an ensemble. The first run's search settings hold."""
+    tune_for_decoding(max(run.config.d_model for run in runs))
+    config = dataclasses.replace(runs[0].config, max_length=min(r.config.max_length for r in runs))
+    return TranslationGraph([r.load_model() for r in runs], runs[0].tokenizer, config, batch_size)
+
+
+def _one_line(text: tf.Tensor) -> tf.Tensor:
+    """`text.one_line` inside the graph, for any bytes."""
+    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
+    text = tf.strings.regex_replace(text, LINE_BREAKS, " ")
+    return tf.strings.regex_replace(text, f"^{BLANKS}+|{BLANKS}+$", "")

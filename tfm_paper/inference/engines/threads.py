@@ -1,0 +1,45 @@
+"""Several searches side by side, for a CPU on which each op has only one thread."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import tensorflow as tf
+
+from tfm_paper import cpu
+from tfm_paper.inference.engines import Hypothesis
+
+# Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`.
+Graph = Callable[[tf.Tensor], Sequence[tf.Tensor]]
+
+
+def tune_for_decoding(d_model: int) -> None:
+    """Tunes the allocator, and gives a narrow model a whole search on each core of a CPU."""
+    cpu.keep_freed_memory()
+    if d_model <= cpu.NARROW and not tf.config.list_physical_devices("GPU"):
+        cpu.set_threads(within_op=1, across_ops=cpu.cores())
+
+
+def thread_count() -> int:
+    threading = tf.config.threading
+    if threading.get_intra_op_parallelism_threads() != 1:
+        return 1
+    return max(threading.get_inter_op_parallelism_threads(), 1)
+
+
+def in_threads(graph: Graph, texts: Sequence[str]) -> list[list[Hypothesis]]:
+    """Returns an engine's answer, for which each thread has `graph` translate some of the texts."""
+    found: list[list[Hypothesis]] = [[] for _ in texts]
+
+    def translate(rows: list[int]) -> None:
+        text = tf.constant([texts[row].encode(errors="replace") for row in rows], tf.string)
+        for row, *own in zip(rows, *(x.numpy().tolist() for x in graph(text)), strict=True):
+            found[row] = [Hypothesis(t.decode(), score) for t, score in zip(*own, strict=True)]
+
+    # Dealt out in order of length, so that each thread has the same work.
+    order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+    if (threads := min(thread_count(), len(texts))) < 2:
+        translate(order)
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(translate, [order[i::threads] for i in range(threads)]))
+    return found

@@ -1,0 +1,8 @@
+"""The length penalty (section 6.1), by which every engine ranks its hypotheses."""
+
+from typing import Any
+
+
+def length_penalty(length: Any, alpha: float) -> Any:
+    """Returns what a log-probability is divided by. `length` counts EOS, and may be a tensor."""
+    return ((5 + length) / 6) ** alpha

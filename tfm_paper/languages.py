@@ -1,0 +1,40 @@
+"""What a language's name or code means: in flags, headers, sentence splitting and BLEU alike."""
+
+import functools
+import re
+from typing import Any
+
+# What people write and the registry lacks: countries' codes, and a name of Chinese.
+_ALIASES = {"cn": "zh", "cz": "cs", "dk": "da", "gr": "el", "jp": "ja", "ua": "uk", "汉语": "zh"}
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_].*)?")
+
+CHINESE = ("zh", "yue")
+_UNSPACED_SENTENCES = (*CHINESE, "ja")
+UNSPACED_WORDS = (*_UNSPACED_SENTENCES, "th", "lo", "km", "my")
+
+
+@functools.lru_cache(maxsize=1024)
+def language_code(name: str) -> str:
+    """Returns `de` for `DE`, `de-AT`, `deu_Latn`, `German` or `Deutsch`, and "" for no language."""
+    import langcodes  # Not at the top, where `--help` would wait for it.
+    from language_data.names import normalize_name
+
+    name = name.strip().casefold()
+    code = tag[1] if (tag := _TAG.fullmatch(name)) else name
+    code = _ALIASES.get(code, code)
+    if not (_TAG.fullmatch(code) and langcodes.tag_is_valid(code)):
+        code = _names().get(normalize_name(name), [b"und"])[0].decode()
+    return langcodes.get(code).prefer_macrolanguage().language or ""
+
+
+def joiner(language: str) -> str:
+    """Returns what a language puts between two sentences."""
+    return "" if language_code(language) in _UNSPACED_SENTENCES else " "
+
+
+@functools.cache
+def _names() -> Any:
+    """The index behind `langcodes.find`, which would itself take "English is hard" for a name."""
+    from language_data import names, util
+
+    return names.load_trie(util.data_filename("trie/und/name_to_language.marisa"))

@@ -1,0 +1,35 @@
+"""The output layer (section 3.4): from the decoder's states to a logit for each piece."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class OutputLayer(NamedTuple):
+    """The one projection that the model, the loss and the search all go through.
+
+    It holds tensors that it does not own, since its matrix is tied to the embedding.
+    """
+
+    matrix: tf.Tensor  # [vocabulary, d_model]
+
+    def __call__(self, states: tf.Tensor, transposed: tf.Tensor | None = None) -> tf.Tensor:
+        """Maps `[..., d_model]` to logits `[..., vocabulary]`."""
+        matrix = self.matrix if transposed is None else transposed
+        return tf.matmul(states, tf.cast(matrix, states.dtype), transpose_b=transposed is None)
+
+    def for_few_rows(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        """The same layer for a search, with its matrix transposed once and for all steps.
+
+        With few rows, a product that transposes as it goes can take a CPU ten times as long.
+        """
+        return functools.partial(self.__call__, transposed=tf.transpose(self.matrix))
+
+    def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns Σ z[id] and Σ mean(z) over `[rows, d_model]`, without making the logits z."""
+        return (
+            tf.reduce_sum(states * tf.gather(self.matrix, ids)),
+            tf.reduce_sum(tf.reduce_sum(states, axis=0) * tf.reduce_mean(self.matrix, axis=0)),
+        )

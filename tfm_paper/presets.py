@@ -1,0 +1,48 @@
+"""What each `--preset` changes. The defaults in `config.py` are `tiny`."""
+
+from typing import Any
+
+_BASE = {
+    "num_layers": 6,
+    "d_model": 512,
+    "d_ff": 2048,
+    "num_heads": 8,
+    "vocab_size": 37_000,
+    "batch_tokens": 25_000,
+    "warmup_steps": 4_000,
+    "train_steps": 100_000,
+    "checkpoint_every": 1_500,
+}
+_BIG = _BASE | {
+    "d_model": 1024,
+    "d_ff": 4096,
+    "num_heads": 16,
+    "dropout": 0.3,
+    "train_steps": 300_000,
+    "checkpoint_every": 600,
+    "average_checkpoints": 20,
+}
+# For tens of thousands of pairs and 20 minutes. docs/results.md has the comparisons behind it.
+_TUNED = {
+    "vocab_size": 4_000,
+    "optimizer": "muon",
+    "schedule": "linear",
+    "warmup_steps": 200,
+    "weight_decay": 0.2,
+    "train_steps": 0,
+    "checkpoint_every": 500,
+    "average_checkpoints": 2,
+    "beam_size": 5,
+    "alpha": 1.2,
+}
+MINUTES_TO_FILL = 20.0  # With --train_steps=0 and no --max_minutes.
+PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG, "tuned": _TUNED}
+# The demo's grammar is learnt long before a real corpus would be.
+TINY_ON_THE_DEMO = {
+    "train_steps": 750,
+    "batch_tokens": 1_024,
+    "warmup_steps": 250,
+    "learning_rate_scale": 0.6,
+    "checkpoint_every": 125,
+    "average_checkpoints": 3,
+}

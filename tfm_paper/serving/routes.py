@@ -1,0 +1,169 @@
+"""The routes: TensorFlow Serving's, the page with its own, health and metrics."""
+
+import html
+import string
+import time
+from collections.abc import Awaitable, Callable
+from importlib import resources
+
+import prometheus_client
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from tfm_paper.inference.sentences import sentences_of
+from tfm_paper.languages import joiner, language_code
+from tfm_paper.serving import protocol
+from tfm_paper.serving.batching import Batcher
+from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.prometheus import Metrics
+from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.transport import Refused, read_body, while_connected
+from tfm_paper.serving.versions import Version, Watcher
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_PAGE = resources.files(__package__) / "page"
+_ASSETS = {"/page.css": "text/css", "/page.js": "text/javascript"}
+_PAGE_HEADERS = {
+    # The browser itself then holds the page to loading nothing from elsewhere.
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+def create_app(watcher: Watcher, options: ServerOptions) -> Starlette:
+    service = _Service(watcher, options)
+    routes: list[tuple[str, list[str], Handler]] = [
+        *(
+            (model + suffix, [method], handler)
+            for model in ("/v1/models/{name}", "/v1/models/{name}/versions/{version}")
+            for suffix, method, handler in (
+                (":predict", "POST", service.predict),
+                ("/metadata", "GET", service.metadata),
+                ("", "GET", service.status),
+            )
+        ),
+        ("/", ["GET"], service.page),
+        *((path, ["GET"], service.asset) for path in _ASSETS),
+        ("/translate", ["POST"], service.translate),
+        ("/health", ["GET"], service.health),
+        ("/metrics", ["GET"], service.metrics),
+        ("/{rest:path}", _METHODS, service.unknown),
+    ]
+    return Starlette(
+        routes=[Route(path, service.measured(handler), methods=ms) for path, ms, handler in routes]
+    )
+
+
+class _Service:
+    def __init__(self, watcher: Watcher, options: ServerOptions) -> None:
+        self._watcher, self._options, self._metrics = watcher, options, Metrics()
+        self._batcher = Batcher(
+            options.batch_size, options.max_queue, self._metrics.batch_texts.observe
+        )
+        self._metrics.queue.set_function(lambda: self._batcher.load)
+        self._metrics.version.set_function(lambda: watcher.current.number)
+
+    def measured(self, handler: Handler) -> Handler:
+        """Counts and times a route's answers, and turns its refusals into answers too."""
+
+        async def endpoint(request: Request) -> Response:
+            with self._metrics.seconds.labels(handler.__name__).time():
+                try:
+                    response = await handler(request)
+                except Refusal as refusal:
+                    response = Refused(refusal)
+                except ClientDisconnect:
+                    response = Response(status_code=499)  # As nginx counts it. Nobody hears it.
+            self._metrics.requests.labels(handler.__name__, response.status_code).inc()
+            return response
+
+        return endpoint
+
+    async def predict(self, request: Request) -> Response:
+        body = await read_body(request, self._options.max_body_bytes)
+        version = self._version(request)
+        asked = protocol.parse_predict(body, self._options)
+        n_best = version.beam_size if asked.alternatives else 1
+        work = self._batcher.translate(version.engine, asked.texts, n_best)
+        return JSONResponse(asked.answer(await while_connected(request, work)))
+
+    async def status(self, request: Request) -> Response:
+        return JSONResponse(protocol.status(self._version(request).number))
+
+    async def metadata(self, request: Request) -> Response:
+        version, name = self._version(request), self._options.model_name
+        return JSONResponse(protocol.metadata(name, version.number, version.beam_size))
+
+    def _version(self, request: Request) -> Version:
+        """Returns the version that a request's address names."""
+        version, served = self._watcher.current, self._options.model_name
+        name = request.path_params["name"]
+        number = request.path_params.get("version", str(version.number))
+        if ":" in name or not number.isdecimal():
+            raise self._no_route(request)
+        if name != served:
+            raise Refusal(404, f"There is no model {name!r}. This server has {served!r}.")
+        if number.lstrip("0") != str(version.number).lstrip("0"):
+            raise Refusal(404, f"Version {number} is not being served. {version.number} is.")
+        return version
+
+    async def translate(self, request: Request) -> Response:
+        """Translates paragraphs for the page: each sentence of each line, with its alternatives."""
+        body = await read_body(request, self._options.max_body_bytes)
+        start, version = time.perf_counter(), self._watcher.current
+        text = protocol.parse_text(protocol.parse_object(body).get("text"), '"text"', self._options)
+        lines = [sentences_of(line, version.source_lang) for line in text.split("\n")]
+        sentences = [sentence for line in lines for sentence in line]
+        work = self._batcher.translate(version.engine, sentences, version.beam_size)
+        found = iter(await while_connected(request, work))
+        return JSONResponse(
+            {
+                "lines": [
+                    [{"source": s, "translations": [h._asdict() for h in next(found)]} for s in own]
+                    for own in lines
+                ],
+                "joiner": joiner(version.target_lang),
+                "version": version.number,
+                "milliseconds": round(1000 * (time.perf_counter() - start)),
+            }
+        )
+
+    async def page(self, request: Request) -> Response:
+        version = self._watcher.current
+        values = {
+            "name": self._options.model_name,
+            "source_lang": language_code(version.source_lang) or version.source_lang,
+            "target_lang": language_code(version.target_lang) or version.target_lang,
+            "max_characters": str(self._options.max_characters),
+        }
+        template = string.Template((_PAGE / "index.html").read_text("utf-8"))
+        text = template.substitute({key: html.escape(value) for key, value in values.items()})
+        return HTMLResponse(text, headers=_PAGE_HEADERS)
+
+    async def asset(self, request: Request) -> Response:
+        path = request.scope["path"]
+        content = (_PAGE / path.lstrip("/")).read_bytes()
+        return Response(content, headers=_PAGE_HEADERS, media_type=_ASSETS[path])
+
+    async def health(self, request: Request) -> Response:
+        return JSONResponse({"status": "ok", "version": self._watcher.current.number})
+
+    async def metrics(self, request: Request) -> Response:
+        text = prometheus_client.generate_latest(self._metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
+
+    async def unknown(self, request: Request) -> Response:
+        await read_body(request, self._options.max_body_bytes)
+        raise self._no_route(request)
+
+    def _no_route(self, request: Request) -> Refusal:
+        path, predict = request.scope["path"], f"/v1/models/{self._options.model_name}:predict"
+        return Refusal(
+            400 if path.startswith("/v1/") else 404,  # As TensorFlow Serving answers.
+            f"There is no route {request.method} {path!r}. To translate, POST to {predict}",
+        )

@@ -1,0 +1,166 @@
+"""From bytes to lines, for corpora, references and input alike; and from text to one line."""
+
+import codecs
+import contextlib
+import functools
+import gzip
+import io
+import itertools
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterator
+
+from tfm_paper.errors import UserError
+
+# For corpora. No sentence comes near it; a file that is not text passes it at once.
+LONGEST_LINE = 1_000_000
+# White space and control characters, in a form that Python's `re` and TensorFlow's RE2 both read.
+BLANKS = "[\\x00-\\x20\\x7f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+LINE_BREAKS = "[\\x00-\\x1f\\x7f\x85\u2028\u2029]+"
+SURROGATES = re.compile("[\ud800-\udfff]")  # A Python string can hold them, and UTF-8 cannot.
+
+_BLOCK = 1 << 18
+_BOM, _GZIP = "\ufeff", b"\x1f\x8b"
+_NOT_TEXT = {
+    rb"PK\x03\x04": "a zip archive or a workbook",
+    rb"\xd0\xcf\x11\xe0": "a workbook",
+    rb"BZh.1AY&SY": "compressed with bzip2",
+    rb"\xfd7zXZ": "compressed with xz",
+    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
+    rb"PAR1\x15": "a Parquet file",
+    rb".{256}\0ustar[\0 ]": "a tar archive",
+}
+
+
+def read_lines(path: str, encoding: str = "", longest: int | None = None) -> Iterator[str]:
+    """Yields the lines of a file without their ends, and refuses one of over `longest` characters.
+
+    Only LF and CRLF end a line, so that a stray CR or U+2028 cannot shift one side of a corpus
+    against the other.
+    """
+    return itertools.chain.from_iterable(read_line_blocks(path, encoding, longest))
+
+
+def read_line_blocks(
+    path: str, encoding: str = "", longest: int | None = None
+) -> Iterator[list[str]]:
+    """Like `read_lines`, but yields together the lines that arrived together, as from a pipe."""
+    count, unfinished = 0, list[str]()
+    for text in read_text(path, encoding):
+        *lines, rest = text.split("\n")
+        if lines:
+            lines[0], unfinished = "".join([*unfinished, lines[0]]), []
+        unfinished.append(rest)
+        if longest and max(lengths := [*map(len, lines), sum(map(len, unfinished))]) > longest:
+            count += next(i for i, length in enumerate(lengths, 1) if length > longest)
+            raise UserError(
+                f"{_name(path)}, line {count} is longer than {longest:,} characters. "
+                "A corpus has one sentence, or one pair, to a line."
+            )
+        count += len(lines)
+        yield list(map(_trimmed, lines))
+    if last := "".join(unfinished):
+        yield [_trimmed(last)]
+
+
+def read_text(path: str, encoding: str = "") -> Iterator[str]:
+    """Yields the text of a plain or gzip file, in one block or more. "-" is standard input."""
+    check_encoding(encoding)
+    name, line = _name(path), 1
+    try:
+        source = sys.stdin.fileno() if path == "-" else os.path.expanduser(path)
+        with io.BufferedReader(io.FileIO(source, closefd=path != "-"), _BLOCK) as file:
+            # `read1` returns what a pipe has, where `read` would wait for more.
+            read = gzip.GzipFile(fileobj=file).read if file.peek()[:2] == _GZIP else file.read1
+            blocks = iter(functools.partial(read, _BLOCK), b"")
+            codec = _codec(head := next(blocks, b""), encoding, name)
+            start = head.decode(codec, "ignore")
+            # Old Macs end their lines with CR alone. In a pipe, an LF may be yet to come.
+            cr = "\r" in start.rstrip("\r") and "\n" not in start and file.seekable()
+            texts = codecs.iterdecode(itertools.chain([head], blocks), codec)
+            for text in itertools.chain([next(texts, "").removeprefix(_BOM)], texts):
+                yield (text := text.replace("\r", "\n") if cr else text)
+                line += text.count("\n")
+    except UnicodeDecodeError as error:
+        line += error.object[: error.start].decode(codec, "ignore").count("\r" if cr else "\n")
+        raise UserError(
+            f"{name}, line {line} is not {codec.upper()} text (byte "
+            f"0x{error.object[error.start]:02X}). Name its encoding with --encoding, such as "
+            "--encoding=gbk or --encoding=cp1252, or save it as UTF-8."
+        ) from error
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UserError(
+            f"{name} is a damaged or incomplete gzip file ({error}). Fetch it again."
+        ) from error
+    except OSError as error:
+        raise UserError(f"{name} cannot be read: {error.strerror or error}.") from error
+
+
+def check_encoding(encoding: str) -> None:
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise UserError(
+            f"--encoding={encoding} is not known. Common ones: utf-8, utf-16, gbk, big5, "
+            "shift_jis, cp1252, latin-1."
+        ) from None
+
+
+def one_line(text: str) -> str:
+    """Strips `text`, and puts a space for each run of line breaks and control characters."""
+    text = re.sub(LINE_BREAKS, " ", text)
+    return re.sub(f"^{BLANKS}+|(?<!{BLANKS}){BLANKS}+$", "", text)
+
+
+def escaped(text: str) -> str:
+    """Spells out invisible characters, such as a no-break space or a terminal's escape."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shown(text: str, width: int = 100) -> str:
+    """Returns users' text cut short and escaped, to put in a message."""
+    return escaped(text if len(text) <= width else text[: width - 1] + "…")
+
+
+def _trimmed(line: str) -> str:
+    return line.rstrip("\r").lstrip(_BOM)  # Files joined with `cat` have one in the middle.
+
+
+def _name(path: str) -> str:
+    return "Standard input" if path == "-" else path
+
+
+def _codec(head: bytes, encoding: str, name: str) -> str:
+    """Returns the form of Unicode that a file's first bytes show, or else `encoding`."""
+    for magic, kind in _NOT_TEXT.items():
+        if re.match(magic, head, re.DOTALL):
+            raise UserError(
+                f"{name} is {kind}, and only plain and gzip files are read. "
+                "Unpack an archive, and save a table as CSV in UTF-8."
+            )
+    # UTF-32 comes first: its little-endian byte-order mark starts with that of UTF-16.
+    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"):
+        if head.startswith(_BOM.encode(codec)):
+            return codec
+    named = codecs.lookup(encoding or "utf-8").name
+    if b"\0" in head and not named.startswith(("utf-16-", "utf-32")):
+        # In UTF-16, zero bytes are the upper halves of ASCII: of most letters, or of line ends.
+        codec = max(("utf-16-le", "utf-16-be"), key=functools.partial(_ascii, head))
+        plain, lines = _ascii(head, codec), head.decode(codec, "ignore").count("\n")
+        ends_agree = 4 * lines > head.count(b"\n") and (plain > 1 or not head.isascii())
+        if named == "utf-16" or 4 * plain > len(head) or ends_agree:
+            return codec
+    if named.startswith("utf"):
+        return f"{named}-le" if named in ("utf-16", "utf-32") else named
+    # One flag covers all files, and often only some are in the old encoding. Text in such an
+    # encoding is never valid UTF-8 by chance for more than a few characters.
+    with contextlib.suppress(UnicodeDecodeError):
+        if len(codecs.utf_8_decode(head)[0]) - _ascii(head, "utf-8") >= 4:
+            return "utf-8"
+    return named
+
+
+def _ascii(head: bytes, codec: str) -> int:
+    return len(head.decode(codec, "ignore").encode("ascii", "ignore"))

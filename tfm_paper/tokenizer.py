@@ -1,0 +1,99 @@
+"""Text to ids and back, in Python and inside a graph. `data/vocabulary.py` learns the pieces."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from tfm_paper import cpu, storage
+from tfm_paper.errors import UserError
+from tfm_paper.run_dir import RunDir
+
+
+class Tokenizer:
+    """A SentencePiece vocabulary that source and target share, and the ids that it reserves."""
+
+    PAD = 0
+    UNK = 1  # Never produced: a character that has no piece is spelt in bytes.
+    BOS = 2  # Starts the decoder's input.
+    EOS = 3  # Ends every source and every target. Each id above it is text.
+    NEVER_WRITTEN = (PAD, UNK, BOS)  # By a search.
+
+    def __init__(self, serialized: bytes) -> None:
+        """`serialized` is what `vocab.model` holds."""
+        import sentencepiece  # Not at the top: the reserved ids alone need no library.
+
+        self.serialized = serialized
+        self._processor = sentencepiece.SentencePieceProcessor()
+        self._processor.load_from_serialized_proto(serialized)
+
+    @classmethod
+    def load(cls, model_dir: str | os.PathLike[str]) -> Self:
+        path = RunDir(model_dir).vocabulary
+        if not storage.exists(path):
+            raise UserError(f"{path} is missing, and a model is of no use without it. Restore it.")
+        damaged = UserError(f"{path} is damaged, or is another program's. Restore it.")
+        try:
+            tokenizer = cls(storage.read(path))
+        except (RuntimeError, OSError, ValueError) as error:
+            raise damaged from error
+        found = tokenizer._processor
+        reserved = found.pad_id(), found.unk_id(), found.bos_id(), found.eos_id()
+        if reserved != (cls.PAD, cls.UNK, cls.BOS, cls.EOS):
+            raise damaged
+        return tokenizer
+
+    def __len__(self) -> int:
+        return len(self._processor)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tokenizer) and self.serialized == other.serialized
+
+    def encode(self, text: str, target: bool = False) -> list[int]:
+        """Returns the ids that the model takes, which end in EOS.
+
+        `target` says which side the text is on. A shared vocabulary encodes both alike.
+        """
+        return self._processor.encode(text, add_eos=True)
+
+    def encode_batch(self, texts: Iterable[str], target: bool = False) -> list[list[int]]:
+        """`encode` for many texts, on every core."""
+        return self._processor.encode(list(texts), add_eos=True, num_threads=cpu.cores())
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Returns the text of `ids`, to which PAD, BOS and EOS add nothing."""
+        return self._processor.decode(list(ids))
+
+    @classmethod
+    def truncate(cls, ids: Sequence[int], max_length: int) -> list[int]:
+        """Cuts an encoded text to `max_length` ids, of which the last is still EOS."""
+        return [*ids[:-1][: max_length - 1], cls.EOS]
+
+    @classmethod
+    def decoder_input(cls, target: Sequence[int]) -> list[int]:
+        """Shifts an encoded target right behind BOS."""
+        return [cls.BOS, *target[:-1]]
+
+    @functools.cached_property
+    def pieces(self) -> list[str]:
+        """The whole vocabulary, by id. `▁` stands for a space."""
+        return self.to_pieces(range(len(self)))
+
+    def to_pieces(self, ids: Iterable[int]) -> list[str]:
+        return self._processor.id_to_piece(list(ids))
+
+    def to_ids(self, pieces: Iterable[str]) -> list[int]:
+        return self._processor.piece_to_id(list(pieces))
+
+    def is_text(self, id_: int) -> bool:
+        """Whether a piece can be read: it is neither reserved nor a lone byte."""
+        return id_ > self.EOS and not self._processor.is_byte(id_)
+
+    def in_graph(self) -> Any:
+        """Returns the same tokenizer as TensorFlow ops, which a SavedModel can hold.
+
+        It has `tokenize`, which adds no EOS, `detokenize` and `id_to_string`.
+        """
+        import tensorflow_text
+
+        return tensorflow_text.SentencepieceTokenizer(self.serialized)

@@ -1,0 +1,121 @@
+"""When training stops: at its last step, for want of a lower loss, by the clock, or on a signal."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import signal
+import statistics
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tfm_paper.config import TrainingConfig
+from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.state import TrainerState
+
+if TYPE_CHECKING:
+    from tfm_paper.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_SHARE_FOR_UPDATES = 0.93  # Of the time to train. Validation takes most of the rest.
+
+
+def is_finished(state: TrainerState, config: TrainingConfig) -> bool:
+    """Whether the steps or the patience have run out."""
+    since_best = sum(step > (state.best_step or 0) for step in state.valid_losses)
+    return 0 < config.train_steps <= state.step or 0 < config.patience <= since_best
+
+
+class TimeLimit(Callback):
+    """Counts down from `--max_minutes`, and learns how long the end of the run will take."""
+
+    def __init__(self, minutes: float | None) -> None:
+        self._budget = math.inf if minutes is None else 60 * minutes
+        self._deadline = time.monotonic() + self._budget
+        self._tracing_seconds = 0.0  # For the step. Tracing and saving the export take as long.
+        self._seconds_a_call = self._scoring_seconds = self._tokens_to_score = 0.0
+
+    def expect_to_score(self, pairs: Sequence[tuple[str, str]]) -> None:
+        self._tokens_to_score = sum(len(target.encode()) for _, target in pairs) / 4
+
+    def time_to_train(self) -> float:
+        needed = 2 * self._seconds_a_call + self._scoring_seconds + 2 * self._tracing_seconds
+        return self._time_before_export() - needed
+
+    def must_stop_scoring(self) -> bool:
+        return self._time_before_export() < 0
+
+    def should_stop(self, trainer: "Trainer") -> bool:
+        """One step is allowed in any case, so that repeating a command always gets on."""
+        return bool(self._seconds_a_call) and self.time_to_train() < 0
+
+    def on_train_begin(self, trainer: "Trainer") -> None:
+        self._tracing_seconds = trainer.train_step.tracing_seconds
+
+    def on_step_begin(self, trainer: "Trainer") -> None:
+        self._before = time.monotonic(), trainer.state.step, trainer.state.target_tokens
+
+    def on_step_end(self, trainer: "Trainer") -> None:
+        (then, step, tokens), state = self._before, trainer.state
+        seconds = time.monotonic() - then
+        if self._seconds_a_call and not trainer.config.train_steps:  # The first call also compiles.
+            state.timings.append(seconds / (state.step - step))
+        self._seconds_a_call = seconds
+        # Beam search takes about four times as long over a token as training does.
+        estimate = 4 * self._tokens_to_score * seconds / (state.target_tokens - tokens)
+        self._scoring_seconds += (min(estimate, self._budget / 5) - self._scoring_seconds) / 10
+        if state.timings and not trainer.config.train_steps:
+            self._set_end_if_due(trainer)
+
+    def _set_end_if_due(self, trainer: "Trainer") -> None:
+        """Turns the minutes into steps, once: when the warm-up ends, or half the time has gone.
+
+        Until then no rate depends on the end. So the run is the very one that `--train_steps`
+        would have given.
+        """
+        config, state, workers = trainer.config, trainer.state, trainer.workers
+        more = self.time_to_train() * _SHARE_FOR_UPDATES / statistics.mean(state.timings)
+        due = workers.is_chief and state.step >= min(config.warmup_steps, more)
+        (end,) = workers.total(state.step + max(int(more), state.step) if due else 0)
+        if end:
+            trainer.config, state.timings = dataclasses.replace(config, train_steps=int(end)), []
+            if workers.is_chief:
+                trainer.config.save()
+                log.info("%g minutes allow --train_steps=%d.", config.max_minutes, end)
+
+    def _time_before_export(self) -> float:
+        return self._deadline - time.monotonic() - 3 * self._tracing_seconds - 5
+
+
+class Interruption:
+    """Holds Ctrl-C or SIGTERM back until the run is saved. A second Ctrl-C acts at once."""
+
+    def __init__(self) -> None:
+        self.signal: int | None = None
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield  # Only the main thread gets signals.
+            return
+
+        def note(number: int, _: object) -> None:
+            if self.signal == number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.signal = number
+
+        previous = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def act(self) -> None:
+        """Ends the program as the signal would have. It may have come to another worker."""
+        if self.signal == signal.SIGINT:
+            raise KeyboardInterrupt
+        raise SystemExit(128 + signal.SIGTERM)

@@ -1,0 +1,199 @@
+"""What goes to TensorBoard: curves, samples, attention, weights, embeddings, settings, profiles."""
+
+import contextlib
+import hashlib
+import logging
+import math
+import os
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.plugins.histogram import metadata as histogram_metadata
+from tensorboard.plugins.hparams import api as hp
+from tensorboard.plugins.hparams import api_pb2
+from tensorboard.plugins.hparams import metadata as hparams_metadata
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
+
+from tfm_paper import checkpoints, storage
+from tfm_paper.config import Config
+from tfm_paper.errors import UserError
+from tfm_paper.explain.recording import record
+from tfm_paper.model import Transformer
+from tfm_paper.text import escaped
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks.validation import Validation
+from tfm_paper.training.state import Metrics
+from tfm_paper.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+_COUNTS = ("target_tokens", "tokens", "sentences")  # Metrics that make no curve worth seeing.
+_SAMPLES, _PROFILED_STEPS = 5, 5
+_STEPS_BETWEEN_PICTURES = 250  # At the least. Pictures and histograms cost a few steps' time.
+_HPARAMS_SHOWN = ("num_layers", "d_model", "num_heads", "dropout", "warmup_steps")
+_HPARAMS_TO_TICK = (
+    *("d_ff", "key_dim", "value_dim", "norm", "positions", "attention", "vocab_size", "preset"),
+    *("label_smoothing", "batch_tokens", "learning_rate_scale", "train_steps", "precision", "seed"),
+    *("optimizer", "schedule", "weight_decay"),
+)
+_METRICS = ("valid/bleu", "valid/loss", "train/loss")
+_MOST_PIECES = 50  # Of each side of the pictured sentence.
+_BUCKETS = 30
+_FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)], np.uint8)
+
+
+class TensorBoard(Callback):
+    def __init__(self, log_dir: str, validation: Validation) -> None:
+        self._validation, self._writer = validation, tf.summary.create_file_writer(log_dir)
+        self._log_dir, self._profile = log_dir, contextlib.ExitStack()
+
+    def on_train_begin(self, trainer: Trainer) -> None:
+        trainer.exits.enter_context(self._profile)
+        if not trainer.state.log_sizes:
+            with self._writing():
+                write_hparams(trainer.config)
+
+    def on_step_begin(self, trainer: Trainer) -> None:
+        ahead = trainer.config.profile_step - trainer.state.step - 1
+        if ahead <= -_PROFILED_STEPS:
+            self._profile.close()
+        elif 0 <= ahead < trainer.train_step.steps_a_call:
+            self._profile.close()
+            self._profile.enter_context(tf.profiler.experimental.Profile(self._log_dir))
+
+    def on_log(self, trainer: Trainer, metrics: Metrics) -> None:
+        with self._writing():
+            _write_scalars("train", metrics, trainer.state.step)
+
+    def on_validation(self, trainer: Trainer, metrics: Metrics) -> None:
+        step, model, pairs = trainer.state.step, self._validation.model, self._validation.pairs
+        spread = range(0, len(pairs), math.ceil(len(pairs) / _SAMPLES))
+        previous = max(trainer.state.valid_losses, default=-_STEPS_BETWEEN_PICTURES)
+        with self._writing():
+            _write_scalars("valid", metrics, step)
+            write_samples([(*pairs[i], self._validation.translations[i]) for i in spread], step)
+            if step // _STEPS_BETWEEN_PICTURES > previous // _STEPS_BETWEEN_PICTURES:
+                write_histograms(model, step)
+                try:
+                    write_attention(model, self._validation.tokenizer, pairs[0], step)
+                except UserError as error:  # A missing picture is no reason to stop training.
+                    log.warning("%s", error)
+
+    def close(self) -> None:
+        with contextlib.suppress(tf.errors.OpError):  # A failed write has been reported.
+            self._writer.close()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        with storage.tensorflow_writing(), self._writer.as_default():
+            yield
+            self._writer.flush()
+
+
+def _write_scalars(group: str, metrics: Metrics, step: int) -> None:
+    for name, value in metrics.items():
+        if value is not None and name not in _COUNTS:
+            tf.summary.scalar(f"{group}/{name}", value, step)
+
+
+def write_samples(samples: Iterable[tuple[str, str, str]], step: int) -> None:
+    """Shows (source, reference, translation) under the text tab."""
+    labels = ("source:     ", "reference:  ", "translation:")
+    # TensorBoard reads Markdown. In an indented block, markup in a sentence stays text.
+    blocks = (
+        "\n".join(f"    {a} {' '.join(b.split())}" for a, b in zip(labels, sample, strict=True))
+        for sample in samples
+    )
+    tf.summary.text("valid/samples", "\n\n".join(blocks), step)
+
+
+def write_attention(
+    model: Transformer, tokenizer: Tokenizer, pair: tuple[str, str], step: int
+) -> None:
+    """Writes a picture of each kind of attention over a sentence pair."""
+    most = min(_MOST_PIECES, model.config.max_length)
+    sides = (
+        Tokenizer.truncate(tokenizer.encode(pair[0]), most),
+        Tokenizer.decoder_input(tokenizer.encode(pair[1], target=True))[:most],
+    )
+    source, target = (" ".join(map(escaped, tokenizer.to_pieces(ids))) for ids in sides)
+    for kind, attention in record(model, *sides).attention.items():
+        # Indented, the pieces are text and not Markdown.
+        description = (
+            "A row of maps for each layer, and a column for each head. In a map, the rows\n\n"
+            f"    {source if kind == 'encoder' else target}\n\nattend to the columns\n\n"
+            f"    {target if kind == 'decoder' else source}"
+        )
+        picture = _picture(attention.weights)[None]
+        tf.summary.image(f"attention/{kind}", picture, step, description=description)
+
+
+def write_histograms(model: Transformer, step: int) -> None:
+    metadata = histogram_metadata.create_summary_metadata(None, None)
+    for name, weight in checkpoints.by_name(model.weights).items():
+        tf.summary.write(f"weights/{name}", _histogram(weight.numpy()), step, metadata)
+
+
+@storage.tensorflow_writing()
+def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step: int) -> None:
+    """Writes the embedding projector's files, in place of those of an earlier step."""
+    name = f"embedding at step {step}"
+    storage.make_dirs(log_dir)
+    tf.raw_ops.SaveV2(
+        prefix=os.path.join(log_dir, "embedding"),
+        tensor_names=[name],
+        shape_and_slices=[""],
+        tensors=[model.embedding.embeddings.numpy()],
+    )
+    # The folder can move: TensorBoard resolves these paths against it. It would resolve a
+    # checkpoint named in the projector's config against its own working directory.
+    files = {
+        # The projector would skip a blank label, and give each later point the wrong one.
+        "pieces.tsv": "\n".join(map(escaped, tokenizer.pieces)),
+        "checkpoint": 'model_checkpoint_path: "embedding"',
+        "projector_config.pbtxt": (
+            f'embeddings {{ tensor_name: "{name}" metadata_path: "pieces.tsv" }}'
+        ),
+    }
+    for file, text in files.items():
+        storage.write(os.path.join(log_dir, file), f"{text}\n".encode())
+
+
+def write_hparams(config: Config) -> None:
+    """Gives a run its row in the HParams table. Call it once, inside the run's summary writer."""
+    values = {name: getattr(config, name) for name in (*_HPARAMS_SHOWN, *_HPARAMS_TO_TICK)}
+    # `hp.hparams_config` cannot give a column a type without fixing its values for all runs.
+    columns = [
+        api_pb2.HParamInfo(
+            name=name,
+            type="DATA_TYPE_STRING" if isinstance(value, str) else "DATA_TYPE_FLOAT64",
+            differs=name in _HPARAMS_SHOWN,  # TensorBoard opens with five, and prefers these.
+        )
+        for name, value in values.items()
+    ]
+    scores = [hp.Metric(tag).as_proto() for tag in _METRICS]
+    table = HParamsPluginData(experiment={"hparam_infos": columns, "metric_infos": scores})
+    metadata = hparams_metadata.create_summary_metadata(table).SerializeToString()
+    tf.summary.write(hparams_metadata.EXPERIMENT_TAG, 0.0, 0, metadata)
+    # Rows of one id are averaged, and two runs in different places can have the same name.
+    digest = hashlib.sha256(repr(config).encode(errors="replace")).hexdigest()[:4]
+    hp.hparams(values, trial_id=f"{os.path.basename(os.path.abspath(config.model_dir))}-{digest}")
+
+
+def _histogram(weight: np.ndarray) -> np.ndarray:
+    """Returns rows of left edge, right edge and count. `tf.summary` takes many times as long."""
+    counts, edges = np.histogram(weight[np.isfinite(weight)].astype(np.float64), _BUCKETS)
+    return np.stack([edges[:-1], edges[1:], counts], axis=1)
+
+
+def _picture(weights: np.ndarray) -> np.ndarray:
+    """Draws `[layers, heads, queries, keys]` as one RGB image: a grid of framed heat maps."""
+    zoom = max(2, 128 // max(weights.shape[2:]))
+    ink = np.sqrt(np.nan_to_num(weights).clip(0, 1))[..., None]  # The root shows small weights.
+    maps = (_NONE * (1 - ink) + _FULL * ink).astype(np.uint8).repeat(zoom, 2).repeat(zoom, 3)
+    layers, heads, height, width, _ = maps.shape
+    grid = np.full((layers, height + 4, heads, width + 4, 3), _FRAME)
+    grid[:, 2:-2, :, 2:-2] = maps.transpose(0, 2, 1, 3, 4)
+    return grid.reshape(layers * (height + 4), -1, 3)

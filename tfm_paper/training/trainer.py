@@ -1,0 +1,108 @@
+"""The training loop. It makes the updates and owns the state; callbacks do all the rest.
+
+Rates, batches, dropout, logging and validation all depend on the step alone. A run that is stopped
+and resumed therefore makes the same updates, and logs the same metrics, as one that is not.
+"""
+
+import contextlib
+import itertools
+import logging
+import time
+from collections.abc import Iterator, Sequence
+
+import tensorflow as tf
+
+from tfm_paper import checkpoints
+from tfm_paper.config import Config
+from tfm_paper.data import pipeline
+from tfm_paper.data.prepare import PreparedData
+from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks.stopping import Interruption, is_finished
+from tfm_paper.training.devices import Workers
+from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.state import Metrics, TrainerState
+from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
+
+log = logging.getLogger(__name__)
+
+
+class Trainer:
+    def __init__(self, config: Config, data: PreparedData, workers: Workers) -> None:
+        self.config, self.workers, self._shards = config, workers, data.shards
+        self.state = TrainerState(data.report.description, data.fingerprint)
+        self._interruption = Interruption()
+        if config.fixed_shapes:
+            lengths = pipeline.fixed_lengths(data.longest, config.batch_tokens)
+            step: TrainStep = FixedShapeTrainStep(config, data.tokenizer, workers.strategy, lengths)
+        else:
+            step = TrainStep(config, data.tokenizer, workers.strategy)
+        self.train_step, count = step, step.gradients.micro_batches
+        log.info(
+            "Model: %s parameters. An update takes up to %s tokens%s.",
+            f"{step.model.count_params():,}",
+            f"{config.batch_tokens:,}",
+            f", in {count} micro-batches on each device" if count > 1 else "",
+        )
+
+    def fit(self, callbacks: Sequence[Callback]) -> None:
+        """Trains until the steps or the patience run out, or a callback or a signal stops it."""
+        self._callbacks, config, state = callbacks, self.config, self.state
+        dataset = pipeline.training_batches(
+            self._shards, config.batch_tokens, config.seed, state.position, self.train_step.lengths
+        )
+        batches = iter(dataset)
+        self._restart_stopwatch()
+        with self._interruption.deferred(), contextlib.ExitStack() as self.exits:
+            for callback in callbacks:
+                callback.on_train_begin(self)
+            while not (is_finished(state, self.config) or self.workers.any(self.must_stop())):
+                for callback in callbacks:
+                    callback.on_step_begin(self)
+                self._take_steps(batches)
+                if state.step % config.log_every == 0:
+                    self.report_metrics()
+                for callback in callbacks:
+                    callback.on_step_end(self)
+            for callback in callbacks:
+                callback.on_train_end(self)
+        if self.workers.any(bool(self._interruption.signal)):
+            log.info("Stopped and saved at step %d. Repeat the command to continue.", state.step)
+            self._interruption.act()
+
+    def weights(self) -> checkpoints.Arrays:
+        return checkpoints.values(self.train_step.weights)
+
+    def must_stop(self) -> bool:
+        return bool(self._interruption.signal) or any(c.should_stop(self) for c in self._callbacks)
+
+    def report_metrics(self) -> None:
+        """Tells the callbacks of the updates since the last time."""
+        speed = (self.state.target_tokens - self._tokens_then) / (time.perf_counter() - self._since)
+        metrics = self.state.take_metrics() | {"target_tokens_per_second": speed}
+        for callback in self._callbacks:
+            callback.on_log(self, metrics)
+        self._restart_stopwatch()
+
+    def report_validation(self, metrics: Metrics) -> None:
+        for callback in self._callbacks:
+            callback.on_validation(self, metrics)
+        self._restart_stopwatch()
+
+    def _take_steps(self, dataset: Iterator[pipeline.Batch]) -> None:
+        """Calls the step once, for as many updates as it takes before anything else is due."""
+        config, state, first = self.config, self.state, self.state.step + 1
+        count = min(
+            self.train_step.steps_a_call,
+            max((config.train_steps or config.warmup_steps) - state.step, 1),
+            *(n - state.step % n for n in (config.log_every, config.checkpoint_every)),
+        )
+        batches = list(itertools.islice(dataset, count))
+        rates = [learning_rate(step, config) for step in range(first, first + count)]
+        with tf.profiler.experimental.Trace("train", step_num=first, _r=1):
+            updates = self.train_step(batches, first, rates)
+        for update in updates:
+            state.add(update)
+        state.position = batches[-1].position.numpy().tolist()
+
+    def _restart_stopwatch(self) -> None:
+        self._since, self._tokens_then = time.perf_counter(), self.state.target_tokens
