@@ -11,7 +11,7 @@ demo: $(VENV)/.installed
 	echo 我爱你 | $(BIN)/python -m trainers.translate --model_dir=runs/demo
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Two logical CPUs, a small trained run, and the commands as a user runs them."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -13,6 +14,10 @@ from tfm_paper.trained_run import TrainedRun
 # This process then rounds exactly as the commands that it starts do.
 cpu.prefer_onednn()
 os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="2", TF_CPP_MIN_LOG_LEVEL="3")
+# The tests share two cores, and run each compiled program only briefly. So CTranslate2's threads
+# must not wait by spinning, and XLA need not polish its machine code.
+os.environ.update(OMP_NUM_THREADS="1", XLA_FLAGS="--xla_backend_optimization_level=0")
+gc.set_threshold(100_000)  # As the commands do.
 
 import tensorflow as tf  # noqa: E402
 
@@ -23,6 +28,21 @@ tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 tf.config.list_logical_devices()  # Starts TensorFlow, so that no test can change them.
+
+# Workers take these first, so that they end together.
+SLOWEST = ["trained_run", "test_resuming.py", "test_devices.py", "test_notebooks.py"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Gives a worker a whole file, and one worker all that needs `trained_run`."""
+
+    def group(item):
+        return "trained_run" if "trained_run" in item.fixturenames else item.path.name
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: [*SLOWEST, group(item)].index(group(item)))
 
 
 @pytest.fixture(scope="session")
@@ -52,9 +72,14 @@ def trained_model(trained_run):
     return TrainedRun.open(trained_run).load_model()
 
 
+@pytest.fixture(scope="session")
+def translator(trained_run):
+    return tfm_paper.Translator.load(trained_run)
+
+
 @pytest.fixture
 def no_export(monkeypatch):
-    """For tests of training alone: writing the SavedModel is a third of a small run's time."""
+    """For tests of training alone: writing the SavedModel takes seconds."""
     monkeypatch.setattr("tfm_paper.export.saved_model.export_graph", lambda *_, **__: None)
 
 

@@ -12,7 +12,6 @@ import pytest
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-import tfm_paper
 from tfm_paper import Config, UserError
 from tfm_paper.export.keras_file import export_keras
 from tfm_paper.trained_run import TrainedRun
@@ -28,11 +27,6 @@ answers = {name: signature(text=text) for name, signature in model.signatures.it
 lists = tf.nest.map_structure(lambda x: x.numpy().tolist(), answers)
 print(json.dumps(lists, default=bytes.decode))
 """
-
-
-@pytest.fixture(scope="module")
-def translator(trained_run):
-    return tfm_paper.Translator.load(trained_run)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -50,6 +50,25 @@ def test_attention_with_a_cache_equals_attention_without():
     np.testing.assert_allclose(np.concatenate(parts, 1), whole, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("options", "deviation"),
+    [({}, 0.1 / 8), ({"kernel_initializer": keras.initializers.RandomNormal(0, 1)}, 1)],
+)
+def test_attentions_output_starts_small_unless_it_is_given_an_initializer(options, deviation):
+    attention = layers.Attention(num_heads=4, key_dim=16, **options)
+    attention.build((1, 5, 64), (1, 5, 64))
+    assert np.std(attention.output_dense.kernel.numpy()) == pytest.approx(deviation, rel=0.1)
+
+
+def test_attention_drops_weights_in_training_alone():
+    dropping, plain = (layers.Attention(2, 4, dropout=rate) for rate in (0.5, 0))
+    for layer in (dropping, plain):
+        layer.build(X.shape, X.shape)
+    dropping.set_weights(randomised(plain).get_weights())
+    np.testing.assert_array_equal(dropping(X, X), plain(X, X))
+    assert not np.allclose(dropping(X, X, training=True), plain(X, X), atol=0.01)
+
+
 @pytest.mark.parametrize("pre_norm", [False, True])
 def test_encoder_layer_equals_keras_nlps(pre_norm):
     ours = layers.EncoderLayer(2, 16, pre_norm=pre_norm)

@@ -5,14 +5,21 @@ Nothing in `format_1/` may ever change. `freeze.py` says how it was made.
 
 import json
 import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+import requests
 
 from tests.promises import freeze
 from tfm_paper import Config, Translator, train
+from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.routes import create_app
+from tfm_paper.serving.server import http_server
+from tfm_paper.serving.versions import Watcher, find_exports
 from trainers.export import export
 
 FROZEN = Path(__file__).with_name("format_1")
@@ -60,6 +67,21 @@ def test_it_exports_a_saved_model():
     assert json.loads(old.read_text()).items() <= json.loads(new.read_text()).items()
 
 
+def test_its_own_saved_model_is_served():
+    watcher = Watcher(find_exports("finished", "tensorflow", 64))
+    server = http_server(create_app(watcher, ServerOptions()))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        pool.submit(server.run, [listener])
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        try:
+            for name, expected in EXPECTED["signatures"].items():
+                body = {"inputs": freeze.TEXTS, "signature_name": name}
+                answer = requests.post(f"{url}/v1/models/translator:predict", json=body, timeout=60)
+                assert answer.json()["outputs"] == near(expected)
+        finally:
+            server.should_exit = True
+
+
 def test_it_exports_for_ctranslate2():
     export({"model_dir": "finished", "format": "ctranslate2"})
     found = Translator.load("finished", engine="ctranslate2").translate(freeze.TEXTS[:1])
@@ -77,6 +99,7 @@ def test_it_exports_a_keras_file():
     assert score == near(EXPECTED["finished translations"][0][0][1])
 
 
+@pytest.mark.usefixtures("no_export")
 def test_it_resumes_with_its_corpus_gone():
     Path("pairs.tsv").unlink()
     found = freeze.training("stopped")
@@ -84,6 +107,7 @@ def test_it_resumes_with_its_corpus_gone():
     assert found["learning_rates"] == pytest.approx(EXPECTED["resuming"]["learning_rates"])
 
 
+@pytest.mark.usefixtures("no_export")
 def test_it_fine_tunes():
     found = freeze.training("adapted", init_from="finished", **freeze.FINE_TUNED)
     assert found == near(EXPECTED["fine-tuning"])

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from tfm_paper import Config, checkpoints
+from tfm_paper.config import ModelConfig
 from tfm_paper.run_dir import RunDir
+from tfm_paper.training.callbacks import validation
 
 
 @pytest.fixture(scope="session")
@@ -30,6 +32,24 @@ def small(tmp_path_factory):
         "checkpoint_every": 5,
         "beam_size": 1,
     }
+
+
+@pytest.fixture(scope="module")
+def shared_validation():
+    """Lets a file's runs share the graphs that they validate with, which take seconds to trace.
+
+    Those hold nothing of a run: each validation begins by loading the trainer's weights.
+    """
+    made, new = {}, validation.Validation
+
+    def shared(config, tokenizer, pairs):
+        judged = (config.checkpoint_every, config.label_smoothing, config.alpha, config.target_lang)
+        key = (*ModelConfig.of(config).values(), *judged, tokenizer.serialized, *pairs)
+        return made.setdefault(key, new(config, tokenizer, pairs))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(validation, "Validation", shared)
+        yield
 
 
 @pytest.fixture(scope="session")

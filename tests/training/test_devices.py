@@ -71,13 +71,14 @@ def test_the_losses_of_one_device(run, one_device, given, tolerance):
     np.testing.assert_allclose(found, one_device[0], atol=tolerance)
 
 
-@pytest.mark.parametrize("given", [{}, {"xla": True}], ids=str)
-def test_muon_on_two_replicas_gives_the_losses_of_one(run, given):
+def test_muon_on_two_replicas_gives_the_losses_of_one(run):
     (settings, data), lengths = run, [12]
     muon = {"optimizer": "muon", "weight_decay": 0.1}
-    one = step_of(settings(**muon))
-    two = step_of(settings(**muon, **given, cpu_replicas=2), lengths if given else None)
-    np.testing.assert_allclose(losses(two, data, lengths), losses(one, data, lengths), atol=2e-3)
+    expected = losses(step_of(settings(**muon)), data, lengths)
+    for xla in (False, True):
+        two = step_of(settings(**muon, xla=xla, cpu_replicas=2), lengths if xla else None)
+        found = losses(two, data, lengths)
+        np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=f"{xla=}")
 
 
 def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
@@ -95,16 +96,16 @@ def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     assert all(tensor.shape.is_fully_defined() for tensor in compiled.inputs)
 
 
-def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run):
+def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_device):
     def gradients(step, ids, replica):
-        weights = [tf.convert_to_tensor(w) for w in step.model.trainable_weights]
+        weights = [tf.convert_to_tensor(w) for w in one_device[1].model.trainable_weights]
         scalars = tf.constant(1), tf.constant(replica), tf.constant(1.0)
         found, _ = step.replica_gradients(tf.constant(ids), tf.constant(ids), weights, *scalars)
         return np.concatenate([np.ravel(gradient) for gradient in found])
 
     settings, _ = run
     uneven, twins = [[7] * 3 + [0] * 27, [*range(4, 34)]], [[*range(4, 34)]] * 2
-    one, two = (step_of(settings(cpu_replicas=count)) for count in (1, 2))
+    one, two = one_device[1], step_of(settings(cpu_replicas=2))
     total = gradients(two, uneven, 0) + gradients(two, uneven, 1)
     np.testing.assert_allclose(total, gradients(one, uneven, 0), atol=1e-5)
 

@@ -16,11 +16,13 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 from tfm_paper import UserError, checkpoints, storage, train
 from tfm_paper.run_dir import RunDir
 
+pytestmark = pytest.mark.usefixtures("shared_validation")
+
 RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
 
 
 @pytest.fixture(scope="module")
-def unbroken(config, tmp_path_factory):
+def unbroken(config, shared_validation, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     train(config(folder, **RUN))
     return folder
@@ -46,7 +48,8 @@ def test_7_steps_and_then_13_equal_20(unbroken, config, record, tmp_path):
     assert tensorboard_steps(tmp_path, "valid/bleu") == [5, 10, 15, 20]
 
 
-def test_signals_at_random_moments_change_nothing(unbroken, small, record, tmp_path):
+@pytest.mark.usefixtures("no_export")
+def test_signals_at_random_moments_change_nothing(unbroken, small, config, record, tmp_path):
     """`benchmarks/interrupt.py` is the long form of this."""
     flags = [f"--{name}={value}" for name, value in (small | RUN).items()]
     command = [sys.executable, "-m", "trainers.train", f"--model_dir={tmp_path}", *flags]
@@ -63,10 +66,11 @@ def test_signals_at_random_moments_change_nothing(unbroken, small, record, tmp_p
         if number == signal.SIGTERM:
             assert process.returncode == 143
             assert f"saved at step {checkpoints.saved_steps(RunDir(tmp_path))[-1]}." in errors
-    subprocess.run(command, check=True)
+    train(config(tmp_path, **RUN))
     assert record(tmp_path) == record(unbroken)
 
 
+@pytest.mark.usefixtures("no_export")
 def test_a_damaged_checkpoint_gives_way_to_the_last_good_one(
     copy, unbroken, config, record, caplog
 ):
@@ -172,6 +176,7 @@ def test_another_programs_folder_is_left_alone(config, tmp_path):
     assert (tmp_path / "metrics.jsonl").read_text() == "theirs"
 
 
+@pytest.mark.usefixtures("no_export")
 def test_fine_tuning_starts_from_the_parent_and_can_stop_early(unbroken, config, small, tmp_path):
     swapped = {"train_source": small["train_target"], "train_target": small["train_source"]}
     frozen = {"learning_rate_scale": 0, "patience": 2, "keep_checkpoints": 1}

@@ -16,11 +16,6 @@ SIX = ["我爱你。", "他看书。", "她喝茶。", "你好吗？", "我们�
 
 
 @pytest.fixture(scope="module")
-def translator(trained_run):
-    return Translator.load(trained_run)
-
-
-@pytest.fixture(scope="module")
 def deployed(trained_run, tmp_path_factory):
     """A run with nothing but its settings, its vocabulary and its export for CTranslate2."""
     from tfm_paper.export.ctranslate2 import export_ctranslate2
