@@ -23,22 +23,24 @@ import tensorflow as tf  # noqa: E402
 
 pytest_plugins = ["tests.browser"]
 
+tf.debugging.disable_traceback_filtering()  # Whole tracebacks, and faster tracing.
 tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 tf.config.list_logical_devices()  # Starts TensorFlow, so that no test can change them.
 
+# One worker runs all the tests that use one of these fixtures, so that it is made once.
+COSTLY = ["trained_run", "shared_graphs"]
 # Workers take these first, so that they end together.
-SLOWEST = ["trained_run", "test_resuming.py", "test_devices.py", "test_notebooks.py"]
+SLOWEST = [*COSTLY, "tests/training/test_devices.py", "tests/explain/test_notebooks.py"]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Gives a worker a whole file, and one worker all that needs `trained_run`."""
-
     def group(item):
-        return "trained_run" if "trained_run" in item.fixturenames else item.path.name
+        file = item.nodeid.partition("::")[0]
+        return next((name for name in COSTLY if name in item.fixturenames), file)
 
     for item in items:
         item.add_marker(pytest.mark.xdist_group(group(item)))

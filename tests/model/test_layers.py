@@ -140,6 +140,7 @@ def test_the_layers_serve_in_another_model_under_fit(tmp_path):
     x = layers.AddNorm()(x, layers.FeedForward(8)(layers.Attention(2, 4)(x, x)))
     model = keras.Model(ids, keras.layers.Dense(1)(keras.layers.GlobalAveragePooling1D()(x)))
     model.compile(keras.optimizers.Adam(0.01), "mse")
+    model.optimizer.build(model.trainable_weights)  # Or else `fit` traces its step twice.
 
     inputs = np.random.default_rng(0).integers(1, 10, (128, 6))
     losses = model.fit(inputs, inputs[:, 0] > 4, epochs=15, verbose=0).history["loss"]

@@ -1,12 +1,17 @@
+import dataclasses
 import json
 
 import numpy as np
 import pytest
 
 from tfm_paper import Config, checkpoints
-from tfm_paper.config import ModelConfig
+from tfm_paper.config import CorpusConfig, RunConfig, TrainingConfig
 from tfm_paper.run_dir import RunDir
+from tfm_paper.training import trainer
 from tfm_paper.training.callbacks import validation
+
+IN_NO_GRAPH = {*RunConfig.names(), *CorpusConfig.names(), *TrainingConfig.names()}
+IN_NO_GRAPH = IN_NO_GRAPH - {"seed", "batch_tokens", "target_lang"} | {"learning_rate_scale"}
 
 
 @pytest.fixture(scope="session")
@@ -34,21 +39,42 @@ def small(tmp_path_factory):
     }
 
 
+@pytest.fixture(scope="session")
+def traced():
+    return {}
+
+
 @pytest.fixture(scope="module")
-def shared_validation():
-    """Lets a file's runs share the graphs that they validate with, which take seconds to trace.
+def shared_graphs(traced):
+    """Has runs of one model share their step and their validation, which take seconds to trace.
 
-    Those hold nothing of a run: each validation begins by loading the trainer's weights.
+    A step that is used again starts from its first values, as a new process's would. Validation
+    holds nothing of a run: it begins by loading the trainer's weights.
     """
-    made, new = {}, validation.Validation
+    new_step, new_validation = trainer.TrainStep, validation.Validation
 
-    def shared(config, tokenizer, pairs):
-        judged = (config.checkpoint_every, config.label_smoothing, config.alpha, config.target_lang)
-        key = (*ModelConfig.of(config).values(), *judged, tokenizer.serialized, *pairs)
-        return made.setdefault(key, new(config, tokenizer, pairs))
+    def key(config, tokenizer):
+        return tokenizer.serialized, *(v for k, v in vars(config).items() if k not in IN_NO_GRAPH)
+
+    def step(config, tokenizer, strategy):
+        if (name := key(config, tokenizer)) not in traced:
+            made = new_step(config, tokenizer, strategy)
+            variables = [*made.model.variables, *made.optimizer.variables.values()]
+            traced[name] = made, [(variable, variable.numpy()) for variable in variables]
+        made, first_values = traced[name]
+        for variable, value in first_values:
+            variable.assign(value)
+        return made
+
+    def validator(config, tokenizer, pairs):
+        name = (*key(dataclasses.replace(config, cpu_replicas=0), tokenizer), *pairs)
+        made = traced.setdefault(name, new_validation(config, tokenizer, pairs))
+        made.config = config
+        return made
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(validation, "Validation", shared)
+        patch.setattr(trainer, "TrainStep", step)
+        patch.setattr(validation, "Validation", validator)
         yield
 
 

@@ -21,7 +21,7 @@ def test_the_average_is_the_mean_with_no_rounding_on_the_way(tmp_path):
     assert (found["b"], found["a"].dtype) == (0.5, np.float32)
 
 
-@pytest.mark.usefixtures("no_export")
+@pytest.mark.usefixtures("no_export", "shared_graphs")
 def test_a_run_ends_on_the_mean_of_its_last_checkpoints(config, tmp_path, monkeypatch):
     losses = itertools.count(9, -1)  # The average is measured last, and so it wins.
     monkeypatch.setattr(Validation, "measure", lambda _: {"loss": next(losses)})

@@ -1,5 +1,7 @@
 """What a callback hears from the trainer, and what it can do."""
 
+import pytest
+
 from tfm_paper.run_dir import RunDir
 from tfm_paper.training import devices
 from tfm_paper.training.callbacks import Callback
@@ -33,8 +35,9 @@ class StopAtThree(Callback):
         return trainer.state.step == 3
 
 
+@pytest.mark.usefixtures("shared_graphs")
 def test_callbacks_hear_each_step_and_one_can_stop_the_run(config, tmp_path):
-    settings, listener = config(tmp_path, cpu_replicas=1, train_steps=4), Listener()
+    settings, listener = config(tmp_path, train_steps=4), Listener()
     with devices.workers(settings, is_chief=True) as workers:
         trainer = Trainer(settings, prepare_run(RunDir(tmp_path), settings), workers)
         trainer.fit([listener, StopAtThree()])

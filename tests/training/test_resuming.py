@@ -16,13 +16,13 @@ from tensorboard.backend.event_processing.event_file_loader import EventFileLoad
 from tfm_paper import UserError, checkpoints, storage, train
 from tfm_paper.run_dir import RunDir
 
-pytestmark = pytest.mark.usefixtures("shared_validation")
+pytestmark = pytest.mark.usefixtures("shared_graphs")
 
 RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
 
 
 @pytest.fixture(scope="module")
-def unbroken(config, shared_validation, tmp_path_factory):
+def unbroken(config, shared_graphs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unbroken")
     train(config(folder, **RUN))
     return folder

@@ -8,7 +8,7 @@ from tfm_paper import Config, train
 from tfm_paper.training.callbacks import stopping
 from tfm_paper.training.callbacks.stopping import TimeLimit
 
-pytestmark = pytest.mark.usefixtures("no_export", "shared_validation")
+pytestmark = pytest.mark.usefixtures("no_export", "shared_graphs")
 
 TUNED = {"preset": "tuned", "beam_size": 1}
 
