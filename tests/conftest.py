@@ -19,21 +19,26 @@ os.environ.update(TF_NUM_INTRAOP_THREADS="1", TF_NUM_INTEROP_THREADS="2", TF_CPP
 os.environ.update(OMP_NUM_THREADS="1", XLA_FLAGS="--xla_backend_optimization_level=0")
 gc.set_threshold(100_000)  # As the commands do.
 
-import tensorflow as tf  # noqa: E402
-
 pytest_plugins = ["tests.browser"]
-
-tf.debugging.disable_traceback_filtering()  # Whole tracebacks, and faster tracing.
-tf.config.set_visible_devices([], "GPU")
-tf.config.set_logical_device_configuration(
-    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
-)
-tf.config.list_logical_devices()  # Starts TensorFlow, so that no test can change them.
 
 # One worker runs all the tests that use one of these fixtures, so that it is made once.
 COSTLY = ["trained_run", "shared_graphs"]
 # Workers take these first, so that they end together.
 SLOWEST = [*COSTLY, "tests/training/test_devices.py", "tests/explain/test_notebooks.py"]
+
+
+def pytest_configure(config):
+    """Starts TensorFlow, so that no test can change its devices."""
+    only_deals_out = config.getoption("numprocesses", None) and not hasattr(config, "workerinput")
+    if not only_deals_out:
+        import tensorflow as tf
+
+        tf.debugging.disable_traceback_filtering()  # Whole tracebacks, and faster tracing.
+        tf.config.set_visible_devices([], "GPU")
+        tf.config.set_logical_device_configuration(
+            tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+        )
+        tf.config.list_logical_devices()
 
 
 @pytest.hookimpl(tryfirst=True)

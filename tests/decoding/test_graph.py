@@ -81,12 +81,13 @@ def test_bytes_that_are_not_utf8_are_translated(graph):
     assert texts[0, 0].numpy().decode()
 
 
-def test_it_sees_the_weights_change(run):
-    graph = load_graph([run])
+def test_it_sees_the_weights_change(graph):
     before = graph(["a dog"])
     table = graph.models[0].embedding.embeddings
     table.assign(table[::-1])
-    assert graph(["a dog"]) != before
+    after = graph(["a dog"])
+    table.assign(table[::-1])  # As it was, for the other tests.
+    assert after != before
 
 
 def test_both_engines_cut_long_texts_alike_and_lose_nothing(graph, run, vocabulary):

@@ -125,8 +125,8 @@ def test_layer_norm_and_its_gradient_equal_keras():
 
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.3])
 def test_dropout_drops_at_the_exact_rate(rate):
-    like = tf.zeros([7, 1001])
-    masks = np.array([kernels.dropout_mask(like, rate, tf.constant([1, i])) for i in range(400)])
+    draw = tf.function(lambda seed: kernels.dropout_mask(tf.zeros([7, 1001]), rate, seed))
+    masks = np.array([draw(tf.constant([1, i])) for i in range(400)])
     np.testing.assert_allclose(np.unique(masks), [0, 1 / (1 - rate)], rtol=1e-6)
     assert (masks == 0).mean() == pytest.approx(rate, abs=6e-4)  # 25 or 26 in 256 would fail.
 

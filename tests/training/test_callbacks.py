@@ -5,7 +5,7 @@ import pytest
 from tfm_paper.run_dir import RunDir
 from tfm_paper.training import devices
 from tfm_paper.training.callbacks import Callback
-from tfm_paper.training.train import prepare_run
+from tfm_paper.training.train import prepare_run, train
 from tfm_paper.training.trainer import Trainer
 
 
@@ -45,3 +45,9 @@ def test_callbacks_hear_each_step_and_one_can_stop_the_run(config, tmp_path):
     assert " ".join(listener.heard) == (
         "start (0 1) (1 log 2) (2 3) end closed start (3 log 4) end closed"
     )
+
+
+@pytest.mark.usefixtures("shared_graphs", "no_export")
+def test_a_profile_is_written_on_request(config, tmp_path):
+    train(config(tmp_path, train_steps=8, profile_step=2))
+    assert len([*tmp_path.glob("logs/plugins/profile/*/*.xplane.pb")]) == 1

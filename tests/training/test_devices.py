@@ -55,10 +55,18 @@ def one_device(run):
     return found, step, start
 
 
+@pytest.fixture(scope="module")
+def two_devices(run):
+    return step_of(run[0](cpu_replicas=2))
+
+
+def test_two_replicas_give_the_losses_of_one_device(run, one_device, two_devices):
+    np.testing.assert_allclose(losses(two_devices, run[1]), one_device[0], atol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("given", "tolerance"),
     [
-        ({"cpu_replicas": 2}, 1e-3),
         ({"cpu_replicas": 0, "device_tokens": 32}, 1e-3),
         ({"cpu_replicas": 2, "precision": "mixed_float16"}, 0.1),
         ({"precision": "mixed_bfloat16"}, 0.1),
@@ -96,7 +104,7 @@ def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     assert all(tensor.shape.is_fully_defined() for tensor in compiled.inputs)
 
 
-def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_device):
+def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_device, two_devices):
     def gradients(step, ids, replica):
         weights = [tf.convert_to_tensor(w) for w in one_device[1].model.trainable_weights]
         scalars = tf.constant(1), tf.constant(replica), tf.constant(1.0)
@@ -105,7 +113,7 @@ def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_devi
 
     settings, _ = run
     uneven, twins = [[7] * 3 + [0] * 27, [*range(4, 34)]], [[*range(4, 34)]] * 2
-    one, two = one_device[1], step_of(settings(cpu_replicas=2))
+    one, two = one_device[1], two_devices
     total = gradients(two, uneven, 0) + gradients(two, uneven, 1)
     np.testing.assert_allclose(total, gradients(one, uneven, 0), atol=1e-5)
 
