@@ -1,4 +1,4 @@
-"""What `state.json` holds: where a run stands at a checkpoint, and what a finished one came to."""
+"""What `state.json` holds: a run's step and running metrics, or a finished run's result."""
 
 import dataclasses
 import math

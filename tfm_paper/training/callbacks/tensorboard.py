@@ -29,7 +29,8 @@ from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_COUNTS = ("target_tokens", "tokens", "sentences")  # Metrics that make no curve worth seeing.
+# Every metric of `TrainerState.take_metrics` and of `Validation` gets a curve, but for these.
+_COUNTS = ("target_tokens", "tokens", "sentences")
 _SAMPLES, _PROFILED_STEPS = 5, 5
 _STEPS_BETWEEN_PICTURES = 250  # At the least. Pictures and histograms cost a few steps' time.
 _HPARAMS_SHOWN = ("num_layers", "d_model", "num_heads", "dropout", "warmup_steps")
