@@ -23,7 +23,9 @@ def language_code(name: str) -> str:
     code = tag[1] if (tag := _TAG.fullmatch(name)) else name
     code = _ALIASES.get(code, code)
     if not (_TAG.fullmatch(code) and langcodes.tag_is_valid(code)):
-        code = _names().get(normalize_name(name), [b"und"])[0].decode()
+        # English first: the index of all languages leaves out "Hindi", which some use for another.
+        found = (_names(written_in).get(normalize_name(name)) for written_in in ("en", "und"))
+        code = next(filter(None, found), [b"und"])[0].decode()
     return langcodes.get(code).prefer_macrolanguage().language or ""
 
 
@@ -33,8 +35,8 @@ def joiner(language: str) -> str:
 
 
 @functools.cache
-def _names() -> Any:
+def _names(written_in: str) -> Any:
     """The index behind `langcodes.find`, which would itself take "English is hard" for a name."""
     from language_data import names, util
 
-    return names.load_trie(util.data_filename("trie/und/name_to_language.marisa"))
+    return names.load_trie(util.data_filename(f"trie/{written_in}/name_to_language.marisa"))

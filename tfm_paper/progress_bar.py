@@ -18,11 +18,8 @@ class _Lines(io.TextIOBase):
 def progress_bar(description: str, unit: str, total: int | None = None, done: int = 0) -> tqdm:
     """Returns a tqdm bar on standard error. Work that ends quickly shows none."""
     terminal = sys.stderr.isatty()
-    counts = (
-        "{n_fmt}/{total_fmt} {unit} [{elapsed}<{remaining}"
-        if total
-        else "{n_fmt} {unit} [{elapsed}"
-    )
+    of_total, remaining = ("/{total_fmt}", "<{remaining}") if total else ("", "")
+    counts = "{n_fmt}" + of_total + " {unit} [{elapsed}" + remaining
     return tqdm(
         desc=description,
         unit=unit,

@@ -14,6 +14,7 @@ NAMES = {
     "ja": "ja jp jpn_Jpan Japanese 日本語 日语 日文",
     "th": "th tha_Thai Thai",
     "de": "de DE de-AT deu ger deu_Latn German Deutsch allemand 德语 德文",
+    "hi": "hi hin Hindi हिन्दी",
     "sw": "sw swa Swahili Kiswahili",
 }
 SPELLINGS = [(code, name) for code, names in NAMES.items() for name in names.split()]

@@ -139,9 +139,8 @@ class Attention(keras.layers.MultiHeadAttention):
     def _heads(self, x: tf.Tensor, dense: keras.Layer, depth: int, batch: tf.Tensor) -> tf.Tensor:
         """Projects `x` and splits it into `[batch, heads, length, depth]`."""
         projected = project(ops.reshape(x, (-1, x.shape[-1])), dense)
-        return ops.transpose(
-            ops.reshape(projected, (batch, -1, self.num_heads, depth)), (0, 2, 1, 3)
-        )
+        heads = ops.reshape(projected, (batch, -1, self.num_heads, depth))
+        return ops.transpose(heads, (0, 2, 1, 3))
 
 
 def _causal_mask(queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:

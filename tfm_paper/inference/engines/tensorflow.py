@@ -64,17 +64,13 @@ class TranslationGraph:
         word = tf.cumsum(tf.cast(opens_word, tf.int64)) - 1
         in_word = place - tf.gather(tf.boolean_mask(place, opens_word), word)
         # Each word goes to the part in which it starts.
-        part = (place - in_word % engines.LONGEST_WORD) // (
-            self.config.max_length - engines.LONGEST_WORD
-        )
-        part = tf.where(
-            tf.gather(lengths, owners) < self.config.max_length, tf.zeros_like(part), part
-        )
+        max_length, longest_word = self.config.max_length, engines.LONGEST_WORD
+        part = (place - in_word % longest_word) // (max_length - longest_word)
+        part = tf.where(tf.gather(lengths, owners) < max_length, tf.zeros_like(part), part)
         starts = tf.where((place == 0) | (part != tf.roll(part, 1, axis=0)))[:, 0]
         parts = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
-        return tf.concat([parts, tf.fill([tf.size(starts), 1], Tokenizer.EOS)], 1), tf.gather(
-            owners, starts
-        )
+        ends = tf.fill([tf.size(starts), 1], Tokenizer.EOS)
+        return tf.concat([parts, ends], 1), tf.gather(owners, starts)
 
     def _search_in_batches(
         self, parts: tf.RaggedTensor, n_best: tf.Tensor
