@@ -3,7 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+NOTEBOOKS := tests/explain/test_notebooks.py::test_runs
+
+.PHONY: demo test test-notebooks lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m trainers.train --model_dir=runs/demo
@@ -11,7 +13,11 @@ demo: $(VENV)/.installed
 	echo 我爱你 | $(BIN)/python -m trainers.translate --model_dir=runs/demo
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder --deselect=$(NOTEBOOKS)
+
+# Each notebook starts a kernel and trains a model of its own, which no other test can share.
+test-notebooks: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest $(NOTEBOOKS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

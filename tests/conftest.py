@@ -24,7 +24,7 @@ pytest_plugins = ["tests.browser"]
 # One worker runs all the tests that use one of these fixtures, so that it is made once.
 COSTLY = ["trained_run", "shared_graphs"]
 # Workers take these first, so that they end together.
-SLOWEST = [*COSTLY, "tests/training/test_devices.py", "tests/explain/test_notebooks.py"]
+SLOWEST = [*COSTLY, "tests/training/test_devices.py"]
 
 
 def pytest_configure(config):
