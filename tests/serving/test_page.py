@@ -95,3 +95,9 @@ def test_a_phone_needs_no_sideways_scrolling_and_shows_refusals(browser, page, u
     paste(browser, "w")
     until(lambda: "the most is 100" in browser.find_element("id", "error").text)
     assert text_of(browser, "translation") == ""
+
+
+def test_a_language_keeps_its_region(browser, page):
+    page(source_lang="zh-TW", target_lang="pt-BR")
+    marked = [browser.find_element("id", name) for name in ("source", "translation")]
+    assert [element.get_attribute("lang") for element in marked] == ["zh-TW", "pt-BR"]

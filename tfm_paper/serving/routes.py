@@ -13,7 +13,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from tfm_paper.inference.sentences import sentences_of
-from tfm_paper.languages import joiner, language_code
+from tfm_paper.languages import joiner
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher
 from tfm_paper.serving.options import ServerOptions
@@ -137,8 +137,8 @@ class _Service:
         version = self._watcher.current
         values = {
             "name": self._options.model_name,
-            "source_lang": language_code(version.source_lang) or version.source_lang,
-            "target_lang": language_code(version.target_lang) or version.target_lang,
+            "source_lang": version.source_lang,
+            "target_lang": version.target_lang,
             "max_characters": str(self._options.max_characters),
         }
         template = string.Template((_PAGE / "index.html").read_text("utf-8"))
