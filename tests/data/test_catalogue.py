@@ -128,7 +128,6 @@ def test_the_test_sets_have_sacrebleus_checksums():
 
 
 @pytest.mark.usefixtures("no_export")
-@pytest.mark.usefixtures("no_export")
 def test_wmt14_goes_from_download_to_training_steps(wmt14, server, run):
     server.faults = {EUROPARL: ["cut"], CRAWL: ["wrong"]}
     small = {"num_layers": 1, "d_model": 16, "d_ff": 16, "batch_tokens": 256, "beam_size": 1}
