@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from tfm_paper.errors import UserError
 
-# For corpora. No sentence comes near it; a file that is not text passes it at once.
+# For corpora and references. No sentence comes near it; a file that is not text passes it at once.
 LONGEST_LINE = 1_000_000
 # White space and control characters, in a form that Python's `re` and TensorFlow's RE2 both read.
 BLANKS = "[\\x00-\\x20\\x7f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
@@ -34,7 +34,7 @@ _NOT_TEXT = {
 }
 
 
-def read_lines(path: str, encoding: str = "", longest: int | None = None) -> Iterator[str]:
+def read_lines(path: str, encoding: str = "", longest: int = LONGEST_LINE) -> Iterator[str]:
     """Yields the lines of a file without their ends, and refuses one of over `longest` characters.
 
     Only LF and CRLF end a line, so that a stray CR or U+2028 cannot shift one side of a corpus
@@ -43,9 +43,7 @@ def read_lines(path: str, encoding: str = "", longest: int | None = None) -> Ite
     return itertools.chain.from_iterable(read_line_blocks(path, encoding, longest))
 
 
-def read_line_blocks(
-    path: str, encoding: str = "", longest: int | None = None
-) -> Iterator[list[str]]:
+def read_line_blocks(path: str, encoding: str, longest: int) -> Iterator[list[str]]:
     """Like `read_lines`, but yields together the lines that arrived together, as from a pipe."""
     count, unfinished = 0, list[str]()
     for text in read_text(path, encoding):
@@ -53,11 +51,11 @@ def read_line_blocks(
         if lines:
             lines[0], unfinished = "".join([*unfinished, lines[0]]), []
         unfinished.append(rest)
-        if longest and max(lengths := [*map(len, lines), sum(map(len, unfinished))]) > longest:
+        if max(lengths := [*map(len, lines), sum(map(len, unfinished))]) > longest:
             count += next(i for i, length in enumerate(lengths, 1) if length > longest)
             raise UserError(
                 f"{_name(path)}, line {count} is longer than {longest:,} characters. "
-                "A corpus has one sentence, or one pair, to a line."
+                "Put one sentence, or one pair, on each line."
             )
         count += len(lines)
         yield list(map(_trimmed, lines))

@@ -61,7 +61,7 @@ def test_a_pipe_is_not_split_at_cr(pipe):
 
 
 def test_lines_from_a_pipe_come_as_they_arrive(pipe):
-    blocks = filter(None, read_line_blocks("-"))
+    blocks = filter(None, read_line_blocks("-", "", 100))
     pipe.write(b"a\nb\n\xe4")
     assert next(blocks) == ["a", "b"]
     pipe.write(b"\xbd\xa0\n")

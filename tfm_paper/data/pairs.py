@@ -4,7 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
-_GAP = re.compile(r"[ \t]*[\r\n][ \t\r\n]*| {2,}")
+# Only the start of a run of blanks is tried, or a long run would take quadratic time.
+_GAP = re.compile(r"(?<![ \t])[ \t]*+[\r\n][ \t\r\n]*| {2,}")
 
 
 class Pair(NamedTuple):

@@ -5,21 +5,20 @@ from collections.abc import Iterator
 
 from tfm_paper.data.pairs import Pair, make_pair
 from tfm_paper.errors import UserError
-from tfm_paper.text import LONGEST_LINE, read_lines
+from tfm_paper.text import read_lines
 
 
 def read_aligned(source_path: str, target_path: str, encoding: str = "") -> Iterator[Pair]:
     """Yields line n of one file with line n of the other."""
-    sources = read_lines(source_path, encoding, LONGEST_LINE)
-    targets = read_lines(target_path, encoding, LONGEST_LINE)
+    sources = read_lines(source_path, encoding)
+    targets = read_lines(target_path, encoding)
     rows = enumerate(itertools.zip_longest(sources, targets), 1)
     for number, (source, target) in rows:
         if source is not None and target is not None:
             yield make_pair(source, target, source_path, number)
         elif (source or target or "").strip():  # Blank lines at the very end shift nothing.
             counts = [
-                sum(1 for _ in read_lines(path, encoding, LONGEST_LINE))
-                for path in (source_path, target_path)
+                sum(1 for _ in read_lines(path, encoding)) for path in (source_path, target_path)
             ]
             raise UserError(
                 f"{source_path} has {counts[0]} lines and {target_path} has {counts[1]}. "

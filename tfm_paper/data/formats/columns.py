@@ -9,6 +9,7 @@ from tfm_paper.languages import language_code
 from tfm_paper.text import shown
 
 HEAD = 1_000  # Rows or records: enough to see how a file is laid out.
+_LONGEST_LABEL = 200  # Characters that are looked at. Any cell may be asked if it is a label.
 
 # Codes that a header far more often uses for something else. A flag can still ask for them.
 _ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")
@@ -97,7 +98,7 @@ def _folded(name: str) -> str:
 
 def _bare(name: str) -> str:
     """Returns `en` for `EN_text`, `translation.en` and `en (reviewed)`."""
-    return _FILLER.sub("", name.strip().casefold()).replace("_", "-")
+    return _FILLER.sub("", name.strip()[:_LONGEST_LABEL].casefold()).replace("_", "-")
 
 
 def _language(name: str) -> str:

@@ -11,6 +11,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.text import LONGEST_LINE, SURROGATES, read_text, shown
 
 _ARRAY = re.compile(r"^(\s*)\[(?=\s*[\[{])")  # Of records. `["a", "b"]` is itself a record.
+_LONGEST_LABEL = 1_000  # A longer one is no language's, and each field inside it would repeat it.
 _BETWEEN = re.compile(r"[\s,\]\ufeff]*")
 # A number stays as it was written: "1.50" may be a sentence.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
@@ -58,6 +59,7 @@ def _fields(value: Any, label: str) -> Iterator[tuple[str, str]]:
     """Flattens `{"translation": {"de": …}}` to the label `translation.de`."""
     if isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value, 1):
-            yield from _fields(inner, f"{label}.{key}" if label else str(key))
+            if len(path := f"{label}.{key}" if label else str(key)) <= _LONGEST_LABEL:
+                yield from _fields(inner, path)
     else:
         yield label, value if isinstance(value, str) else ""

@@ -1,5 +1,6 @@
 """Pairs from TSV and CSV files, with or without a title and a header."""
 
+import collections
 import itertools
 import re
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from tfm_paper.data.formats.dialect import (
 )
 from tfm_paper.data.pairs import Pair, make_pair
 from tfm_paper.errors import UserError
-from tfm_paper.text import LONGEST_LINE, read_lines
+from tfm_paper.text import read_lines
 
 _TITLE_ROWS = 20  # How far down a header may stand.
 _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the first line.
@@ -24,7 +25,7 @@ _DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the f
 
 def read_table(path: str, config: CorpusConfig) -> Iterator[Pair]:
     def lines() -> Iterator[str]:
-        return read_lines(path, config.encoding, LONGEST_LINE)
+        return read_lines(path, config.encoding)
 
     head = list(itertools.islice(filter(str.strip, lines()), columns.HEAD))
     if not head:
@@ -84,11 +85,14 @@ def _choose(header: list[str], rows: list[Row], config: CorpusConfig, path: str)
             f"--columns={config.columns} does not fit {path}, which has {width} columns. "
             f"Its first row is: {columns.listed(first)}."
         )
-    table = [cells + [""] * (width - len(cells)) for _, cells in rows if len(cells) > 1]
-    texts = {i: [cells[i].strip() for cells in table if cells[i].strip()] for i in range(width)}
+    table = [cells for _, cells in rows if len(cells) > 1]
+    texts = collections.defaultdict(list)  # By column.
+    for column, cell in itertools.chain.from_iterable(map(enumerate, table)):
+        if cell.strip():
+            texts[column].append(cell.strip())
     # A sheet may start in column B.
     used = [i for i in range(width) if columns.is_label(header[i])] if len(header) == width else []
-    used = used or [i for i in range(width) if texts[i]]
+    used = used or sorted(texts)
     if len(used) < 2:
         return 0, 1
     if header:

@@ -1,5 +1,6 @@
 """Records from TMX, the format in which translation memories are exchanged."""
 
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from tfm_paper.text import LONGEST_LINE, read_text, shown
 _XML_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 # These hold the markup of the document that was translated, and not its words.
 _CODES = {"bpt", "ept", "it", "ph", "ut"}
+_DEEPEST = 100  # TMX itself needs about ten levels.
 
 
 def read_records(path: str, encoding: str) -> Iterator[Record]:
@@ -24,7 +26,7 @@ def read_records(path: str, encoding: str) -> Iterator[Record]:
     try:
         blocks = read_text(path, encoding)
         for text in itertools.chain([next(blocks).lstrip()], blocks):
-            units.parser.Parse(text, False)
+            units.feed(text.encode())
             yield from units.take()
         units.parser.Parse("", True)
     except expat.ExpatError as error:
@@ -40,52 +42,59 @@ class _Units:
         self._done: list[Record] = []
         self._unit: Record = (0, {})
         self._language = ""
-        self._in_segment = False
-        self._open_codes = 0
-        self.parser = expat.ParserCreate()
+        self._segment: io.StringIO | None = None
+        self._open_codes = self._depth = self._bytes = 0
+        self.parser = expat.ParserCreate("utf-8")
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start
         self.parser.EndElementHandler = self._end
         self.parser.CharacterDataHandler = self._text
         self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = self._refuse_entity
 
+    def feed(self, block: bytes) -> None:
+        """Bounds the tag or comment that is still open, which expat reads anew with each block."""
+        while block:
+            if (room := LONGEST_LINE - self._bytes + max(self.parser.CurrentByteIndex, 0)) <= 0:
+                raise self._refusal(f"a tag or a comment longer than {LONGEST_LINE:,} bytes")
+            part, block = block[:room], block[room:]
+            self.parser.Parse(part, False)
+            self._bytes += len(part)
+
     def take(self) -> list[Record]:
         done, self._done = self._done, []
         return done
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        tag = tag.rpartition(":")[2]
+        tag, self._depth = tag.rpartition(":")[2], self._depth + 1
+        if self._depth > _DEEPEST:
+            raise self._refusal(f"elements nested more than {_DEEPEST} deep")
         if tag == "tu":
             self._unit = (self.parser.CurrentLineNumber, {})
         elif tag == "tuv":
             self._language = (attributes.get("xml:lang") or attributes.get("lang", "")).lower()
         elif tag == "seg" and self._language not in self._unit[1]:  # Later ones are alternatives.
-            self._in_segment = True
-            self._unit[1][self._language] = ""
+            self._segment = io.StringIO()
         elif tag in _CODES:
             self._open_codes += 1
 
     def _end(self, tag: str) -> None:
-        tag = tag.rpartition(":")[2]
+        tag, self._depth = tag.rpartition(":")[2], self._depth - 1
         if tag == "tu":
             self._done.append(self._unit)
-        elif tag == "seg":
-            self._in_segment = False
+        elif tag == "seg" and self._segment:
+            self._unit[1][self._language], self._segment = self._segment.getvalue(), None
         elif tag in _CODES:
             self._open_codes -= 1
 
     def _text(self, text: str) -> None:
-        if self._in_segment and not self._open_codes:
-            line, texts = self._unit
-            texts[self._language] = texts.get(self._language, "") + text
-            if len(texts[self._language]) > LONGEST_LINE:
-                raise UserError(
-                    f"{self._path}, line {line} has a segment longer than {LONGEST_LINE:,} "
-                    "characters. A corpus has one sentence to a segment."
-                )
+        if self._segment and not self._open_codes:
+            self._segment.write(text)
+            if self._segment.tell() > LONGEST_LINE:
+                raise self._refusal(f"a segment longer than {LONGEST_LINE:,} characters")
 
     def _refuse_entity(self, name: str, *_: object) -> None:
-        raise UserError(
-            f"{self._path}, line {self.parser.CurrentLineNumber} has the XML entity "
-            f"&{shown(name)};, which TMX does not allow. Write its text in its place."
-        )
+        raise self._refusal(f"the XML entity &{shown(name)};", "Write its text in its place.")
+
+    def _refusal(self, what: str, remedy: str = "Take it out of the file.") -> UserError:
+        line = self.parser.CurrentLineNumber
+        return UserError(f"{self._path}, line {line} has {what}, which is not read. {remedy}")
