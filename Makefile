@@ -3,9 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-NOTEBOOKS := tests/explain/test_notebooks.py::test_runs
-
-.PHONY: demo test test-notebooks lint
+.PHONY: demo test test-slow lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m trainers.train --model_dir=runs/demo
@@ -13,11 +11,11 @@ demo: $(VENV)/.installed
 	echo 我爱你 | $(BIN)/python -m trainers.translate --model_dir=runs/demo
 
 test: lint
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder --deselect=$(NOTEBOOKS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder -m 'not slow'
 
-# Each notebook starts a kernel and trains a model of its own, which no other test can share.
-test-notebooks: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest $(NOTEBOOKS)
+# The notebooks, and the commands on damaged runs. Each traces graphs that no other test can share.
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from typing import Any
 
 from tfm_paper import checkpoints
 from tfm_paper.run_dir import RunDir
+from tfm_paper.trained_run import TrainedRun
 
 KILLS, STEPS = 20, 120
 # Dropout is on. Saves are so frequent that some kills land in one.
@@ -55,7 +56,7 @@ def finish(folder: Path) -> tuple[list[dict[str, Any]], dict[str, bytes]]:
     if start(folder).wait():
         sys.exit("The run failed.")
     rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
-    weights = checkpoints.trained_weights(RunDir(folder))
+    weights = TrainedRun.open(folder).weights
     return (
         [row | {"target_tokens_per_second": None} for row in rows],
         {name: array.tobytes() for name, array in weights.items()},

@@ -1,14 +1,17 @@
 """Two logical CPUs, a small trained run, and the commands as a user runs them."""
 
+import contextlib
+import errno
 import gc
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import tfm_paper
-from tfm_paper import cpu
+from tfm_paper import cpu, storage
 from tfm_paper.trained_run import TrainedRun
 
 # This process then rounds exactly as the commands that it starts do.
@@ -88,6 +91,35 @@ def translator(trained_run):
 def no_export(monkeypatch):
     """For tests of training alone: writing the SavedModel takes seconds."""
     monkeypatch.setattr("tfm_paper.export.saved_model.export_graph", lambda *_, **__: None)
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Returns the bytes of every file under a folder, by its path there."""
+
+    def read(folder):
+        files = (path for path in Path(folder).rglob("*") if path.is_file())
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+    return read
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    """Returns a function after which the disk fills up in any file whose path holds `part`."""
+
+    def fill(part):
+        @contextlib.contextmanager
+        def open_file(path, mode, real=storage.open_file):
+            with real(path, mode) as file:
+                yield file
+                if mode != "r" and part in path:
+                    file.truncate(5)
+                    raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(storage, "open_file", open_file)
+
+    return fill
 
 
 @pytest.fixture(scope="session")

@@ -10,25 +10,25 @@ import dataclasses
 import io
 import json
 import logging
+import math
 import os
 import re
-import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tfm_paper import storage
-from tfm_paper.errors import UserError
+from tfm_paper import storage, stored
+from tfm_paper.errors import Damaged, UserError
 from tfm_paper.run_dir import RunDir
+from tfm_paper.stored import Arrays, Record
 
 log = logging.getLogger(__name__)
 
-Arrays = dict[str, np.ndarray]
+Parser = Callable[[dict[str, Any]], Record]  # Raises `ValueError` if a state will not do.
 
-
-class DamagedCheckpoint(UserError):
-    """A checkpoint that cannot be read, or whose checksums fail."""
+_STEP = re.compile(r"step-([0-9]{8,})")
+_FILES = ("state.json", "weights.npz", "optimizer.npz")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,16 +49,19 @@ class Checkpoint:
         return storage.exists(self._marker)
 
     def save(self, state: dict[str, Any], **parts: Mapping[str, Any]) -> None:
-        """Writes each part, then the marker. Whatever fails, no other checkpoint is touched."""
-        try:
-            storage.remove(self._marker)
+        """Writes each part, then the marker. If that fails, all that was there before stays."""
+
+        def files() -> Iterator[tuple[str, bytes]]:
             for part, arrays in parts.items():
-                buffer = io.BytesIO()
-                np.savez(buffer, **arrays)
-                storage.write(os.path.join(self.path, f"{part}.npz"), buffer.getbuffer())
-            self.write_state(state)
+                np.savez(buffer := io.BytesIO(), **arrays)
+                yield os.path.join(self.path, f"{part}.npz"), buffer.getvalue()
+            yield self._marker, json.dumps(state, indent=2).encode()
+
+        try:
+            storage.write_together(files())
         except OSError as error:
-            self.remove()
+            if not self.is_finished():
+                self.remove()
             raise UserError(
                 f"Could not save {self.path}: {error}. The earlier checkpoints are safe. "
                 "Free some space, and repeat the command to continue from the last one."
@@ -68,28 +71,29 @@ class Checkpoint:
         storage.write(self._marker, json.dumps(state, indent=2).encode())
 
     def remove(self) -> None:
-        storage.remove(self._marker)  # First, so that what a crash leaves is not taken for whole.
-        storage.remove(self.path)
+        """Removes our files, the marker first, and then the folder unless it holds a user's."""
+        for path in (os.path.join(self.path, name) for name in _FILES):
+            storage.remove(path)
+            storage.remove(storage.draft_of(path))
+        if storage.is_empty_folder(self.path):
+            storage.remove(self.path)
 
-    def state(self) -> dict[str, Any]:
-        try:
-            return json.loads(storage.read(self._marker))
-        except (OSError, ValueError) as error:
-            raise DamagedCheckpoint(f"{self._marker} is damaged ({error}).") from error
+    def state(self, parse: Parser[Record]) -> Record:
+        def of_this_step(state: dict[str, Any]) -> Record:
+            named = _STEP.fullmatch(os.path.basename(self.path))
+            if named and state.get("step") != int(named[1]):
+                raise ValueError("it does not hold its folder's step")
+            return parse(state)
+
+        return stored.read_record(self._marker, of_this_step)
 
     def arrays(self, part: str = "weights") -> Arrays:
-        path = os.path.join(self.path, f"{part}.npz")
-        try:
-            # Reading a member of a zip file checks its CRC.
-            with np.load(io.BytesIO(storage.read(path))) as archive:
-                return dict(archive)
-        except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile) as error:
-            raise DamagedCheckpoint(f"{path} is damaged ({error}).") from error
+        return stored.read_arrays(os.path.join(self.path, f"{part}.npz"))
 
 
 def begun_steps(run: RunDir) -> list[int]:
     """Returns the steps of all checkpoints, finished or not, oldest first."""
-    names = (re.fullmatch(r"step-(\d+)", name) for name in storage.list_dir(run.checkpoints))
+    names = map(_STEP.fullmatch, storage.list_dir(run.checkpoints))
     return sorted(int(name[1]) for name in names if name)
 
 
@@ -102,8 +106,15 @@ def newest_first(run: RunDir) -> list[Checkpoint]:
 
 
 def to_translate_with(run: RunDir) -> list[Checkpoint]:
-    """The final weights of a finished run come first, and then the newest checkpoint."""
-    return [*filter(Checkpoint.is_finished, [Checkpoint(run.final)]), *newest_first(run)]
+    """Returns the newest weights first. A step's final weights are newer than its checkpoint."""
+    steps, final = saved_steps(run)[::-1], Checkpoint(run.final)
+    found = [Checkpoint.at(run, step) for step in steps]
+    if final.is_finished():
+        final_step = math.inf  # If it is damaged, so that the user hears of that.
+        with contextlib.suppress(Damaged):
+            final_step = final.state(lambda state: stored.convert(state.get("step"), int))
+        found.insert(sum(step > final_step for step in steps), final)
+    return found
 
 
 def has_weights(run: RunDir) -> bool:
@@ -111,34 +122,29 @@ def has_weights(run: RunDir) -> bool:
 
 
 def first_good(
-    candidates: Iterable[Checkpoint], *parts: str
-) -> tuple[dict[str, Any], list[Arrays]] | None:
+    candidates: Iterable[Checkpoint], parse: Parser[Record], *parts: str
+) -> tuple[Record, list[Arrays]]:
     """Returns the state and `parts` of the first candidate that is whole, warning of the others."""
+    faults: list[Damaged] = []
     for checkpoint in candidates:
         try:
-            return checkpoint.state(), [checkpoint.arrays(part) for part in parts]
-        except DamagedCheckpoint as error:
-            log.warning("%s Falling back on the last good checkpoint.", error)
+            found = checkpoint.state(parse), [checkpoint.arrays(part) for part in parts]
+        except Damaged as fault:
+            faults.append(fault)
+            continue
+        for passed_over in faults:
+            log.warning("%s Falling back on %s.", passed_over, checkpoint.path)
+        return found
+    remedy = "No whole checkpoint is left. Restore one, or train anew in another --model_dir."
+    raise UserError(" ".join([*map(str, faults[:1]), remedy]))
+
+
+def first_state(candidates: Iterable[Checkpoint], parse: Parser[Record]) -> Record | None:
+    """Returns the first state that can be read. Whoever loads the arrays warns of damage."""
+    for checkpoint in candidates:
+        with contextlib.suppress(Damaged):
+            return checkpoint.state(parse)
     return None
-
-
-def newest_state(run: RunDir) -> dict[str, Any] | None:
-    """Returns the newest state that can be read. Whoever loads the arrays warns of damage."""
-    for checkpoint in newest_first(run):
-        with contextlib.suppress(DamagedCheckpoint):
-            return checkpoint.state()
-    return None
-
-
-def trained(run: RunDir, *parts: str) -> tuple[dict[str, Any], list[Arrays]]:
-    """Returns the state and `parts` that a run translates with."""
-    if not (found := first_good(to_translate_with(run), *parts)):
-        raise UserError(f"{run.path} has no whole checkpoint. Restore one, or train again.")
-    return found
-
-
-def trained_weights(run: RunDir) -> Arrays:
-    return trained(run, "weights")[1][0]
 
 
 def average(checkpoints: Sequence[Checkpoint]) -> Arrays:

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
+from tfm_paper.flags import Settings, checked, setting
 from tfm_paper.languages import language_code
 from tfm_paper.presets import MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
 from tfm_paper.run_dir import RunDir
 
 EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
+_MOST_PARAMETERS = 10**10  # In the layers. `big` has 176 million.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,7 @@ _TRAINING_SETS = ("dataset", "train_source", "train_target", "train_file")
 class VocabularyConfig(Settings):
     """Vocabulary."""
 
-    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.")
+    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.", most=10**9)
     max_length: int = setting(
         256,
         "The most pieces in a sentence, with EOS. "
@@ -75,7 +76,9 @@ class VocabularyConfig(Settings):
 class ModelConfig(VocabularyConfig):
     """Model (Table 3 of the paper)."""
 
-    num_layers: int = setting(4, "N: layers in the encoder, and in the decoder.", least=1)
+    num_layers: int = setting(
+        4, "N: layers in the encoder, and in the decoder.", least=1, most=1_000
+    )
     d_model: int = setting(128, "Width of the embeddings and of every layer's output.", least=1)
     d_ff: int = setting(256, "Inner width of the feed-forward networks.", least=1)
     num_heads: int = setting(4, "h: attention heads.", least=1)
@@ -93,7 +96,7 @@ class ModelConfig(VocabularyConfig):
         "sinusoidal", "How positions are marked.", choices=("sinusoidal", "learned", "none")
     )
     attention: str = setting(
-        "", "A subclass of tfm_paper.layers.Attention to use, as module:Class."
+        "", "A subclass of tfm_paper.layers.Attention to use, as module:Class.", names_class=True
     )
 
     def __post_init__(self) -> None:
@@ -104,6 +107,12 @@ class ModelConfig(VocabularyConfig):
             raise UserError(
                 f"--num_heads={self.num_heads} does not divide --d_model={self.d_model}. "
                 "Change one of them, or give both --d_k and --d_v."
+            )
+        widths = 6 * self.num_heads * (self.key_dim + self.value_dim) + 4 * self.d_ff
+        if (parameters := self.num_layers * self.d_model * widths) > _MOST_PARAMETERS:
+            raise UserError(
+                f"The layers would have {parameters:,} parameters, and the most is "
+                f"{_MOST_PARAMETERS:,}. Lower --num_layers, --d_model, --d_ff, --d_k or --d_v."
             )
 
     @property
@@ -130,10 +139,13 @@ class TrainingConfig(Settings):
         least=0,
     )
     max_minutes: float | None = setting(
-        None, "A bound on this invocation, export included.", least=0
+        None, "A bound on this command alone, export included.", least=0, most=10**9
     )
     batch_tokens: int = setting(
-        2_048, "Sentences x padded length of an update, on each side, over all replicas.", least=2
+        2_048,
+        "Sentences x padded length of an update, on each side, over all replicas.",
+        least=2,
+        most=10**7,
     )
     seed: int = setting(
         1, "Seeds the weights, the order of the data and dropout.", least=0, below=2**31
@@ -188,7 +200,9 @@ class DeviceConfig(Settings):
         choices=("auto", "mirrored", "multi_worker", "tpu"),
     )
     tpu: str = setting("local", "The TPU's name or address, for --strategy=tpu.")
-    cpu_replicas: int = setting(0, "Train on this many logical CPUs, and on no GPU.", least=0)
+    cpu_replicas: int = setting(
+        0, "Train on this many logical CPUs, and on no GPU.", least=0, most=256
+    )
     device_tokens: int | None = setting(
         None,
         "Tokens in a micro-batch, which a device takes at once; their gradients add up. "
@@ -247,7 +261,7 @@ class Config(
             hint = f" Did you mean {close[0]}?" if close else ""
             raise UserError(f"There is no setting {name!r}.{hint}")
         preset = given.get("preset", "tiny")
-        values = self.defaults() | PRESETS.get(preset, {})
+        values = self.defaults() | PRESETS.get(str(preset), {})
         if not any(given.get(name) for name in _TRAINING_SETS):
             values |= {"source_lang": "zh", "target_lang": "en"}
             values |= TINY_ON_THE_DEMO if preset == "tiny" else {}
@@ -274,6 +288,8 @@ class Config(
             was_demo = not any(saved.get(name) for name in _TRAINING_SETS)
             stale = {*CorpusConfig.names(), *(TINY_ON_THE_DEMO if was_demo else ())}
             saved = {name: saved[name] for name in saved.keys() - stale}
+        if given.get("train_steps"):
+            saved.pop("max_minutes", None)  # They stood for the length, which is now given.
         if given.get("init_from") and given["init_from"] != saved.get("init_from"):
             parent = saved_settings(RunDir(given["init_from"]))
             if not parent:
@@ -282,8 +298,15 @@ class Config(
         return cls(**(saved | given | {"model_dir": run.path}))
 
     def save(self) -> None:
-        settings = dataclasses.asdict(self)
-        RunDir(settings.pop("model_dir")).write_settings(settings)
+        RunDir(self.model_dir).write_settings(settings_to_save(self))
+
+
+def settings_to_save(config: Config) -> dict[str, Any]:
+    """Minutes are kept only while they stand for the run's length, which 0 minutes cannot."""
+    settings = dataclasses.asdict(config)
+    run = RunDir(settings.pop("model_dir"))
+    planned = config.max_minutes or saved_settings(run).get("max_minutes")
+    return settings | {"max_minutes": None if config.train_steps else planned}
 
 
 def saved_settings(run: RunDir) -> dict[str, Any]:
@@ -291,10 +314,23 @@ def saved_settings(run: RunDir) -> dict[str, Any]:
 
     One that the run lacks has its default. Its preset has no say: that may have changed since.
     """
-    defaults = Config.defaults()
-    del defaults["source_lang"], defaults["target_lang"]  # These follow from the corpus.
-    saved = run.read_settings()
-    return saved and defaults | saved
+    if not (stored := run.read_settings()):
+        return {}
+    fields, saved = {field.name: field for field in dataclasses.fields(Config)}, Config.defaults()
+    del saved["model_dir"], saved["source_lang"], saved["target_lang"]  # These follow from others.
+    for name, value in stored.items():
+        if name not in fields:
+            raise UserError(
+                f"{run.config} has the setting {name!r}, which this tfm-paper does not know. "
+                "Correct the file, or upgrade tfm-paper."
+            )
+        try:
+            saved[name] = checked(fields[name], value, saved=True)
+        except UserError as error:
+            raise UserError(f"{run.config} is damaged: {error} Correct it.") from error
+    if saved["train_steps"] or not saved["max_minutes"]:
+        saved["max_minutes"] = None  # Format 1 saved any command's bound.
+    return saved
 
 
 def class_name(cls: type) -> str:

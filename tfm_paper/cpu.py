@@ -7,6 +7,18 @@ import platform
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 NARROW = 256  # Up to this d_model, an op is over before a second core has woken.
 
+_claimed = False
+
+
+def claim_process() -> None:
+    """Says that this process is a command's own, and not that of a program which uses us."""
+    global _claimed
+    _claimed = True
+
+
+def is_claimed() -> bool:
+    return _claimed
+
 
 def cores() -> int:
     """Returns the number of cores that this process may use."""

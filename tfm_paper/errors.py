@@ -10,6 +10,13 @@ class UserError(ValueError):
     """
 
 
+class Damaged(UserError):
+    """A file of a run that is missing, or is not as it was written. Catch it to add the remedy."""
+
+    def __init__(self, path: str, cause: object) -> None:
+        super().__init__(f"{path} is damaged ({ascii(str(cause)[:200])[1:-1]}).")
+
+
 def how_to_install(extra: str) -> str:
     # By path: the project is not on PyPI, where its name could fetch a stranger's package.
     return f"In your clone of tfm-paper, run: pip install -e '.[{extra}]'"

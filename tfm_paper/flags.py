@@ -10,6 +10,7 @@ from typing import Any
 from tfm_paper.errors import UserError
 
 _ACCEPTED = {int: numbers.Integral, float: numbers.Real, str: (str, os.PathLike), bool: bool}
+_LARGEST = 10**18  # Of any whole number, so that it fits in 64 bits.
 
 
 def setting(
@@ -19,9 +20,17 @@ def setting(
     choices: tuple[str, ...] = (),
     least: float | None = None,
     below: float | None = None,
+    most: int | None = None,
+    names_class: bool = False,
 ) -> Any:
-    """Declares a dataclass field that is also a flag and an entry of `config.json`."""
-    metadata = {"help": help, "choices": choices, "least": least, "below": below}
+    """Declares a dataclass field that is also a flag and an entry of `config.json`.
+
+    Args:
+        most: A limit on the cost, which format 1 did not have. A saved value is lowered to it.
+        names_class: Whether the value is `module:Class`, which `trust.py` must then allow.
+    """
+    bounds = {"least": least, "below": below, "most": most}
+    metadata = {"help": help, "choices": choices, "names_class": names_class, **bounds}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -30,7 +39,7 @@ def value_type(field: dataclasses.Field[Any]) -> type:
     return (typing.get_args(field.type) or (field.type,))[0]
 
 
-def checked(field: dataclasses.Field[Any], value: Any) -> Any:
+def checked(field: dataclasses.Field[Any], value: Any, *, saved: bool = False) -> Any:
     """Returns `value` as the field's plain type, or says what is wrong with it."""
     if value is None and field.default is None:
         return None
@@ -38,13 +47,18 @@ def checked(field: dataclasses.Field[Any], value: Any) -> Any:
     choices, least, below = (field.metadata[key] for key in ("choices", "least", "below"))
     if not isinstance(value, _ACCEPTED[kind]):  # type: ignore[arg-type]
         raise UserError(f"--{field.name}={value!r} must be of type {kind.__name__}.")
+    most = field.metadata["most"] or (_LARGEST if isinstance(value, int) else None)
+    if most and most < value < math.inf:
+        if not saved:
+            raise UserError(f"{flag} must be at most {most:,}.")
+        value = most
+    if least is not None and value < least:
+        raise UserError(f"{flag} must be at least {least}.")
     value = kind(value)
     if choices and value not in choices:
         raise UserError(f"{flag} is not one of: {', '.join(filter(None, choices))}.")
     if kind is float and not math.isfinite(value):
         raise UserError(f"{flag} must be a finite number.")
-    if least is not None and value < least:
-        raise UserError(f"{flag} must be at least {least}.")
     if below is not None and value >= below:
         raise UserError(f"{flag} must be below {below}.")
     return value

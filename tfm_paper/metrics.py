@@ -3,13 +3,13 @@
 import dataclasses
 import re
 from collections.abc import Sequence
-from typing import Any
-
-from sacrebleu.metrics import BLEU, CHRF
-from sacrebleu.significance import PairedTest
+from typing import TYPE_CHECKING, Any
 
 from tfm_paper.errors import UserError
 from tfm_paper.languages import CHINESE, UNSPACED_WORDS, language_code
+
+if TYPE_CHECKING:  # It loads at its first use: whoever opens a run needs `Scores`, and no more.
+    from sacrebleu.metrics import BLEU
 
 _TOKENIZERS = dict.fromkeys(UNSPACED_WORDS, "char") | dict.fromkeys(CHINESE, "zh")
 LEVEL = 0.05
@@ -65,8 +65,10 @@ class Comparison(Estimate):
         return "\n".join(lines)
 
 
-def bleu_metric(references: Sequence[str], target_lang: str = "", tokenize: str = "") -> BLEU:
+def bleu_metric(references: Sequence[str], target_lang: str = "", tokenize: str = "") -> "BLEU":
     """Returns the metric for these references. With no language given, their script decides."""
+    from sacrebleu.metrics import BLEU
+
     if not target_lang:
         sample = "".join("".join(references[:1000]).split())
         if len(re.findall("[\u3040-\u30ff\u4e00-\u9fff]", sample)) > len(sample) / 3:
@@ -79,6 +81,8 @@ def bleu_metric(references: Sequence[str], target_lang: str = "", tokenize: str 
 def score(
     hypotheses: Sequence[str], references: Sequence[str], target_lang: str = "", tokenize: str = ""
 ) -> Scores:
+    from sacrebleu.metrics import CHRF
+
     if len(hypotheses) != len(references) or not references:
         raise UserError(
             f"Cannot score {len(hypotheses)} translations by {len(references)} references."
@@ -100,6 +104,9 @@ def estimate(
     tokenize: str = "",
 ) -> Estimate:
     """Scores translations, and returns a `Comparison` if there are a baseline's too."""
+    from sacrebleu.metrics import CHRF
+    from sacrebleu.significance import PairedTest
+
     bleu = bleu_metric(references, target_lang, tokenize)
     metrics = {"bleu": bleu, "chrf": CHRF(references=[references])}
     resamples = max(

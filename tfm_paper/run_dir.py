@@ -1,19 +1,17 @@
 """The run folder: the names of its parts, and the version of its format."""
 
 import contextlib
-import dataclasses
 import fcntl
 import json
+import operator
 import os
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from tfm_paper import storage
 from tfm_paper.errors import UserError
 
 FORMAT_VERSION = 1
-
-Record = TypeVar("Record")
 
 
 class RunDir:
@@ -42,10 +40,10 @@ class RunDir:
             return {}
         try:
             settings = json.loads(storage.read(self.config))
-            version = int(settings.pop("format_version"))
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            version = operator.index(settings.pop("format_version"))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise UserError(
-                f"{self.config} is damaged, or another program wrote it ({error!r}). "
+                f"{self.config} is damaged, or another program wrote it ({error}). "
                 "Restore it, or name another --model_dir."
             ) from error
         if version > FORMAT_VERSION:
@@ -70,7 +68,7 @@ class RunDir:
             yield
             return
         storage.make_dirs(self.path)
-        with open(os.path.join(self.path, ".lock"), "w") as file:
+        with open(os.path.join(self.path, ".lock"), "a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -84,12 +82,3 @@ class RunDir:
 def numbered_versions(folder: str) -> list[int]:
     """Returns the versions in a folder that is laid out for TensorFlow Serving, oldest first."""
     return sorted(int(name) for name in storage.list_dir(folder) if name.isdecimal())
-
-
-def from_stored(kind: type[Record], stored: dict[str, Any]) -> Record:
-    """Makes a dataclass from its JSON, as an earlier or a later release may have written it.
-
-    A field that is absent takes its default, and one that is unknown is left out.
-    """
-    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    return kind(**{name: value for name, value in stored.items() if name in names})

@@ -8,7 +8,7 @@ import functools
 import os
 import shutil
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
 # The part of `tf.io.gfile` that is used here, for local paths.
@@ -29,12 +29,18 @@ def is_remote(path: str) -> bool:
 
 @contextlib.contextmanager
 def tensorflow_writing() -> Iterator[None]:
-    """Reports a full disk that TensorFlow meets as the `OSError` of any other writer."""
+    """Reports a full disk or a blocked path as the `OSError` that any other writer would raise."""
     import tensorflow as tf
 
+    errors = tf.errors
     try:
         yield
-    except tf.errors.ResourceExhaustedError as error:
+    except (
+        errors.ResourceExhaustedError,
+        errors.FailedPreconditionError,
+        errors.PermissionDeniedError,
+        errors.NotFoundError,
+    ) as error:
         raise OSError(error.message) from error
 
 
@@ -68,6 +74,11 @@ def list_dir(path: str) -> list[str]:
         return sorted(name.rstrip("/") for name in files.listdir(path)) if files.isdir(path) else []
 
 
+def is_empty_folder(path: str) -> bool:
+    with _file_system(path) as files:
+        return files.isdir(path) and not files.listdir(path)
+
+
 def make_dirs(path: str) -> None:
     with _file_system(path) as files:
         files.makedirs(path or ".")
@@ -93,7 +104,9 @@ def rename(source: str, target: str) -> None:
 def remove(path: str) -> None:
     """Removes a file or a whole folder, if it exists."""
     with _file_system(path) as files:
-        if files.exists(path):
+        if os.path.islink(path):
+            os.remove(path)  # And never what it leads to.
+        elif files.exists(path):
             (files.rmtree if files.isdir(path) else files.remove)(path)
 
 
@@ -120,18 +133,60 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def write(path: str, content: bytes | memoryview) -> None:
+def draft_of(path: str) -> str:
+    """Where a file is written before it takes its place: under a name that can only be ours."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.tfm-draft")
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """Yields a file that takes the place of `path` once it is whole. Until then the old stays."""
+    with _draft(path) as file:
+        yield file
+    try:
+        rename(draft_of(path), path)
+    finally:
+        remove(draft_of(path))
+
+
+def write(path: str, content: bytes) -> None:
     """Writes a file atomically: a crash or a full disk leaves what was there before."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+def write_together(files: Iterable[tuple[str, bytes]]) -> None:
+    """Writes files that belong together, and touches none of the old ones until all are whole.
+
+    The last marks the set as finished: its old self goes first, and it arrives last.
+    """
+    paths = []
+    with contextlib.ExitStack() as undo:
+        for path, content in files:
+            with _draft(path) as file:
+                file.write(content)
+            undo.callback(remove, draft_of(path))
+            paths.append(path)
+        undo.pop_all()
+    remove(paths[-1])
+    for path in paths:
+        rename(draft_of(path), path)
+
+
+@contextlib.contextmanager
+def _draft(path: str) -> Iterator[BinaryIO]:
+    """Yields the draft of `path`, which is then whole on the disk, or gone."""
     make_dirs(os.path.dirname(path))
-    draft = path + ".tmp"
+    remove(draft := draft_of(path))
     try:
         with open_file(draft, "w") as file:
-            if is_remote(path):
-                file.write(bytes(content))
-            else:
-                file.write(content)
+            yield file
+            if not is_remote(path):
                 file.flush()
                 os.fsync(file.fileno())
-        rename(draft, path)
-    finally:
+    except BaseException as error:
         remove(draft)
+        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
+            error.filename = path  # A full disk names no file.
+        raise

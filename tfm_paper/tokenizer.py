@@ -1,6 +1,7 @@
 """Text to ids and back, in Python and inside a graph. `data/vocabulary.py` learns the pieces."""
 
 import functools
+import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
@@ -35,6 +36,7 @@ class Tokenizer:
         damaged = UserError(f"{path} is damaged, or is another program's. Restore it.")
         try:
             tokenizer = cls(storage.read(path))
+            tokenizer.pieces  # noqa: B018  (Each must be UTF-8.)
         except (RuntimeError, OSError, ValueError) as error:
             raise damaged from error
         found = tokenizer._processor
@@ -48,6 +50,10 @@ class Tokenizer:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Tokenizer) and self.serialized == other.serialized
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.serialized).hexdigest()
 
     def encode(self, text: str, target: bool = False) -> list[int]:
         """Returns the ids that the model takes, which end in EOS.

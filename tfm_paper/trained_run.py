@@ -5,14 +5,18 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any, Self
 
-from tfm_paper import checkpoints
+from tfm_paper import checkpoints, trust
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
+from tfm_paper.provenance import Provenance, basis_of
 from tfm_paper.run_dir import RunDir
+from tfm_paper.stored import Arrays
 from tfm_paper.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tfm_paper.model import Transformer
+
+EMBEDDINGS = "embedding/embeddings"  # Their name among the weights.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,18 +36,55 @@ class TrainedRun:
                 "or make one with: python -m trainers.train --model_dir=FOLDER"
             )
         given = {name: value for name, value in search.items() if value is not None}
-        return cls(folder, Config.for_run(folder.path, **given))
+        config = Config.for_run(folder.path, **given)
+        trust.check_classes(config)
+        return cls(folder, config)
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.load(self.folder.path)
+        """Refuses a vocabulary that the weights were not trained with."""
+        tokenizer, folder = Tokenizer.load(self.folder.path), self.folder
+        state = checkpoints.first_state(
+            checkpoints.to_translate_with(folder), Provenance.from_state
+        )
+        if state and state.completed(folder).basis.get("vocabulary") not in (
+            None,
+            tokenizer.digest,
+        ):
+            raise self._foreign_vocabulary()
+        return tokenizer
+
+    @property
+    def weights(self) -> Arrays:
+        return self._newest[1]
+
+    @functools.cached_property
+    def provenance(self) -> Provenance:
+        """That of `weights`, with the figures that hold for these settings and the run's data."""
+        state, weights = self._newest
+        return state.completed(self.folder).checked(weights, basis_of(self.folder, self.config))
 
     def load_model(self) -> "Transformer":
         """Returns the model with its trained weights, in float32 however it was trained."""
-        tokenizer, weights = self.tokenizer, checkpoints.trained_weights(self.folder)
+        weights = self.weights
 
         from tfm_paper.model import new_model
 
-        model = new_model(self.config, tokenizer)
+        model = new_model(self.config, self.tokenizer)
         checkpoints.assign(checkpoints.by_name(model.weights), weights)
         return model
+
+    @functools.cached_property
+    def _newest(self) -> tuple[Provenance, Arrays]:
+        """Read together and once, since the run may still be training."""
+        pieces, candidates = len(self.tokenizer), checkpoints.to_translate_with(self.folder)
+        state, (weights,) = checkpoints.first_good(candidates, Provenance.from_state, "weights")
+        if EMBEDDINGS not in weights:
+            raise UserError(f"The weights in {self.folder.path} are not a model's. Restore them.")
+        if weights[EMBEDDINGS].shape[:1] != (pieces,):  # All that format 1 may have to go by.
+            raise self._foreign_vocabulary()
+        return state, weights
+
+    def _foreign_vocabulary(self) -> UserError:
+        path = self.folder.vocabulary
+        return UserError(f"{path} is not the one that this run trained with. Restore it.")

@@ -13,8 +13,9 @@ from typing import Any
 
 from absl import flags
 
+from tfm_paper import cpu, trust
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, value_type
+from tfm_paper.flags import Settings, setting, value_type
 from trainers import console
 
 Given = dict[str, Any]  # The flags that the user gave, by name, without the defaults.
@@ -27,17 +28,28 @@ _DEFINE: dict[type, Callable[..., Any]] = {
 }
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Safety(Settings):
+    """Safety."""
+
+    trust_code: bool = setting(False, "Let a run's settings name a class in the run's own folder.")
+
+
 def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     """Parses the flags of `groups` and calls `action`, whose docstring heads `--help`.
 
     An action imports TensorFlow, if at all, after it has checked its flags and paths.
     """
+    groups += (Safety,)
     if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(action, groups))
         return
     gc.set_threshold(100_000)  # Importing TensorFlow makes a million objects, and no garbage.
     try:
         given = _parse(groups, sys.argv)
+        if given.pop("trust_code", False):
+            trust.trust_code()
+        cpu.claim_process()
         with console.tidy_output():
             action(given)
         sys.stdout.flush()
@@ -46,6 +58,9 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except _out_of_memory():
+        print("Error: Out of memory. Lower the batch's or the model's size.", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
@@ -59,6 +74,11 @@ def of_group(group: type[Settings], given: Given) -> Given:
 def folders(model_dir: str) -> list[str]:
     """Splits an ensemble's `--model_dir` at commas, unless they are part of one folder's name."""
     return [model_dir] if os.path.isdir(os.path.expanduser(model_dir)) else model_dir.split(",")
+
+
+def _out_of_memory() -> tuple[type[Exception], ...]:
+    tensorflow = sys.modules.get("tensorflow")
+    return (MemoryError, tensorflow.errors.ResourceExhaustedError) if tensorflow else (MemoryError,)
 
 
 def _own_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:

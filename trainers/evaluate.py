@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from tfm_paper.config import SearchConfig
+from tfm_paper.config import SearchConfig, saved_settings
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference.engines import engine_setting
@@ -56,7 +56,7 @@ def evaluate(given: command.Given) -> None:
     language = flags.target_lang
     if flags.model_dir and not language:
         run = RunDir(command.folders(flags.model_dir)[0])
-        language = run.read_settings().get("target_lang", "")
+        language = saved_settings(run).get("target_lang", "")
     if flags.source:
         lines = _translate(lines, flags, command.of_group(SearchConfig, given))
     scores = metrics.estimate(lines, references, baseline, language, flags.tokenize)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pathlib
 from dataclasses import dataclass
 
 from tfm_paper.config import SearchConfig
@@ -11,6 +12,8 @@ from tfm_paper.text import escaped
 from trainers import command
 
 log = logging.getLogger("tfm_paper.explain")
+
+_TITLE = b"<title>Inside the Transformer</title>"  # Of every page that we have written.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,7 @@ def explain(given: command.Given) -> None:
     if len(given.keys() & {"text", "neighbours", "analogy"}) != 1:
         raise UserError('Give one of --text="…", --neighbours=WORD and --analogy="a - b + c".')
     if "text" in given:
-        _check_output(asked.output)
+        _check_output(asked.output, chosen="output" in given)
         search = command.of_group(SearchConfig, given)
         explanation = inside.explain(asked.model_dir, asked.text, **search)
         explanation.save(asked.output)
@@ -53,12 +56,14 @@ def explain(given: command.Given) -> None:
         print(f"{cosine:6.3f}  {escaped(piece)}")
 
 
-def _check_output(output: str) -> None:
+def _check_output(output: str, chosen: bool) -> None:
     path = os.path.expanduser(output)
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise UserError(f"--output={output} is not a file's name. Give one, such as page.html.")
     if os.path.exists(path) and not path.lower().endswith((".html", ".htm")):
         raise UserError(f"--output={output} exists and is not an HTML file. Choose another name.")
+    if os.path.exists(path) and not chosen and _TITLE not in pathlib.Path(path).read_bytes():
+        raise UserError(f"{output} exists, and this command did not write it. Give --output.")
     folder = os.path.dirname(os.path.abspath(path))
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)

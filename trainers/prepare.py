@@ -1,7 +1,6 @@
 """The `prepare` command."""
 
 from tfm_paper.config import Config
-from tfm_paper.run_dir import RunDir
 from trainers import command, train
 
 
@@ -10,17 +9,9 @@ def prepare(given: command.Given) -> None:
 
     It takes all the flags of `train` and saves them, so that one recipe serves both commands.
     """
-    from tfm_paper.data.prepare import check_corpus  # NumPy would slow --help down.
-    from tfm_paper.training import checks
-    from tfm_paper.training.train import prepare_run
+    from tfm_paper.training.train import prepare_run  # NumPy would slow --help down.
 
-    config = Config.for_run(given.pop("model_dir", ""), **given)
-    run = RunDir(config.model_dir)
-    check_corpus(run, config)
-    with run.lock():
-        checks.check_run(run, config)
-        data = prepare_run(run, config)
-    print(data.report.full())
+    print(prepare_run(Config.for_run(given.pop("model_dir", ""), **given)).report.full())
 
 
 def main() -> None:

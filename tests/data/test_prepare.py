@@ -74,7 +74,7 @@ def test_the_report_counts_what_is_there(write, pairs, prepared, run, caplog, mo
     pieces = np.array([len(ids) - 1 for ids in Tokenizer.load(run.path).encode_batch(targets)])
     expected = np.percentile(pieces + 1, [50, 90, 99, 100], method="inverted_cdf")
     assert report.lengths["target"] == expected.tolist()
-    assert data.longest >= expected[-1]
+    assert data.report.longest >= expected[-1]
     words = len(" ".join(targets).split())
     assert report.pieces_per_word["target"] == pytest.approx(pieces.sum() / words)
     assert f"source: {pairs[0][0]}\n  target: {pairs[0][1]}" in report.full()
@@ -137,7 +137,7 @@ def test_ids_beyond_16_bits_are_kept(tmp_path):
     ids, lengths = np.array([70_000, 3], np.int32), np.array([2], np.int32)
     writer = shards.ShardWriter(str(tmp_path), 1, 70_001)
     writer.add(shards.Shard(ids, lengths, ids, lengths))
-    (name,), _ = writer.finish()
+    (name,) = writer.finish()
     assert shards.read_shard(str(tmp_path / name)).target_ids.tolist() == [70_000, 3]
 
 

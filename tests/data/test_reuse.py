@@ -1,7 +1,6 @@
 """When prepared data is used again, when it is made anew, and when a change is refused."""
 
 import os
-import pathlib
 import shutil
 
 import pytest
@@ -24,10 +23,6 @@ def builds(monkeypatch):
 @pytest.fixture
 def corpus(write, pairs):
     return write("a.tsv", pairs)
-
-
-def contents(run):
-    return {path: path.read_bytes() for path in pathlib.Path(run.path).rglob("*") if path.is_file()}
 
 
 def test_prepared_data_is_reused_until_something_changes(corpus, prepared, write, pairs, builds):
@@ -57,34 +52,46 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(corpus, prepared, w
 
 @pytest.mark.parametrize("has_weights", [False, True])
 @pytest.mark.parametrize("name", ["manifest.json", "train-00000.npz", "valid.target.txt"])
-def test_a_cut_file_is_prepared_again(corpus, prepared, run, name, has_weights):
+def test_a_cut_file_is_prepared_again(corpus, prepared, run, contents, name, has_weights):
     prepared(train_file=corpus)
-    whole = contents(run)
+    whole = contents(run.path)
     os.truncate(os.path.join(run.data, name), 50)
     prepared(train_file=corpus, has_weights=has_weights)
-    assert contents(run) == whole
+    assert contents(run.path) == whole
 
 
-def test_a_preparation_stopped_at_any_write_is_never_taken_for_whole(
+@pytest.mark.parametrize("name", ["train-00000", "test.target", "vocab.model", "manifest.json"])
+def test_a_full_disk_leaves_the_earlier_data(
+    write, pairs, prepared, run, contents, full_disk, name
+):
+    prepared(train_file=write("old.tsv", pairs[:100]))
+    before = contents(run.path)
+    full_disk(name)
+    with pytest.raises(OSError, match=f"No space left.*{name}"):
+        prepared(train_file=write("new.tsv", pairs[100:]))
+    assert contents(run.path) == before
+
+
+def test_a_preparation_stopped_at_any_rename_is_never_taken_for_whole(
     write, pairs, prepared, stored, monkeypatch
 ):
     old, new = write("old.tsv", pairs[:100]), write("new.tsv", pairs[100:])
-    real = storage.write
+    real = storage.rename
     for allowed in range(100):
         for afterwards, expected in ((old, pairs[:100]), (new, pairs[100:])):
             prepared(train_file=old)
-            writes = iter(range(allowed))
+            renames = iter(range(allowed))
 
-            def until_the_disk_is_full(*args, writes=writes):
-                if next(writes, None) is None:
-                    raise OSError("No space left on device")
-                real(*args)
+            def until_it_is_stopped(source, target, renames=renames):
+                if ".data-draft" not in target and next(renames, None) is None:
+                    raise KeyboardInterrupt
+                real(source, target)
 
             with monkeypatch.context() as patch:
-                patch.setattr(storage, "write", until_the_disk_is_full)
+                patch.setattr(storage, "rename", until_it_is_stopped)
                 try:
                     prepared(train_file=new)
-                except OSError:
+                except KeyboardInterrupt:
                     pass
                 else:
                     assert allowed > 5
@@ -103,17 +110,43 @@ def test_what_a_killed_process_left_is_not_mixed_in(corpus, prepared, write, run
 def test_the_users_files_in_the_data_folder_stay(write, pairs, prepared):
     path = write("run/data/train-1.tsv", pairs)
     prepared(train_file=path)
+    theirs = [path, write("run/data/train-features.npz", "x"), write("run/vocab.model.tmp", "x")]
     prepared(train_file=path, vocab_size=300)
-    assert os.path.exists(path)
+    assert all(map(os.path.exists, theirs))
 
 
-def test_a_damaged_shard_names_its_remedy(corpus, prepared):
-    shard = pathlib.Path(prepared(train_file=corpus).shards[0])
-    content = bytearray(shard.read_bytes())
-    content[500] ^= 1
-    shard.write_bytes(content)
-    with pytest.raises(UserError, match="Delete the folder"):
-        read_shard(str(shard))
+def test_a_stored_set_that_is_named_as_a_corpus_is_not_overwritten(corpus, prepared, run):
+    prepared(train_file=corpus)
+    sides = {f"test_{side}": f"{run.data}/valid.{side}.txt" for side in ("source", "target")}
+    held_out = prepared(train_file=corpus, **sides).test  # This leaves the files as they are.
+    with pytest.raises(UserError, match=r"valid.source.txt is one of the corpus's files"):
+        prepared(train_file=corpus, valid_file=corpus, **sides)
+    assert prepared(train_file=corpus, **sides).test == held_out
+
+
+@pytest.mark.parametrize(
+    ("name", "byte"),
+    [("train-00001.npz", b"!"), ("valid.source.txt", b"\xff"), ("valid.target.txt", b"!")],
+)
+def test_an_overwritten_byte_is_named_and_mended_while_the_corpus_is_there(
+    corpus, prepared, run, contents, monkeypatch, caplog, name, byte
+):
+    def damage():
+        with open(os.path.join(run.data, name), "r+b") as file:
+            file.seek(200)
+            file.write(byte)
+
+    monkeypatch.setattr("tfm_paper.data.shards.PAIRS_PER_SHARD", 70)
+    prepared(train_file=corpus)
+    whole = contents(run.path)
+    damage()
+    prepared(train_file=corpus, has_weights=True)
+    assert f"{name} is damaged" in caplog.text
+    assert contents(run.path) == whole
+    damage()
+    os.remove(corpus)
+    with pytest.raises(UserError, match=f"{name} is damaged.*restore the corpus"):
+        prepared(train_file=corpus, has_weights=True)
 
 
 def test_a_moved_run_does_without_its_files_but_not_with_a_mistyped_one(
@@ -130,9 +163,11 @@ def test_a_moved_run_does_without_its_files_but_not_with_a_mistyped_one(
             prepared(model_dir=moved, **flags)
 
 
-def test_a_run_that_has_trained_refuses_a_change_by_name(corpus, prepared, write, pairs, run):
+def test_a_run_that_has_trained_refuses_a_change_by_name(
+    corpus, prepared, write, pairs, run, contents
+):
     prepared(train_file=corpus)
-    before = contents(run)
+    before = contents(run.path)
     for change, message in [
         ({"train_file": write("b.tsv", pairs[1:])}, "--train_file are not those .*--init_from"),
         ({"columns": "2,1"}, "--columns"),
@@ -142,7 +177,7 @@ def test_a_run_that_has_trained_refuses_a_change_by_name(corpus, prepared, write
     ]:
         with pytest.raises(UserError, match=message):
             prepared(**{"train_file": corpus} | change, has_weights=True)
-        assert contents(run) == before
+        assert contents(run.path) == before
 
 
 def test_a_run_that_has_trained_takes_a_new_test_set_and_its_pairs_saved_anew(
@@ -152,14 +187,6 @@ def test_a_run_that_has_trained_takes_a_new_test_set_and_its_pairs_saved_anew(
     resaved = write("a.csv", "".join(f"{source},{target}\r\n" for source, target in pairs))
     data = prepared(train_file=resaved, test_file=write("t.tsv", "a\tx\n"), has_weights=True)
     assert (data.fingerprint, data.test) == (first.fingerprint, [("a", "x")])
-
-
-def test_a_run_that_has_trained_refuses_another_vocabulary(corpus, prepared, run, tmp_path):
-    prepared(train_file=corpus)
-    prepared(model_dir=tmp_path / "other", train_file=corpus, vocab_size=300)
-    shutil.copy(tmp_path / "other/vocab.model", run.vocabulary)
-    with pytest.raises(UserError, match="not the one that this run trained with"):
-        prepared(train_file=corpus, has_weights=True)
 
 
 def test_fine_tuning_keeps_the_parents_vocabulary(corpus, prepared, write, run, stored, tmp_path):

@@ -91,7 +91,7 @@ def test_what_it_cannot_express_is_refused_with_the_reason(run, settings, reason
 
 
 def test_a_failed_export_leaves_the_last_one(run, monkeypatch):
-    def full_disk(*_):
+    def full_disk(*_, **__):
         raise OSError("No space left on device")
 
     folder = run.folder
@@ -119,7 +119,7 @@ def test_an_export_of_older_weights_warns(run, caplog):
     load_engine(run)
     assert not caplog.records
     final = checkpoints.Checkpoint(run.folder.final)
-    final.save(final.state(), weights={name: 2 * w for name, w in final.arrays().items()})
+    final.save(final.state(dict), weights={name: 2 * w for name, w in final.arrays().items()})
     load_engine(run)
     assert "older than the run's weights" in caplog.text
 

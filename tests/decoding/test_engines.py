@@ -3,13 +3,16 @@
 import importlib.util
 
 import pytest
+import tensorflow as tf
 
 from tests.ids import BOS, EOS, PAD, UNK
 from tfm_paper.config import EXTRA_LENGTH
 from tfm_paper.errors import UserError
 from tfm_paper.export.ctranslate2 import export_ctranslate2
+from tfm_paper.inference.engines import ctranslate2
 from tfm_paper.inference.engines.ctranslate2 import load_engine
-from tfm_paper.inference.engines.tensorflow import load_graph
+from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
+from tfm_paper.trained_run import TrainedRun
 
 NEWLINE = 4 + ord("\n")  # The id of the byte.
 
@@ -102,3 +105,23 @@ def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, ma
     engine = open_engine(make_run({NEWLINE: 20, dog: 15, EOS: -20}, beam_size=2))
     only_breaks, with_a_word = engine(["a cat"], 2)[0]
     assert (only_breaks.text, with_a_word.text) == ("a cat", "dog")
+
+
+def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
+    def search(graph, source, lengths, n_best):
+        """Scores each sentence with the size of its batch."""
+        return tf.fill([len(source), 1], "a"), tf.fill([len(source), 1], float(len(source)))
+
+    def search_in_ctranslate2(engine, sources, real=ctranslate2._Engine._search):
+        sizes.append(len(sources))
+        return real(engine, sources)
+
+    monkeypatch.setattr(TranslationGraph, "_search", search)
+    monkeypatch.setattr(ctranslate2._Engine, "_search", search_in_ctranslate2)
+    export_ctranslate2(run := make_run(favourites={EOS: 50}))
+    for beam_size, size in ((8, 64), (32, 16), (256, 2)):
+        wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
+        graph = TranslationGraph([], run.tokenizer, wide.config)
+        _, scores = graph._translate(tf.constant(["a"] * 64), 1)
+        load_engine(wide)(["a"] * size * 2)
+        assert scores.numpy().max() == max(sizes) == size

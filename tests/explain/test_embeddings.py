@@ -42,11 +42,12 @@ def test_neighbours(trained_run, rows, word, pieces, caplog):
 
 def test_an_analogy_that_was_planted_is_found(trained_run, tmp_path):
     run = RunDir(shutil.copytree(trained_run, tmp_path / "run"))
-    state, (weights,) = checkpoints.trained(run, "weights")
+    final = checkpoints.Checkpoint(run.final)
+    state, weights = final.state(dict), final.arrays()
     matrix, ids = weights["embedding/embeddings"], Tokenizer.load(run.path).to_ids
     a, b, c = (row / np.linalg.norm(row) for row in matrix[ids(["北京", "中国", "法国"])])
     matrix[ids(["伞"])] = 3 * (a - b + c)
-    checkpoints.Checkpoint(run.final).save(state, weights=weights)
+    final.save(state, weights=weights)
     assert analogy(run.path, "北京 − 中国 + 法国")[0] == ("伞", pytest.approx(1, abs=1e-5))
 
 

@@ -38,6 +38,7 @@ def executions(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ENDINGS)
+@pytest.mark.slow
 def test_runs(executions, name):
     outputs = executions[name].result()
     shown = [output.get("data", {"text/plain": output.get("text", "")}) for output in outputs]

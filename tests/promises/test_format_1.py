@@ -15,11 +15,14 @@ import pytest
 import requests
 
 from tests.promises import freeze
-from tfm_paper import Config, Translator, train
+from tfm_paper import Config, Translator, UserError, train
+from tfm_paper.export.model_card import card_files
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Watcher, find_exports
+from tfm_paper.trained_run import TrainedRun
+from tfm_paper.training.train import prepare_run
 from trainers.export import export
 
 FROZEN = Path(__file__).with_name("format_1")
@@ -41,12 +44,8 @@ def thawed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
 @pytest.mark.parametrize("run", ["finished", "stopped"])
-def test_it_translates_and_no_file_changes(run):
+def test_it_translates_and_no_file_changes(run, contents):
     before = contents(run)
     assert freeze.translations(run) == near(EXPECTED[f"{run} translations"])
     assert contents(run) == before
@@ -114,13 +113,13 @@ def test_it_fine_tunes():
 
 
 @pytest.mark.parametrize("prepare_again", [False, True])
-def test_its_corpus_gives_the_data_that_it_stored(cli, prepare_again):
+def test_its_corpus_gives_the_data_that_it_stored(cli, contents, prepare_again):
     before = contents("stopped/data")
     if prepare_again:
         shutil.rmtree("stopped/data")
     assert cli("prepare", "--model_dir=stopped").returncode == 0
-    for path, content in before.items():
-        if path.suffix == ".json":
+    for name, content in before.items():
+        if (path := Path("stopped/data", name)).suffix == ".json":
             assert json.loads(content).items() <= json.loads(path.read_text()).items()
         else:
             assert path.read_bytes() == content
@@ -134,5 +133,42 @@ def test_a_finished_run_gives_its_result_and_the_demo_its_ids():
     assert manifest["fingerprint"] == EXPECTED["demo_fingerprint"]
 
 
-def test_the_frozen_files_stay_small():
+def test_its_card_stays_true_when_its_settings_and_test_set_change():
+    def card():
+        return json.loads(card_files(TrainedRun.open("finished"))["model_card.json"])
+
+    prepare_run(Config.for_run("finished"))
+    before = card()
+    assert before["test"] and before["seed"] == 1
+    prepare_run(Config.for_run("finished", seed=9, label_smoothing=0))
+    assert card() == before
+    for side in ("source", "target"):
+        Path(f"finished/data/test.{side}.txt").write_text("Another test set.\n")
+    assert card() == before | {"test": None}
+
+
+def test_scores_whose_sets_were_deleted_do_not_pass_to_other_sets():
+    prepare_run(Config.for_run("finished", encoding="utf-8"))
+    assert TrainedRun.open("finished").provenance.test is None
+
+
+def test_another_vocabulary_is_refused_by_its_size_or_by_the_manifest():
+    shutil.copy("stopped/vocab.model", "finished")
+    Path("stopped/vocab.model").write_bytes(
+        Path("stopped/vocab.model").read_bytes().replace("▁the".encode(), "▁teh".encode())
+    )
+    for run in ("finished", "stopped"):
+        with pytest.raises(UserError, match=f"{run}/vocab.model is not the one"):
+            Translator.load(run)
+
+
+def test_a_bound_and_sizes_that_it_saved_do_not_hold_it_back():
+    saved = json.loads(Path("stopped/config.json").read_text())
+    saved |= {"max_minutes": 1e308, "batch_tokens": 10**12}
+    Path("stopped/config.json").write_text(json.dumps(saved))
+    config = Config.for_run("stopped")
+    assert (config.max_minutes, config.batch_tokens) == (None, 10**7)
+
+
+def test_the_frozen_files_stay_small(contents):
     assert sum(map(len, contents(FROZEN).values())) < 400_000

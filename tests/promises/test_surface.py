@@ -63,7 +63,7 @@ def python(name, thing):
 
 
 def flags(name, monkeypatch):
-    groups = []
+    groups = [command.Safety]
     monkeypatch.setattr(command, "run", lambda _, *given: groups.extend(given))
     importlib.import_module(f"trainers.{name}").main()
     for field in (field for group in groups for field in dataclasses.fields(group)):

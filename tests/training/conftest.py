@@ -1,15 +1,17 @@
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
 
-from tfm_paper import Config, checkpoints
+from tfm_paper import Config, train
 from tfm_paper.config import CorpusConfig, RunConfig, TrainingConfig
-from tfm_paper.run_dir import RunDir
+from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training import trainer
 from tfm_paper.training.callbacks import validation
 
+RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
 IN_NO_GRAPH = {*RunConfig.names(), *CorpusConfig.names(), *TrainingConfig.names()}
 IN_NO_GRAPH = IN_NO_GRAPH - {"seed", "batch_tokens", "target_lang"} | {"learning_rate_scale"}
 
@@ -86,7 +88,7 @@ def record():
         rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
         for row in rows:
             row.pop("target_tokens_per_second", None)
-        weights = checkpoints.trained_weights(RunDir(folder))
+        weights = TrainedRun.open(folder).weights
         return rows, {name: array.tobytes() for name, array in weights.items()}
 
     return read
@@ -95,3 +97,16 @@ def record():
 @pytest.fixture(scope="session")
 def config(small):
     return lambda folder, **given: Config.for_run(folder, **small | given)
+
+
+@pytest.fixture(scope="module")
+def unbroken(config, shared_graphs, tmp_path_factory):
+    """A finished and exported run of `RUN`, made once for all modules."""
+    if not (folder := tmp_path_factory.getbasetemp() / "unbroken").exists():
+        train(config(folder, **RUN))
+    return folder
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "moved")

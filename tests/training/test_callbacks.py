@@ -2,7 +2,6 @@
 
 import pytest
 
-from tfm_paper.run_dir import RunDir
 from tfm_paper.training import devices
 from tfm_paper.training.callbacks import Callback
 from tfm_paper.training.train import prepare_run, train
@@ -39,7 +38,7 @@ class StopAtThree(Callback):
 def test_callbacks_hear_each_step_and_one_can_stop_the_run(config, tmp_path):
     settings, listener = config(tmp_path, train_steps=4), Listener()
     with devices.workers(settings, is_chief=True) as workers:
-        trainer = Trainer(settings, prepare_run(RunDir(tmp_path), settings), workers)
+        trainer = Trainer(settings, prepare_run(settings), workers)
         trainer.fit([listener, StopAtThree()])
         trainer.fit([listener])
     assert " ".join(listener.heard) == (

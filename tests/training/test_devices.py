@@ -12,7 +12,6 @@ import tensorflow as tf
 
 from tfm_paper import UserError, train
 from tfm_paper.data import pipeline
-from tfm_paper.run_dir import RunDir
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices
 from tfm_paper.training.schedule import learning_rate
@@ -26,7 +25,7 @@ STEPS = 30
 def run(config, tmp_path_factory):
     """Returns a prepared run's settings with changes, and its data."""
     folder = tmp_path_factory.mktemp("devices")
-    data = prepare_run(RunDir(folder), config(folder, dropout=0, cpu_replicas=1))
+    data = prepare_run(config(folder, dropout=0, cpu_replicas=1))
     return lambda **given: config(folder, **given), data
 
 

@@ -1,6 +1,5 @@
 """No interruption may change the result."""
 
-import errno
 import json
 import random
 import shutil
@@ -13,24 +12,11 @@ import pytest
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
+from tests.training.conftest import RUN
 from tfm_paper import UserError, checkpoints, storage, train
 from tfm_paper.run_dir import RunDir
 
 pytestmark = pytest.mark.usefixtures("shared_graphs")
-
-RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
-
-
-@pytest.fixture(scope="module")
-def unbroken(config, shared_graphs, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unbroken")
-    train(config(folder, **RUN))
-    return folder
-
-
-@pytest.fixture
-def copy(unbroken, tmp_path):
-    return shutil.copytree(unbroken, tmp_path / "moved")
 
 
 def tensorboard_steps(folder, tag):
@@ -82,19 +68,6 @@ def test_a_damaged_checkpoint_gives_way_to_the_last_good_one(
     assert "step-00000020/weights.npz is damaged" in caplog.text
     assert record(copy) == record(unbroken)
     assert checkpoints.begun_steps(RunDir(copy)) == [10, 15, 20]
-
-
-def test_a_full_disk_loses_nothing(copy, unbroken, config, record, monkeypatch):
-    def write(path, content, real=storage.write):
-        if path.endswith("optimizer.npz"):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        real(path, content)
-
-    monkeypatch.setattr(storage, "write", write)
-    with pytest.raises(UserError, match=r"No space left.*earlier checkpoints are safe"):
-        train(config(copy, train_steps=21))
-    assert checkpoints.begun_steps(RunDir(copy)) == [10, 15, 20]
-    assert record(copy)[1] == record(unbroken)[1]
 
 
 def test_ctrl_c_before_the_export_says_how_to_finish(
@@ -169,13 +142,6 @@ def test_a_newer_format_is_refused(copy, config):
         config(copy)
 
 
-def test_another_programs_folder_is_left_alone(config, tmp_path):
-    (tmp_path / "metrics.jsonl").write_text("theirs")
-    with pytest.raises(UserError, match="would overwrite it"):
-        train(config(tmp_path))
-    assert (tmp_path / "metrics.jsonl").read_text() == "theirs"
-
-
 @pytest.mark.usefixtures("no_export")
 def test_fine_tuning_starts_from_the_parent_and_can_stop_early(unbroken, config, small, tmp_path):
     swapped = {"train_source": small["train_target"], "train_target": small["train_source"]}
@@ -197,6 +163,6 @@ def test_a_run_on_another_file_system_resumes_and_ends_in_time(config, caplog):
     folder = "ram://runs/remote"
     assert train(config(folder, max_minutes=0)).step == 1  # Every invocation takes a step.
     assert "Time is up at step 1, before the end of training" in caplog.text
-    assert train(config(folder)).step == 2
+    assert train(config(folder, train_steps=4)).step == 4  # The bound was that command's alone.
     assert storage.list_dir(f"{folder}/export") == ["1", "2"]
     assert "serving_default" in tf.saved_model.load(f"{folder}/export/2").signatures

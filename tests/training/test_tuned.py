@@ -34,6 +34,17 @@ def test_the_preset_fills_20_minutes_unless_it_is_given_steps():
     assert Config(preset="tuned", train_steps=5).max_minutes is None
 
 
+def test_minutes_are_saved_only_while_they_stand_for_the_length(tmp_path):
+    def after(**given):
+        Config.for_run(tmp_path, **given).save()
+        return Config.for_run(tmp_path).max_minutes
+
+    assert after(preset="tuned", max_minutes=7) == 7
+    assert after(max_minutes=0) == 7
+    assert Config.for_run(tmp_path, train_steps=5).max_minutes is None
+    assert after(train_steps=5, max_minutes=3) is None
+
+
 def test_a_timed_and_interrupted_run_is_the_one_that_its_steps_give(
     small, config, record, time_for, monkeypatch, tmp_path
 ):

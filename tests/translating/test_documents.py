@@ -3,6 +3,7 @@
 import gzip
 import logging
 import os
+import re
 import select
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tfm_paper.errors import UserError
+from tfm_paper.inference import documents
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.translator import Translator
+from tfm_paper.progress_bar import progress_bar
 from tfm_paper.trained_run import TrainedRun
 from trainers.translate import translate
 
@@ -90,6 +93,38 @@ def test_a_bad_input_leaves_the_earlier_output_alone(run, tmp_path):
     with pytest.raises(UserError, match="cannot be read"):
         run("a", input=str(tmp_path / "missing"))
     assert (tmp_path / "new/out.txt").read_text() == "<GOOD>\n"
+
+
+def test_an_earlier_output_stays_until_the_new_one_is_whole(run, tmp_path, full_disk, contents):
+    run("good")
+    (tmp_path / "new/out.txt").chmod(0o600)
+    (tmp_path / "link").symlink_to("new/out.txt")
+    assert run("better", output=str(tmp_path / "link")) == "<BETTER>\n"
+    assert (tmp_path / "new/out.txt").stat().st_mode & 0o777 == 0o600
+    full_disk("out.txt")
+    with pytest.raises(OSError, match="No space"):
+        run("best")
+    assert contents(tmp_path / "new") == {"out.txt": b"<BETTER>\n"}
+
+
+@pytest.mark.parametrize("text", ["A dog runs by here. ", "dog ", "狗"])
+def test_one_huge_line_shows_its_progress_by_sentence(run, batches, monkeypatch, capsys, text):
+    def eager_bar(*args):
+        bar = progress_bar(*args)
+        bar.delay = bar.mininterval = 0
+        return bar
+
+    monkeypatch.setattr(documents, "progress_bar", eager_bar)
+    line = text * (400_000 // len(text))
+    assert re.sub("[<> \n]", "", run(line)) == line.upper().replace(" ", "")
+    assert len(re.findall(r"sentence [\d,]+ of [\d,]+", capsys.readouterr().err)) == 2
+    assert max(len(sentence) for batch in batches for sentence in batch) <= 20_000
+
+
+def test_a_line_past_the_limit_is_refused_before_any_work(run, batches):
+    with pytest.raises(UserError, match="line 2 is longer than 50,000,000 characters"):
+        run(gzip.compress(b"a\n" + b"a" * 50_000_001, 1))
+    assert not batches
 
 
 def test_the_input_is_never_overwritten(run, tmp_path):

@@ -1,6 +1,7 @@
 """`Translator` and the command, with a trained model."""
 
 import dataclasses
+import os
 import shutil
 import subprocess
 import sys
@@ -107,3 +108,22 @@ def test_a_redirection_cannot_feed_the_output_back_or_erase_the_input(trained_ru
             result = subprocess.run([*argv, f"--{flag}={path}"], stderr=subprocess.PIPE, **streams)
             assert (result.returncode, b"input itself" in result.stderr) == (2, True)
     assert path.read_text() == "mine\n"
+
+
+GUEST = """
+import os, sys, tfm_paper, tfm_paper.cpu
+tfm_paper.cpu.ctypes = None  # Through which the allocator is tuned.
+tfm_paper.Translator.load(sys.argv[1]).translate(["我爱你"])
+os.write(2, b"The host's own words")
+from tensorflow import config
+threads = config.threading
+assert threads.get_intra_op_parallelism_threads() == threads.get_inter_op_parallelism_threads() == 0
+"""
+
+
+def test_loading_leaves_the_host_program_alone_and_prints_nothing(trained_run):
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    done = subprocess.run(
+        [sys.executable, "-c", GUEST, trained_run], capture_output=True, env=plain
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"The host's own words")

@@ -93,7 +93,8 @@ def _extract(item: Download, folder: str, checked: bool) -> None:
     if not checked and pooch.file_hash(path, algorithm) != expected:
         log.warning("%s does not have the published checksum. It is used as it is.", path)
     log.info("Unpacking %s", item.name)
-    wanted = dict(zip(item.members, item.paths(folder), strict=True))
+    places = zip(item.members, item.paths(folder), strict=True)
+    wanted = {member: place for member, place in places if not os.path.isfile(place)}
     try:
         with tarfile.open(path, "r:*") as archive:
             for member in archive:

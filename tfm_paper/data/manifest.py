@@ -7,18 +7,18 @@ import dataclasses
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from tfm_paper import storage
+from tfm_paper import storage, stored
 from tfm_paper.config import CorpusConfig, VocabularyConfig, saved_settings
+from tfm_paper.data import shards, splits
 from tfm_paper.data.corpus import Corpus
 from tfm_paper.data.statistics import Report
-from tfm_paper.errors import UserError
-from tfm_paper.run_dir import RunDir, from_stored
+from tfm_paper.errors import Damaged, UserError
+from tfm_paper.run_dir import RunDir
 from tfm_paper.tokenizer import Tokenizer
-
-_NAME = "manifest.json"
 
 
 @dataclass(frozen=True)
@@ -33,33 +33,46 @@ class Manifest:
     shards: list[str]
     sizes: dict[str, int]  # The bytes of every other file in the folder.
     report: Report
+    texts: dict[str, str] = field(default_factory=dict)  # A digest of each set's text file.
 
     @classmethod
     def read(cls, run: RunDir) -> Self | None:
         """Returns the run's manifest, if it has one that can be read."""
         try:
-            stored = json.loads(storage.read(os.path.join(run.data, _NAME)))
-            flags = CorpusConfig.defaults() | VocabularyConfig.defaults() | stored["flags"]
-            report = from_stored(Report, stored["report"])
-            return from_stored(cls, stored | {"flags": flags, "report": report})
-        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            manifest = stored.read_record(cls.path(run), lambda found: stored.convert(found, cls))
+            manifest.report.full(), manifest.report.short(), manifest.report.longest
+        except (ValueError, LookupError):  # A report that lacks a part is damage too.
             return None
+        defaults = CorpusConfig.defaults() | VocabularyConfig.defaults()
+        return dataclasses.replace(manifest, flags=defaults | manifest.flags)
 
-    def is_whole(self, run: RunDir) -> bool:
-        """Tells whether every file is still there, as after a copy that was not cut short."""
+    @staticmethod
+    def path(run: RunDir) -> str:
+        return os.path.join(run.data, "manifest.json")
+
+    def damage(self, run: RunDir) -> Damaged | None:
+        """Reads every file, and returns the fault of the first that is not as it was written."""
         try:
-            return digest(storage.read(run.vocabulary)) == self.vocabulary and all(
-                storage.size(os.path.join(run.data, name)) == size
-                for name, size in self.sizes.items()
-            )
-        except OSError:
-            return False
+            for name, size in self.sizes.items():
+                path = os.path.join(run.data, name)
+                if not storage.exists(path) or storage.size(path) != size:
+                    return Damaged(path, "it is missing, or has another size")
+            for name in splits.NAMES:
+                splits.read_stored(run.data, name)
+            texts = {os.path.join(run.data, name): value for name, value in self.texts.items()}
+            for path, expected in ({run.vocabulary: self.vocabulary} | texts).items():
+                if not storage.exists(path) or digest(storage.read(path)) != expected:
+                    return Damaged(path, "it is missing, or has changed")
+            if shards.fingerprint(f"{run.data}/{name}" for name in self.shards) != self.fingerprint:
+                return Damaged(run.data, "its shards are not those of its manifest")
+        except Damaged as fault:
+            return fault
+        return None
 
-    def suits(self, run: RunDir, config: VocabularyConfig, tokenizer: Tokenizer | None) -> bool:
+    def suits(self, config: VocabularyConfig, tokenizer: Tokenizer | None) -> bool:
         """Tells whether the prepared data will do, provided that the corpus has not changed."""
-        same = digest(tokenizer.serialized) == self.vocabulary if tokenizer else not self.inherited
-        settings = VocabularyConfig.of(config).items()
-        return same and settings <= self.flags.items() and self.is_whole(run)
+        same = tokenizer.digest == self.vocabulary if tokenizer else not self.inherited
+        return same and VocabularyConfig.of(config).items() <= self.flags.items()
 
     def knows_the_paths(self, run: RunDir, config: CorpusConfig) -> bool:
         """A path that the run already knows may have gone since. A new one may be mistyped."""
@@ -84,37 +97,30 @@ class Manifest:
 
     def publish(self, run: RunDir, draft: str, vocabulary: bytes) -> None:
         """Replaces the run's prepared data with that in the local folder `draft`."""
-        storage.remove(os.path.join(run.data, _NAME))
-        for name in storage.list_dir(run.data):
-            # Only ours: with --model_dir=. this folder may well hold the user's own corpus.
-            if name.startswith("train-") and name.endswith(".npz"):
+
+        def files() -> Iterator[tuple[str, bytes]]:
+            for name in self.sizes:
+                yield os.path.join(run.data, name), storage.read(os.path.join(draft, name))
+                os.remove(os.path.join(draft, name))
+            yield run.vocabulary, vocabulary
+            yield self.path(run), f"{json.dumps(dataclasses.asdict(self), indent=2)}\n".encode()
+
+        storage.write_together(files())
+        for name in storage.list_dir(run.data):  # The folder may well hold the user's files too.
+            if shards.SHARD_NAME.fullmatch(name) and name not in self.shards:
                 storage.remove(os.path.join(run.data, name))
-        storage.make_dirs(run.data)
-        for name in self.sizes:
-            source, target = os.path.join(draft, name), os.path.join(run.data, name)
-            storage.write(target, storage.read(source))
-            os.remove(source)
-        storage.write(run.vocabulary, vocabulary)
-        text = json.dumps(dataclasses.asdict(self), indent=2)
-        storage.write(os.path.join(run.data, _NAME), f"{text}\n".encode())
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def trained_tokenizer(
-    manifest: Manifest | None, run: RunDir, config: VocabularyConfig
-) -> Tokenizer:
-    """Returns the tokenizer that a run's weights depend on, and refuses any change to it."""
-    saved = manifest.flags if manifest else saved_settings(run)
+def check_same_vocabulary(manifest: Manifest | None, run: RunDir, config: VocabularyConfig) -> None:
+    """Refuses a change to the settings of a vocabulary that weights depend on."""
+    saved = saved_settings(run) or (manifest.flags if manifest else {})
     for name, value in VocabularyConfig.of(config).items():
         if saved.get(name, value) != value:
             raise UserError(
                 f"--{name}={value} differs from the {saved[name]} that {run.path} has trained "
                 "with. Leave the flag out, or name a new --model_dir."
             )
-    tokenizer = Tokenizer.load(run.path)
-    if manifest and digest(tokenizer.serialized) != manifest.vocabulary:
-        raise UserError(f"{run.vocabulary} is not the one that this run trained with. Restore it.")
-    return tokenizer

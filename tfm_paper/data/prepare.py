@@ -4,6 +4,7 @@ import itertools
 import logging
 import os
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,9 @@ from tfm_paper.config import Config, CorpusConfig, VocabularyConfig
 from tfm_paper.data import filters, splits
 from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, check_flags, find_corpus
 from tfm_paper.data.encode import encode, encode_batches
-from tfm_paper.data.manifest import Manifest, digest, trained_tokenizer
+from tfm_paper.data.manifest import Manifest, check_same_vocabulary, digest
 from tfm_paper.data.sample import Sample, take_sample
-from tfm_paper.data.shards import ShardWriter
+from tfm_paper.data.shards import ShardWriter, fingerprint, read_shard
 from tfm_paper.data.statistics import Report, Statistics
 from tfm_paper.data.vocabulary import check_size, learn_vocabulary
 from tfm_paper.errors import UserError
@@ -35,11 +36,6 @@ class PreparedData:
     fingerprint: str  # Of the training ids.
     report: Report
 
-    @property
-    def longest(self) -> int:
-        """The most pieces on either side of a training pair, with EOS."""
-        return max(lengths[-1] for lengths in self.report.lengths.values())
-
 
 def check_corpus(run: RunDir, config: Config) -> None:
     """The instant checks of the data flags and their paths."""
@@ -49,35 +45,45 @@ def check_corpus(run: RunDir, config: Config) -> None:
         check_files(config)
     except MissingFileError:
         manifest = Manifest.read(run)
-        if not (manifest and manifest.knows_the_paths(run, config) and manifest.is_whole(run)):
+        if not (manifest and manifest.knows_the_paths(run, config)):
             raise
 
 
-def prepare(run: RunDir, config: Config, *, has_weights: bool = False) -> PreparedData:
+def prepare(
+    run: RunDir,
+    config: Config,
+    *,
+    has_weights: bool = False,
+    before_publishing: Callable[[Manifest], None] = lambda _: None,
+) -> PreparedData:
     """Writes the run's vocabulary and data, unless they are there. The caller holds its lock.
 
-    If the run `has_weights`, its vocabulary stays, and a change to what it trains on is refused
-    before anything is written.
+    If the run `has_weights`, its vocabulary stays, and a change to what it trains on is refused.
+    Every refusal comes before anything in the run is replaced.
     """
     check_corpus(run, config)
     manifest = Manifest.read(run)
-    tokenizer: Tokenizer | None = None
     if has_weights:
-        tokenizer = trained_tokenizer(manifest, run, config)
-    elif config.init_from:
-        tokenizer = Tokenizer.load(config.init_from)
-    ready = manifest if manifest and manifest.suits(run, config, tokenizer) else None
+        check_same_vocabulary(manifest, run, config)
+    owner = run.path if has_weights else config.init_from
+    tokenizer = Tokenizer.load(owner) if owner else None
+    ready = manifest if manifest and manifest.suits(config, tokenizer) else None
+    damage = ready and ready.damage(run)
     try:
-        needs_files = not (ready and ready.knows_the_paths(run, config))
-        corpus = find_corpus(config, download=needs_files)
+        needs_files = damage or not (ready and ready.knows_the_paths(run, config))
+        corpus = find_corpus(config, download=bool(needs_files))
     except MissingFileError as error:
+        if damage:
+            raise UserError(f"{damage} To prepare it again, restore the corpus. {error}") from error
         if not ready:
             raise
         log.info("%s Going on with the data prepared in %s.", error, run.data)
-        return _load(run, ready)
+        return _load(run, ready, config)
     inputs = corpus.digest(config)
-    if ready and ready.inputs == inputs:
-        return _load(run, ready)
+    if damage:
+        log.warning("%s The data is prepared again.", damage)
+    elif ready and ready.inputs == inputs:
+        return _load(run, ready, config)
 
     sample = take_sample(corpus.train)
     if has_weights and manifest:
@@ -85,27 +91,31 @@ def prepare(run: RunDir, config: Config, *, has_weights: bool = False) -> Prepar
     # The shards are made on a local disk: beside the data if it can be, since /tmp is often small.
     beside = storage.draft_folder(os.path.join(run.path, ".data-draft"))
     with tempfile.TemporaryDirectory() if storage.is_remote(run.path) else beside as draft:
-        tokenizer, writer, report = _build(corpus, sample, config, tokenizer, draft)
-        shards, fingerprint = writer.finish()
+        tokenizer, shards, report = _build(corpus, sample, config, tokenizer, draft)
+        paths = {name: os.path.join(draft, name) for name in storage.list_dir(draft)}
         manifest = Manifest(
             flags=CorpusConfig.of(config) | VocabularyConfig.of(config),
             inputs=inputs,
             pairs=sample.digest,
             holds_out=not corpus.valid,
             inherited=bool(config.init_from),
-            vocabulary=digest(tokenizer.serialized),
-            fingerprint=fingerprint,
+            vocabulary=tokenizer.digest,
+            fingerprint=fingerprint(paths[name] for name in shards),
             shards=shards,
-            sizes={name: os.path.getsize(f"{draft}/{name}") for name in storage.list_dir(draft)},
+            sizes={name: os.path.getsize(path) for name, path in paths.items()},
             report=report,
+            texts={name: digest(storage.read(paths[name])) for name in paths if name not in shards},
         )
+        _check_a_pair_fits(manifest, draft, config.batch_tokens)
+        _check_the_corpus_survives(corpus, run, manifest)
+        before_publishing(manifest)
         manifest.publish(run, draft, tokenizer.serialized)
-    return _load(run, manifest)
+    return _load(run, manifest, config)
 
 
 def _build(
     corpus: Corpus, sample: Sample, config: Config, tokenizer: Tokenizer | None, folder: str
-) -> tuple[Tokenizer, ShardWriter, Report]:
+) -> tuple[Tokenizer, list[str], Report]:
     """Holds pairs out, learns a vocabulary unless there is one, and encodes into `folder`."""
     if not sample.whole:
         raise splits.no_pairs(corpus.train, sample.read)
@@ -142,10 +152,34 @@ def _build(
             f"{report.causes()}. {filters.REMEDIES[cause]}"
         )
     splits.store(sets, folder)
-    return tokenizer, writer, report
+    return tokenizer, writer.finish(), report
 
 
-def _load(run: RunDir, manifest: Manifest) -> PreparedData:
+def _check_a_pair_fits(manifest: Manifest, folder: str, batch_tokens: int) -> None:
+    if manifest.report.longest <= batch_tokens:
+        return
+    shards = (read_shard(os.path.join(folder, name)) for name in manifest.shards)
+    if not any(
+        np.maximum(s.source_lengths, s.target_lengths).min() <= batch_tokens for s in shards
+    ):
+        raise UserError(f"No training pair fits in --batch_tokens={batch_tokens}. Raise it.")
+
+
+def _check_the_corpus_survives(corpus: Corpus, run: RunDir, manifest: Manifest) -> None:
+    """A run's stored sets are plain text, so users edit them, and name them as a corpus."""
+    sets = filter(None, (corpus.train, corpus.valid, corpus.test))
+    files = {os.path.realpath(file) for pairs in sets for file in pairs.files}
+    for name, expected in manifest.texts.items():
+        path = os.path.join(run.data, name)
+        if os.path.realpath(path) in files and digest(storage.read(path)) != expected:
+            raise UserError(
+                f"{path} is one of the corpus's files, and preparing would overwrite it. "
+                "Copy it out of the run, and name the copy."
+            )
+
+
+def _load(run: RunDir, manifest: Manifest, config: Config) -> PreparedData:
+    _check_a_pair_fits(manifest, run.data, config.batch_tokens)
     for warning in manifest.report.warnings:
         log.warning("%s", warning)
     return PreparedData(

@@ -5,21 +5,22 @@ A shard is an uncompressed NumPy `.npz` archive of the four one-dimensional inte
 """
 
 import hashlib
-import io
 import math
 import os
-import zipfile
+import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tfm_paper import storage
-from tfm_paper.errors import UserError
+from tfm_paper import stored
+from tfm_paper.errors import Damaged
 from tfm_paper.tokenizer import Tokenizer
 
 PAIRS_PER_SHARD = 100_000
 SIDES = ("source", "target")
+SHARD_NAME = re.compile(r"train-\d{5}\.npz")
 
 
 class Shard(NamedTuple):
@@ -38,14 +39,19 @@ class Shard(NamedTuple):
 
 
 def read_shard(path: str) -> Shard:
-    try:
-        with np.load(io.BytesIO(storage.read(path))) as arrays:
-            return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        raise UserError(
-            f"{path} is missing or damaged ({error}). "
-            f"Delete the folder {os.path.dirname(path)}, and it will be prepared again."
-        ) from error
+    arrays = stored.read_arrays(path)
+    if arrays.keys() != set(Shard._fields):
+        raise Damaged(path, "it is not a shard")
+    return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
+
+
+def fingerprint(paths: Iterable[str]) -> str:
+    """Returns a digest of the ids in these shards, and so checks that each can be read."""
+    digest = hashlib.sha256()
+    for arrays in map(stored.read_arrays, paths):
+        for side in SIDES:
+            digest.update(arrays.get(f"{side}_ids", np.zeros(0)).tobytes())
+    return digest.hexdigest()
 
 
 class ShardWriter:
@@ -72,10 +78,9 @@ class ShardWriter:
                 with open(self._spill(index, side), "ab") as file:
                     file.write(part.tobytes())
 
-    def finish(self) -> tuple[list[str], str]:
-        """Writes the shards, and returns their names and a fingerprint of their ids."""
+    def finish(self) -> list[str]:
+        """Writes the shards, and returns their names."""
         names: list[str] = []
-        fingerprint = hashlib.sha256()
         for index in range(self._count):
             arrays: dict[str, np.ndarray] = {}
             for side in SIDES:
@@ -83,11 +88,10 @@ class ShardWriter:
                 os.remove(self._spill(index, side))
                 lengths = np.diff(np.flatnonzero(ids == Tokenizer.EOS), prepend=-1).astype("<u2")
                 arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
-                fingerprint.update(ids.tobytes())
             if len(ids):
                 names.append(f"train-{len(names):05d}.npz")
                 np.savez(os.path.join(self._folder, names[-1]), allow_pickle=False, **arrays)
-        return names, fingerprint.hexdigest()
+        return names
 
     def _spill(self, index: int, side: str) -> str:
         return os.path.join(self._folder, f"{index}.{side}")

@@ -8,19 +8,20 @@ from tfm_paper.data.corpus import Corpus, PairSet
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.sample import stable_hash
 from tfm_paper.data.shards import SIDES
-from tfm_paper.errors import UserError
+from tfm_paper.errors import Damaged, UserError
 
 Splits = dict[str, list[Pair]]  # "validation" and "test", as messages name them.
 
 MOST_HELD_OUT = 1_000
 _HELD_OUT_SHARE = 0.05
 _FILE_NAMES = {"validation": "valid", "test": "test"}
+NAMES = tuple(_FILE_NAMES)
 
 
 def read_given(corpus: Corpus) -> tuple[Splits, list[str]]:
     """Returns the validation and test sets that the corpus has, and warnings about them."""
     splits, warnings = {}, []
-    for name, given in zip(_FILE_NAMES, (corpus.valid, corpus.test), strict=True):
+    for name, given in zip(NAMES, (corpus.valid, corpus.test), strict=True):
         if given:
             pairs = list(given.read())
             splits[name] = [pair for pair in pairs if pair.is_whole]
@@ -43,14 +44,21 @@ def hold_out(sample: list[Pair]) -> list[Pair]:
 
 def store(splits: Splits, folder: str) -> None:
     """Writes both sets as plain text. One that the corpus lacks is empty."""
-    for name in _FILE_NAMES:
-        for side, path in enumerate(_paths(folder, name)):
+    for name in NAMES:
+        for side, path in enumerate(paths(folder, name)):
             text = "".join(f"{pair[side]}\n" for pair in splits.get(name, []))
             storage.write(path, text.encode())
 
 
 def read_stored(folder: str, name: str) -> list[tuple[str, str]]:
-    sides = [storage.read(path).decode().split("\n")[:-1] for path in _paths(folder, name)]
+    sides = []
+    for path in paths(folder, name):
+        try:
+            sides.append(storage.read(path).decode().split("\n")[:-1])
+        except (OSError, UnicodeDecodeError) as error:
+            raise Damaged(path, error) from error
+    if len(sides[0]) != len(sides[1]):
+        raise Damaged(" or ".join(paths(folder, name)), "their numbers of lines differ")
     return list(zip(*sides, strict=True))
 
 
@@ -62,5 +70,5 @@ def no_pairs(pairs: PairSet, read: int) -> UserError:
     )
 
 
-def _paths(folder: str, name: str) -> list[str]:
+def paths(folder: str, name: str) -> list[str]:
     return [os.path.join(folder, f"{_FILE_NAMES[name]}.{side}.txt") for side in SIDES]

@@ -39,6 +39,11 @@ class Report:
     overlap: dict[str, int] = field(default_factory=dict)  # By set: sources also in training.
     first_pairs: list[list[str]] = field(default_factory=list)
 
+    @property
+    def longest(self) -> int:
+        """The most pieces on either side of a training pair, with EOS."""
+        return max(self.lengths[side][-1] for side in SIDES)
+
     def short(self) -> str:
         """Returns the few lines that training logs."""
         dropped = f" Dropped: {self.causes()}." if self.dropped else ""

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfm_paper import checkpoints
 from tfm_paper.errors import UserError
 from tfm_paper.text import SURROGATES, escaped, one_line
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.trained_run import EMBEDDINGS, TrainedRun
 
 log = logging.getLogger(__name__)
 
@@ -62,11 +61,7 @@ def checked_text(text: str, flag: str) -> str:
 def _nearest(run: TrainedRun, terms: list[Term], count: int) -> list[Neighbour]:
     if count < 1:
         raise UserError(f"count={count} must be at least 1.")
-    tokenizer = run.tokenizer
-    matrix = checkpoints.trained_weights(run.folder)["embedding/embeddings"]
-    if len(matrix) != len(tokenizer):
-        raise UserError(f"{run.folder.vocabulary} is not this model's vocabulary. Restore it.")
-
+    tokenizer, matrix = run.tokenizer, run.weights[EMBEDDINGS]
     words = [(sign, _ids(tokenizer, word)) for sign, word in terms]
     query = np.sum([sign * _unit(matrix[ids].mean(axis=0)) for sign, ids in words], axis=0)
     if np.linalg.norm(query) < 1e-5:

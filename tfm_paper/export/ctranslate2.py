@@ -50,7 +50,7 @@ def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "f
         spec.save(draft)
         storage.write(RunDir(draft).vocabulary, run.tokenizer.serialized)
         storage.write(os.path.join(draft, FINGERPRINT_FILE), fingerprint.encode())
-        write_card(run, draft)
+        write_card(run, draft, rounded=quantization == "int8")
     return folder
 
 
@@ -78,8 +78,8 @@ def _replacing(folder: str) -> Iterator[str]:
     if storage.is_remote(folder):  # An object store cannot rename a folder at one stroke.
         with tempfile.TemporaryDirectory() as draft:
             yield draft
-            for name in storage.list_dir(draft):
-                storage.write(os.path.join(folder, name), storage.read(os.path.join(draft, name)))
+            names = sorted(storage.list_dir(draft), key=lambda name: name == "model.bin")
+            storage.write_together((f"{folder}/{n}", storage.read(f"{draft}/{n}")) for n in names)
         return
     parent, name = os.path.split(folder := os.path.realpath(folder))
     storage.make_dirs(parent)

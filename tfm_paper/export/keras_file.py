@@ -1,12 +1,13 @@
 """A `.keras` file of the model alone: ids in, logits out."""
 
+import io
 import os
 import tempfile
 import zipfile
 
 from tfm_paper import storage
 from tfm_paper.errors import UserError
-from tfm_paper.export.model_card import card_files
+from tfm_paper.export.model_card import JSON, card_files
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -15,6 +16,8 @@ def export_keras(run: TrainedRun, output: str = "") -> str:
     path = os.path.expanduser(output) or run.folder.keras
     if not path.endswith(".keras"):
         raise UserError(f"--output={output} must end in .keras, or Keras will not open it.")
+    if not output and storage.exists(path) and not _is_ours(path):
+        raise UserError(f"{path} exists, and is not an export. Move it, or give --output.")
 
     extras = card_files(run) | {"vocab.model": run.tokenizer.serialized}
     with tempfile.TemporaryDirectory() as folder:
@@ -25,3 +28,10 @@ def export_keras(run: TrainedRun, output: str = "") -> str:
                 archive.writestr(name, content)
         storage.write(path, storage.read(draft))
     return path
+
+
+def _is_ours(path: str) -> bool:
+    try:
+        return JSON in zipfile.ZipFile(io.BytesIO(storage.read(path))).namelist()
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        return False

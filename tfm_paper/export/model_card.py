@@ -1,44 +1,57 @@
 """The model card that every export carries, for people as Markdown and for programs as JSON."""
 
+import contextlib
+import dataclasses
 import json
 import os
 from typing import Any
 
-from tfm_paper import checkpoints, storage
-from tfm_paper.config import LearningConfig, ModelConfig, SearchConfig
+from tfm_paper import storage, stored
+from tfm_paper.config import ModelConfig, SearchConfig
+from tfm_paper.errors import Damaged
 from tfm_paper.metrics import Scores
-from tfm_paper.run_dir import RunDir
+from tfm_paper.provenance import RECIPE
 from tfm_paper.trained_run import TrainedRun
 
 ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
 JSON, MARKDOWN = "model_card.json", "model_card.md"
 
-_RECIPE = ("batch_tokens", *LearningConfig.names(), "seed")
-_SETTINGS = ("preset", *ModelConfig.names(), *_RECIPE, "precision", *SearchConfig.names())
+_SETTINGS = ("preset", *ModelConfig.names(), *RECIPE, *SearchConfig.names())
 
 
-def card_files(run: TrainedRun) -> dict[str, bytes]:
-    """Returns the card of the weights that the run translates with, by file name."""
-    state, _ = checkpoints.trained(run.folder)
-    card = {
-        **{name: getattr(run.config, name) for name in ("source_lang", "target_lang", *_SETTINGS)},
-        **{name: state.get(name) for name in ("step", "data", "weights", "valid", "test")},
-    }
+def card_files(run: TrainedRun, *, rounded: bool = False) -> dict[str, bytes]:
+    """Returns the card of the run's weights, by file name. `rounded` ones have no scores."""
+    card = _card(run) | ({"valid": None, "test": None} if rounded else {})
     return {JSON: json.dumps(card, indent=2).encode(), MARKDOWN: _markdown(card).encode()}
 
 
-def write_card(run: TrainedRun, folder: str) -> None:
-    for name, content in card_files(run).items():
+def write_card(run: TrainedRun, folder: str, *, rounded: bool = False) -> None:
+    for name, content in card_files(run, rounded=rounded).items():
         storage.write(os.path.join(folder, name), content)
 
 
-def exported_step(run: RunDir) -> int | None:
-    """Returns the step of the run's newest SavedModel, if it has one."""
-    try:
-        path = os.path.join(run.export, str(run.export_versions()[-1]), ASSETS, JSON)
-        return json.loads(storage.read(path))["step"]
-    except (LookupError, OSError, ValueError):
-        return None
+def path_in(saved_model: str) -> str:
+    return os.path.join(saved_model, ASSETS, JSON)
+
+
+def is_exported(run: TrainedRun) -> bool:
+    """Whether one of the run's SavedModels has the card that a new one would get."""
+    for version in run.folder.export_versions():
+        with contextlib.suppress(Damaged):
+            card = stored.read_record(path_in(f"{run.folder.export}/{version}"), dict)
+            if "step" in card and card.items() <= _card(run).items():  # Older cards say less.
+                return True
+    return False
+
+
+def _card(run: TrainedRun) -> dict[str, Any]:
+    """The recipe is the one that made the last updates, whatever the run's settings are now."""
+    about = dataclasses.asdict(run.provenance)
+    return {
+        **{name: getattr(run.config, name) for name in ("source_lang", "target_lang", *_SETTINGS)},
+        **(about["history"][-1]["recipe"] if about["history"] else {}),
+        **{name: about[name] for name in ("step", "data", "weights", "valid", "test", "history")},
+    }
 
 
 def _markdown(card: dict[str, Any]) -> str:
@@ -55,8 +68,14 @@ def _markdown(card: dict[str, Any]) -> str:
     def block(rows: dict[str, Any]) -> str:  # Indented, so that a file's name is never markup.
         return "\n".join(f"    {name:<20}{' '.join(str(v).split())}" for name, v in rows.items())
 
+    def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
+        other = {name: value for name, value in recipe.items() if value != card.get(name)}
+        return block({"Data": data, "Updates": f"{updates:,}", **other})
+
+    stages = [stage(**each) for each in card["history"]]
+    history = "\n\n".join(["\n## Stages of training, with the settings that differed", *stages])
     return (
         '# Model card\n\nA Transformer ("Attention Is All You Need") trained with tfm-paper. It '
         "knows only its training data, and will mistranslate text that is unlike it.\n\n"
         f"{block(facts)}\n\n## Settings\n\n{block(settings)}\n"
-    )
+    ) + (f"{history}\n" if len(stages) > 1 else "")

@@ -3,11 +3,13 @@
 import contextlib
 import logging
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, BinaryIO
 
+from tfm_paper import storage
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.progress_bar import progress_bar
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 # Lines translated at once: few at first, so that output starts soon, and then many, so that the
 # engine can batch sentences of equal length.
 _FIRST_CHUNK, _LARGEST_CHUNK = 8, 1_024
+_LONGEST_LINE = 50_000_000  # Characters. A long book that has lost its line ends has a tenth of it.
 
 
 class Document:
@@ -46,23 +49,39 @@ class Document:
             self._open_target() as output,
             progress_bar("Translating", "lines", self.line_count) as bar,
         ):
+
+            def within_lines(sentences: int, total: int) -> None:
+                note = f"sentence {sentences:,} of {total:,}" if sentences < total else ""
+                bar.set_postfix_str(note, refresh=False)
+                bar.update(0)
+
+            bar.disable = typed or output.isatty()  # A bar would run through the text.
             for lines in _chunks(self._blocks()):
-                found = translator.n_best(lines, n_best or 1, split, first_line=done + 1)
+                found = translator.n_best(
+                    lines, n_best or 1, split, first_line=done + 1, progress=within_lines
+                )
                 rows = _scored(found, done + 1) if n_best else (f"{h.text}\n" for (h,) in found)
                 output.write("".join(rows).encode())
                 output.flush()
                 done += len(lines)
-                if not (typed or output.isatty()):  # A bar would run through the text.
-                    bar.update(len(lines))
+                bar.update(len(lines))
 
     def _blocks(self) -> Iterator[list[str]]:
-        return read_line_blocks(self.source, self.encoding)
+        return read_line_blocks(self.source, self.encoding, _LONGEST_LINE)
 
-    def _open_target(self) -> contextlib.AbstractContextManager[BinaryIO]:
+    @contextlib.contextmanager
+    def _open_target(self) -> Iterator[BinaryIO]:
+        """A new file grows line by line. One that holds text stays until the new one is whole."""
         if self.target == "-":
-            return contextlib.nullcontext(sys.stdout.buffer)
-        os.makedirs(os.path.dirname(self.target) or ".", exist_ok=True)
-        return open(self.target, "wb")
+            yield sys.stdout.buffer
+        elif not _is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
+            with storage.replacing(path := os.path.realpath(self.target)) as file:
+                shutil.copymode(path, storage.draft_of(path))
+                yield file
+        else:
+            os.makedirs(os.path.dirname(self.target) or ".", exist_ok=True)
+            with open(self.target, "wb") as file:
+                yield file
 
     def _check_target(self) -> None:
         source, target = _file(self.source, 0), _file(self.target, 1)
@@ -83,7 +102,7 @@ class Document:
 
 def _is_stream(path: str) -> bool:
     """Tells a pipe, a device or an open descriptor, each of which can be read only once."""
-    if path in ("-", "/dev/stdin") or path.startswith("/dev/fd/"):
+    if path in ("-", "/dev/stdin", "/dev/stdout") or path.startswith(("/dev/fd/", "/proc/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 

@@ -3,9 +3,11 @@
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
+from tfm_paper import chatter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import BATCH_SIZE, ENGINES, Engine, Hypothesis, check_n_best
@@ -20,6 +22,9 @@ log = logging.getLogger(__name__)
 Folder = str | os.PathLike[str]
 
 _HUGE_LINE = 2_000  # Pieces. No paragraph is as long: the text has probably lost its line ends.
+# Even text with no sentence end reaches the engine in bounded stretches, cut at a space if any.
+_STRETCH = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
+_CHARACTERS_BETWEEN_REPORTS = 150_000
 
 
 class Translator:
@@ -57,18 +62,19 @@ class Translator:
             TrainedRun.open(folder, needs_weights=in_graph, beam_size=beam_size, alpha=alpha)
             for folder in folders or [""]
         ]
-        _check_ensemble(runs, engine)
-        tokenizer = runs[0].tokenizer
+        with chatter.filtered():
+            _check_ensemble(runs, engine)
+            tokenizer = runs[0].tokenizer
+            if not in_graph:
+                from tfm_paper.inference.engines.ctranslate2 import load_engine
 
-        if not in_graph:
-            from tfm_paper.inference.engines.ctranslate2 import load_engine
+                return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config)
 
-            return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config)
+            from tfm_paper.inference.engines.tensorflow import load_graph
 
-        from tfm_paper.inference.engines.tensorflow import load_graph
-
-        graph = load_graph(runs, batch_size)
-        return cls(graph, tokenizer, graph.config)
+            graph = load_graph(runs, batch_size)
+            graph([""])  # TensorFlow has more to say at a graph's first call.
+            return cls(graph, tokenizer, graph.config)
 
     def translate(self, texts: Iterable[str], split_sentences: bool = True) -> list[str]:
         """Returns one line for each text: an empty one for a blank text, and for no other."""
@@ -81,6 +87,7 @@ class Translator:
         split_sentences: bool = True,
         *,
         first_line: int = 1,
+        progress: Callable[[int, int], None] | None = None,
     ) -> list[list[Hypothesis]]:
         """Returns `n` translations of each text with their scores, best first.
 
@@ -88,6 +95,7 @@ class Translator:
             n: At most the beam's size, which is the default.
             split_sentences: Translate each sentence of a text alone. Their scores add up.
             first_line: The number by which warnings know the first text.
+            progress: Called now and then with the sentences translated so far, and their total.
         """
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
@@ -96,15 +104,26 @@ class Translator:
         lines = [self._sentences(text, split_sentences) for text in texts]
         for number, sentences in enumerate(lines, first_line):
             self._warn_if_long(number, sentences)
-        found = iter(self._engine([*itertools.chain(*lines)], n) if any(lines) else [])
+        found = iter(self._search([*itertools.chain(*lines)], n, progress))
         language = self.config.target_lang
         return [joined([next(found) for _ in sentences], language, n) for sentences in lines]
 
     def _sentences(self, text: str, split: bool) -> list[str]:
         text = one_line(SURROGATES.sub("\ufffd", text))
-        if split:
-            return sentences_of(text, self.config.source_lang)
-        return [text] if text else []
+        sentences = sentences_of(text, self.config.source_lang) if split else [text]
+        return [part for sentence in sentences for part in _STRETCH.findall(sentence)]
+
+    def _search(
+        self, sentences: list[str], n: int, progress: Callable[[int, int], None] | None
+    ) -> list[list[Hypothesis]]:
+        if not progress:
+            return self._engine(sentences, n) if sentences else []
+        found: list[list[Hypothesis]] = []
+        ends = itertools.accumulate(map(len, sentences))
+        for _, group in itertools.groupby(ends, lambda end: end // _CHARACTERS_BETWEEN_REPORTS):
+            found += self._engine(sentences[len(found) : len(found) + len([*group])], n)
+            progress(len(found), len(sentences))
+        return found
 
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:
         lengths = [len(self._tokenizer.encode(sentence)) - 1 for sentence in sentences]

@@ -136,8 +136,11 @@ def _attention_class(name: str) -> type[Attention]:
             return cls
     try:
         found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        remedy = "Put its module in the current folder, or on PYTHONPATH."
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        remedy = (
+            "Put its module in the current folder, or on PYTHONPATH. "
+            "If it is in the run's own folder and you trust it, pass --trust_code."
+        )
         if name.startswith("__main__:"):
             remedy = (
                 "A script or notebook defined it. Define it again before you load the run, or "

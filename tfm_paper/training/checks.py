@@ -1,19 +1,45 @@
 """What is refused before TensorFlow loads, and before anything in the run's folder changes."""
 
+import fnmatch
 import json
 import os
 
-from tfm_paper import checkpoints, storage
+from tfm_paper import checkpoints, storage, trust
 from tfm_paper.config import Config, DeviceConfig, ModelConfig, saved_settings
+from tfm_paper.data import splits
+from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import UserError
+from tfm_paper.export import model_card
 from tfm_paper.run_dir import RunDir
+from tfm_paper.trained_run import TrainedRun
+from tfm_paper.training.state import TrainerState
+
+
+def check_folder(run: RunDir) -> None:
+    """Refuses a folder that is not a run, and holds something under one of a run's names."""
+    if run.read_settings():
+        return
+    taken = [path for path in (run.checkpoints, run.final) if _is_taken(path)]
+    # A preparation whose settings were never saved has passed this check before.
+    if not (Manifest.read(run) or storage.exists(storage.draft_of(Manifest.path(run)))):
+        shards = fnmatch.filter(storage.list_dir(run.data), "train-*.npz")
+        ours = [run.vocabulary, Manifest.path(run), *(f"{run.data}/{name}" for name in shards)]
+        ours += [path for name in splits.NAMES for path in splits.paths(run.data, name)]
+        exports = (os.path.join(run.export, name) for name in storage.list_dir(run.export))
+        ours += [path for path in exports if not storage.exists(model_card.path_in(path))]
+        taken += filter(_is_taken, [*ours, run.logs, run.metrics])
+    if taken := taken + [path for path in (run.data, run.export) if os.path.isfile(path)]:
+        raise UserError(
+            f"{taken[0]} exists, but {run.config} does not, so this is not a run to continue, and "
+            "a new run would overwrite it. Name another --model_dir, or restore that file."
+        )
 
 
 def check_run(run: RunDir, config: Config) -> None:
     """Refuses settings that contradict the weights which the run will start from."""
     saved = saved_settings(run)
-    if not saved:
-        _refuse_other_work(run)
+    if saved:
+        trust.check_classes(config)
     if checkpoints.has_weights(run):
         _check_same_model(config, run)
         if config.optimizer != saved["optimizer"]:
@@ -34,11 +60,12 @@ def check_run(run: RunDir, config: Config) -> None:
 
 
 def check_same_data(run: RunDir, fingerprint: str) -> None:
-    """The last guard, for a run whose prepared data was deleted and then made from other files."""
-    if (state := checkpoints.newest_state(run)) and state["fingerprint"] != fingerprint:
+    """The last guard, for a run whose prepared data was deleted, and whose files have changed."""
+    state = checkpoints.first_state(checkpoints.newest_first(run), TrainerState.from_state)
+    if state and state.fingerprint != fingerprint:
         raise UserError(
-            f"The training data is not what {run.path} has trained on ({state['data']}). "
-            f"Delete {run.data}, and name the original files."
+            f"The training data is not what {run.path} has trained on ({state.data}). "
+            "Name the original files."
         )
 
 
@@ -67,17 +94,14 @@ def is_chief(config: DeviceConfig) -> bool:
     return kind == "chief" or ("chief" not in cluster and index == 0)
 
 
-def _refuse_other_work(run: RunDir) -> None:
-    for path in (run.checkpoints, run.final, run.logs, run.metrics):
-        if storage.exists(path) and (path == run.metrics or storage.list_dir(path)):
-            raise UserError(
-                f"{path} exists, but {run.config} does not, so this is not a run to continue, and "
-                "training would overwrite it. Restore that file, or name another --model_dir."
-            )
+def _is_taken(path: str) -> bool:
+    return storage.exists(path) and not storage.is_empty_folder(path)
 
 
 def _check_same_model(config: Config, owner: RunDir) -> None:
-    saved = Config.for_run(owner.path)
+    trained_run = TrainedRun.open(owner.path)
+    trained_run.tokenizer  # noqa: B018  (It refuses a vocabulary that is not the weights'.)
+    saved = trained_run.config
     free = {"dropout"} if saved.positions == "learned" else {"dropout", "max_length"}
     spelt_out = {"d_k": "key_dim", "d_v": "value_dim"}
     for name in ("preset", *ModelConfig.names()):

@@ -2,13 +2,15 @@
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from tfm_paper import checkpoints, metrics
-from tfm_paper.checkpoints import Arrays, Checkpoint, DamagedCheckpoint
+from tfm_paper import checkpoints, metrics, provenance
+from tfm_paper.checkpoints import Checkpoint
+from tfm_paper.errors import Damaged
+from tfm_paper.provenance import Provenance
 from tfm_paper.run_dir import RunDir
 from tfm_paper.training.callbacks.validation import Pairs, Validation
-from tfm_paper.training.state import TrainerState, TrainingResult
+from tfm_paper.training.state import TrainingResult, result_of
 from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -19,7 +21,7 @@ def save_final_weights(
     trainer: Trainer,
     validation: Validation,
     test: Pairs,
-    steps_to_average: list[int],
+    candidates: dict[str, list[int]],
     out_of_time: Callable[[], bool],
 ) -> TrainingResult:
     """Keeps the weights with the lowest validation loss, and leaves them in `validation.model`."""
@@ -32,14 +34,19 @@ def save_final_weights(
     if loss is None:
         loss = validation.validate(trainer, out_of_time)
 
-    chosen, weights = f"the weights of step {state.step}", trainer.weights()
-    for name, candidate in _candidates(run, state, steps_to_average):
+    chosen, weights, newest = f"the weights of step {state.step}", trainer.weights(), state.step
+    for name, steps in candidates.items():
         if out_of_time():
             break
+        try:
+            candidate = checkpoints.average([Checkpoint.at(run, step) for step in steps])
+        except Damaged as error:
+            log.warning("%s So %s cannot be used.", error, name)
+            continue
         validation.load(candidate)
         its_loss = validation.measure()["loss"]
         if loss is None or (its_loss is not None and its_loss < loss):
-            chosen, weights, loss = name, candidate, its_loss
+            chosen, weights, newest, loss = name, candidate, max(steps), its_loss
     validation.load(weights)
     log.info("Scoring and exporting %s.", chosen)
 
@@ -51,23 +58,8 @@ def save_final_weights(
         return metrics.score(translations, references, config.target_lang) if translations else None
 
     scores = score(validation.pairs, "validation"), score(test, "test")
-    result = TrainingResult(state.step, state.data, chosen, loss, *scores)
-    Checkpoint(run.final).save(dataclasses.asdict(result), weights=weights)
-    return result
-
-
-def _candidates(
-    run: RunDir, state: TrainerState, recent: list[int]
-) -> Iterator[tuple[str, Arrays]]:
-    """Yields the average of the last checkpoints (section 6.1), and the best single one."""
-    candidates, best = {}, state.best_step
-    if len(recent) > 1:
-        span = f"steps {recent[0]} to {recent[-1]}"
-        candidates[f"the average of {len(recent)} checkpoints, {span}"] = recent
-    if best and best != state.step:
-        candidates[f"the weights of step {best}, the best in validation"] = [best]
-    for name, steps in candidates.items():
-        try:
-            yield name, checkpoints.average([Checkpoint.at(run, step) for step in steps])
-        except DamagedCheckpoint as error:
-            log.warning("%s So %s cannot be used.", error, name)
+    history = provenance.rewound(state.history, state.step - newest)
+    basis = state.basis | {"weights": provenance.digest(weights)}
+    final = Provenance(state.step, state.data, history, basis, chosen, loss, *scores)
+    Checkpoint(run.final).save(dataclasses.asdict(final), weights=weights)
+    return result_of(final)

@@ -1,13 +1,19 @@
-"""What `state.json` holds: a run's step and running metrics, or a finished run's result."""
+"""A run's step and running metrics, as a checkpoint holds them, and a finished run's result."""
 
+import collections
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
+from msgspec import Meta
+
+from tfm_paper import provenance, stored
+from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.metrics import Scores
-from tfm_paper.run_dir import from_stored
+from tfm_paper.provenance import Provenance, Stage, Values
+from tfm_paper.stored import Count
 
 Metrics = dict[str, float | None]
 
@@ -31,31 +37,42 @@ class Update(NamedTuple):
 class TrainerState:
     """All that a checkpoint holds beside the arrays."""
 
-    data: str = ""  # Says what the corpus is, for the model card.
-    fingerprint: str = ""  # Of the training ids.
-    step: int = 0
-    position: list[int] = field(default_factory=lambda: [0, 0])  # Of the next batch.
-    target_tokens: int = 0
+    data: str  # Says what the corpus is, for the model card.
+    fingerprint: str  # Of the training ids.
+    step: Count
+    position: Annotated[list[Count], Meta(min_length=2, max_length=2)]  # Of the next batch.
+    target_tokens: Count = 0
     learning_rate: float = 0.0
     window: dict[str, float] = field(default_factory=dict)  # Sums since metrics were last logged.
-    skips_in_a_row: int = 0
-    valid_losses: dict[int, float] = field(default_factory=dict)  # By step.
-    timings: list[float] = field(default_factory=list)  # Seconds an update, until the end is set.
-    log_sizes: dict[str, int] = field(default_factory=dict)  # Bytes, by path within the run.
+    skips_in_a_row: Count = 0
+    valid_losses: dict[Count, float] = field(default_factory=dict)  # By step, all on one basis.
+    # Seconds an update, until the end is set.
+    timings: list[Annotated[float, Meta(gt=0)]] = field(default_factory=list)
+    log_sizes: dict[str, Count] = field(default_factory=dict)  # Bytes, by path within the run.
+    history: list[Stage] = field(default_factory=list)
+    basis: Values = field(default_factory=dict)
 
     @classmethod
-    def from_state(cls, stored: dict[str, Any]) -> Self:
-        state = from_stored(cls, stored | {"log_sizes": stored.get(_LOG_SIZES, {})})
-        state.valid_losses = {int(step): loss for step, loss in state.valid_losses.items()}
-        return state
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return stored.convert(state | {"log_sizes": state.get(_LOG_SIZES, {})}, cls)
 
     def to_state(self) -> dict[str, Any]:
-        stored = dataclasses.asdict(self)
-        stored[_LOG_SIZES] = stored.pop("log_sizes")
-        return stored
+        state = dataclasses.asdict(self)
+        state[_LOG_SIZES] = state.pop("log_sizes")
+        return state
+
+    def go_on_with(self, config: Config, basis: Values) -> None:
+        """Notes the recipe of the updates to come, and drops losses that are not comparable."""
+        if provenance.differ(self.basis, basis, "validation", "label_smoothing"):
+            self.valid_losses = {}
+        self.basis, stage = basis, Stage.of(config, self.data)
+        self.history = [earlier for earlier in self.history if earlier.updates]
+        if not (self.step and self.history and self.history[-1].recipe == stage.recipe):
+            self.history.append(stage)
 
     def add(self, update: Update) -> None:
         self.step += 1
+        self.history[-1].updates += 1
         self.target_tokens += int(update.tokens)
         self.learning_rate = update.learning_rate
         made = math.isfinite(update.gradient_norm)
@@ -72,8 +89,8 @@ class TrainerState:
 
     def take_metrics(self) -> Metrics:
         """Returns the means over the window, and starts the next."""
-        sums, self.window = self.window, {}
-        updates = sums.get("updates", 0)
+        sums, self.window = collections.defaultdict(int, self.window), {}
+        updates = sums["updates"]
         return {
             **per_token(sums),
             "learning_rate": self.learning_rate,
@@ -89,7 +106,7 @@ class TrainerState:
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """What `train` returns, and `final/` stores."""
+    """What `train` returns."""
 
     step: int
     data: str  # What the corpus was.
@@ -98,10 +115,9 @@ class TrainingResult:
     valid: Scores | None
     test: Scores | None  # Or if there is no test set.
 
-    @classmethod
-    def from_state(cls, stored: dict[str, Any]) -> Self:
-        scores = {name: from_stored(Scores, s) for name in ("valid", "test") if (s := stored[name])}
-        return from_stored(cls, stored | scores)
+
+def result_of(final: Provenance) -> TrainingResult:
+    return TrainingResult(*(getattr(final, own.name) for own in dataclasses.fields(TrainingResult)))
 
 
 def per_token(sums: dict[str, float]) -> Metrics:

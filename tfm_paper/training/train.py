@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import logging
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from tfm_paper import checkpoints, cpu
+from tfm_paper import checkpoints, cpu, provenance, storage
 from tfm_paper.checkpoints import Checkpoint
-from tfm_paper.config import Config, TrainingConfig, saved_settings
+from tfm_paper.config import Config, TrainingConfig, saved_settings, settings_to_save
+from tfm_paper.data.manifest import Manifest
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
@@ -15,7 +17,7 @@ from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training import checks
 from tfm_paper.training.callbacks.stopping import TimeLimit, is_finished
-from tfm_paper.training.state import TrainerState, TrainingResult
+from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 
 if TYPE_CHECKING:
     from tfm_paper.training.devices import Workers
@@ -29,17 +31,16 @@ def train(config: Config) -> TrainingResult | None:
     Ctrl-C and SIGTERM save a checkpoint, and then raise `KeyboardInterrupt` and `SystemExit`.
     """
     time_limit, run = TimeLimit(config.max_minutes), RunDir(config.model_dir)
-    chief = checks.is_chief(config)
-    check_corpus(run, config)
-    with run.lock() if chief else contextlib.nullcontext():
+    if not (chief := checks.is_chief(config)):
+        check_corpus(run, config)
         checks.check_run(run, config)
+    with _claimed(run, config) if chief else contextlib.nullcontext():
         if not config.train_steps and checkpoints.has_weights(run):
             # An earlier invocation may have turned its minutes into steps.
             config = dataclasses.replace(config, train_steps=saved_settings(run)["train_steps"])
+        data = _prepare(run, config) if chief else None
         alone = config.strategy != "multi_worker"
-        unchanged = config == Config.for_run(run.path)
-        data = prepare_run(run, config) if chief else None
-        if alone and unchanged and (result := _earlier_result(run, config)):
+        if alone and data and (result := _earlier_result(run, config, data)):
             log.info("This run has finished. To extend it, raise --train_steps or --patience.")
             return result
         if data:
@@ -47,24 +48,70 @@ def train(config: Config) -> TrainingResult | None:
         checks.check_can_continue(run)
         cpu.keep_freed_memory()
         cpu.prefer_onednn()
+        with _settings_on_trial(run, config) if chief else contextlib.nullcontext():
+            from tfm_paper.training import devices
 
-        from tfm_paper.training import devices
+            with devices.workers(config, chief) as workers:
+                workers.wait()  # For the chief's data.
+                data = data or _data_of_the_chief(run, config)
+                return _train(run, config, data, workers, time_limit)
 
-        with devices.workers(config, chief) as workers:
-            workers.wait()  # For the chief's data.
-            return _train(run, config, data or _data_of_the_chief(run, config), workers, time_limit)
+
+def prepare_run(config: Config) -> PreparedData:
+    """Does the data work of `train`, and saves the settings for it."""
+    with _claimed(run := RunDir(config.model_dir), config):
+        data = _prepare(run, config)
+        if settings_to_save(config) != saved_settings(run):
+            provenance.write_down(run, config)
+            config.save()
+    return data
 
 
-def prepare_run(run: RunDir, config: Config) -> PreparedData:
-    """Does the data work and then saves the settings. The caller holds the run's lock."""
-    data = prepare(run, config, has_weights=checkpoints.has_weights(run))
+@contextlib.contextmanager
+def _claimed(run: RunDir, config: Config) -> Iterator[None]:
+    """Holds the run's lock, unless the folder or the settings are refused."""
+    check_corpus(run, config)
+    checks.check_folder(run)
+    with run.lock():
+        checks.check_run(run, config)
+        yield
+
+
+def _prepare(run: RunDir, config: Config) -> PreparedData:
+    def before_publishing(manifest: Manifest) -> None:
+        checks.check_same_data(run, manifest.fingerprint)
+        provenance.write_down(run, config)
+
+    has_weights = checkpoints.has_weights(run)
+    data = prepare(run, config, has_weights=has_weights, before_publishing=before_publishing)
     checks.check_same_data(run, data.fingerprint)
-    config.save()
     if not (config.source_lang and config.target_lang):
         log.info("With --source_lang and --target_lang, BLEU and sentence ends suit the languages.")
-    if data.longest > config.batch_tokens:
+    if data.report.longest > config.batch_tokens:
         log.warning("Pairs longer than --batch_tokens=%d are left out.", config.batch_tokens)
     return data
+
+
+@contextlib.contextmanager
+def _settings_on_trial(run: RunDir, config: Config) -> Iterator[None]:
+    """Saves the settings, and takes them back if they fail before they have made a checkpoint.
+
+    They are saved at once so that a run which is interrupted, or killed, resumes with them.
+    """
+    provenance.write_down(run, config)
+    steps, backup = checkpoints.saved_steps(run), storage.draft_of(f"{run.config}.old")
+    try:
+        if had_settings := storage.exists(run.config):
+            storage.write(backup, storage.read(run.config))  # A full disk can still rename it.
+        config.save()
+        try:
+            yield
+        except Exception:
+            if set(checkpoints.saved_steps(run)) <= set(steps):
+                storage.rename(backup, run.config) if had_settings else storage.remove(run.config)
+            raise
+    finally:
+        storage.remove(backup)
 
 
 def _train(
@@ -80,8 +127,12 @@ def _train(
 
     trainer, manager = Trainer(config, data, workers), CheckpointManager(run, config)
     manager.restore(trainer)
+    if 0 < config.train_steps <= trainer.state.step:
+        # No update is left, so another smoothing has no say in which weights are kept.
+        smoothing: Any = trainer.state.basis.get("label_smoothing", config.label_smoothing)
+        config = trainer.config = dataclasses.replace(config, label_smoothing=smoothing)
     validation = Validation(config, data.tokenizer, data.valid)
-    time_limit.expect_to_score(2 * data.valid + data.test)
+    time_limit.expect_to_score(2 * validation.pairs + data.test)
     callbacks = [time_limit, Console(time_limit), validation]
     if not workers.is_chief:  # Only the chief writes.
         trainer.fit(callbacks)
@@ -95,8 +146,8 @@ def _train(
         _say_why_it_ended(state, config)
         workers.wait()
         try:
-            steps, out_of_time = manager.steps_to_average(state), time_limit.must_stop_scoring
-            result = save_final_weights(run, trainer, validation, data.test, steps, out_of_time)
+            others, out_of_time = manager.candidates(state), time_limit.must_stop_scoring
+            result = save_final_weights(run, trainer, validation, data.test, others, out_of_time)
             write_projector(validation.model, data.tokenizer, run.logs, state.step)
             graph = validation.graph(config.beam_size)
             export_graph(graph, TrainedRun(run, config), writer="train")
@@ -126,12 +177,18 @@ def _data_of_the_chief(run: RunDir, config: Config) -> PreparedData:
     return prepare(run, config, has_weights=True)  # So that it changes nothing.
 
 
-def _earlier_result(run: RunDir, config: TrainingConfig) -> TrainingResult | None:
-    """Returns the result of a run that has no steps left and has exported its final weights."""
-    final = Checkpoint(run.final)
-    if not (final.is_finished() and (found := checkpoints.first_good([final], "weights"))):
+def _earlier_result(run: RunDir, config: Config, data: PreparedData) -> TrainingResult | None:
+    """Returns the result of a run that these settings leave nothing to train, score or export."""
+    if settings_to_save(config) != saved_settings(run) or not Checkpoint(run.final).is_finished():
         return None
-    result, last = TrainingResult.from_state(found[0]), checkpoints.newest_state(run)
-    state = TrainerState.from_state(last) if last else TrainerState(step=result.step)
-    exported = model_card.exported_step(run) == result.step
-    return result if exported and is_finished(state, config) else None
+    trained = TrainedRun(run, config)
+    final = trained.provenance
+    state = checkpoints.first_state(checkpoints.newest_first(run), TrainerState.from_state)
+    if not (final.weights and run.export_versions()):
+        return None
+    # Without checkpoints nothing can be made again, and weights that a user changed must stay.
+    if not checkpoints.saved_steps(run) or final.weights == provenance.EDITED:
+        return result_of(final) if 0 < config.train_steps <= final.step else None
+    scored = final.valid_loss is not None and final.valid and (final.test or not data.test)
+    ended = state and state.step == final.step and is_finished(state, config)
+    return result_of(final) if scored and ended and model_card.is_exported(trained) else None

@@ -12,10 +12,13 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tfm_paper import checkpoints
+from tfm_paper import checkpoints, provenance
 from tfm_paper.config import Config
 from tfm_paper.data import pipeline
 from tfm_paper.data.prepare import PreparedData
+from tfm_paper.data.shards import read_shard
+from tfm_paper.errors import Damaged, UserError
+from tfm_paper.run_dir import RunDir
 from tfm_paper.training.callbacks import Callback
 from tfm_paper.training.callbacks.stopping import Interruption, is_finished
 from tfm_paper.training.devices import Workers
@@ -29,10 +32,11 @@ log = logging.getLogger(__name__)
 class Trainer:
     def __init__(self, config: Config, data: PreparedData, workers: Workers) -> None:
         self.config, self.workers, self._shards = config, workers, data.shards
-        self.state = TrainerState(data.report.description, data.fingerprint)
+        self.state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0])
+        self._vocabulary = data.tokenizer.digest
         self._interruption = Interruption()
         if config.fixed_shapes:
-            lengths = pipeline.fixed_lengths(data.longest, config.batch_tokens)
+            lengths = pipeline.fixed_lengths(data.report.longest, config.batch_tokens)
             step: TrainStep = FixedShapeTrainStep(config, data.tokenizer, workers.strategy, lengths)
         else:
             step = TrainStep(config, data.tokenizer, workers.strategy)
@@ -47,6 +51,8 @@ class Trainer:
     def fit(self, callbacks: Sequence[Callback]) -> None:
         """Trains until the steps or the patience run out, or a callback or a signal stops it."""
         self._callbacks, config, state = callbacks, self.config, self.state
+        basis = provenance.basis_of(RunDir(config.model_dir), config)
+        state.go_on_with(config, basis | {"vocabulary": self._vocabulary})
         dataset = pipeline.training_batches(
             self._shards, config.batch_tokens, config.seed, state.position, self.train_step.lengths
         )
@@ -96,13 +102,24 @@ class Trainer:
             max((config.train_steps or config.warmup_steps) - state.step, 1),
             *(n - state.step % n for n in (config.log_every, config.checkpoint_every)),
         )
-        batches = list(itertools.islice(dataset, count))
+        batches = self._next_batches(dataset, count)
         rates = [learning_rate(step, config) for step in range(first, first + count)]
         with tf.profiler.experimental.Trace("train", step_num=first, _r=1):
             updates = self.train_step(batches, first, rates)
         for update in updates:
             state.add(update)
         state.position = batches[-1].position.numpy().tolist()
+
+    def _next_batches(self, dataset: Iterator[pipeline.Batch], count: int) -> list[pipeline.Batch]:
+        try:
+            return list(itertools.islice(dataset, count))
+        except tf.errors.OpError:  # All that `tf.data` leaves of an error is its traceback's text.
+            try:
+                for path in self._shards:
+                    read_shard(path)
+            except Damaged as fault:
+                raise UserError(f"{fault} Repeat the command to prepare it again.") from fault
+            raise
 
     def _restart_stopwatch(self) -> None:
         self._since, self._tokens_then = time.perf_counter(), self.state.target_tokens

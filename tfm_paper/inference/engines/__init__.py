@@ -10,6 +10,7 @@ ENGINES = ("tensorflow", "ctranslate2")
 BATCH_SIZE = 64  # Sentences searched together, unless the user says otherwise.
 TOKENS_A_SENTENCE = 64  # A batch of longer sentences holds fewer, to bound the memory.
 LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
+_FULL_BEAM = 8  # The widest beam for which a batch is full.
 
 
 class Hypothesis(NamedTuple):
@@ -26,6 +27,11 @@ def engine_setting() -> Any:
     """Declares `--engine`, for each command that has it."""
     hint = "ctranslate2 starts sooner, and needs: export --format=ctranslate2."
     return setting(ENGINES[0], hint, choices=ENGINES)
+
+
+def batch_tokens(batch_size: int, beam_size: int) -> int:
+    """Returns the source pieces that are searched together: fewer as the beam grows."""
+    return min(batch_size, 1 << 20) * TOKENS_A_SENTENCE * min(beam_size, _FULL_BEAM) // beam_size
 
 
 def check_n_best(n_best: int, beam_size: int) -> None:

@@ -4,7 +4,9 @@ import dataclasses
 import hashlib
 import io
 import itertools
+import json
 import logging
+import math
 import os
 import zipfile
 from collections.abc import Sequence
@@ -29,8 +31,13 @@ FINGERPRINT_FILE = "weights.fingerprint"  # In an export: which weights it was m
 Pieces = list[str]
 
 
-def load_engine(trained: TrainedRun, batch_size: int = engines.BATCH_SIZE) -> engines.Engine:
-    """Opens the export in a run's `ctranslate2` folder, on a GPU if there is one."""
+def load_engine(
+    trained: TrainedRun, batch_size: int = engines.BATCH_SIZE, callers: int = 1
+) -> engines.Engine:
+    """Opens the export in a run's `ctranslate2` folder, on a GPU if there is one.
+
+    So many `callers` can search side by side.
+    """
     require_extra("ctranslate2", "ctranslate2")
     import ctranslate2
 
@@ -42,18 +49,32 @@ def load_engine(trained: TrainedRun, batch_size: int = engines.BATCH_SIZE) -> en
     if (current := weights_fingerprint(run)) and current.encode() != storage.read(marker):
         log.warning("%s is older than the run's weights. Renew it with: %s", folder, command)
 
-    cpu.keep_freed_memory()
+    if cpu.is_claimed():
+        cpu.keep_freed_memory()
     files = None
     if storage.is_remote(folder):
         names = storage.list_dir(folder)
         files = {name: io.BytesIO(storage.read(os.path.join(folder, name))) for name in names}
+    threads, shares = {"inter_threads": callers}, 1
+    if (
+        callers > 1
+        and trained.config.d_model <= cpu.NARROW
+        and not ctranslate2.get_cuda_device_count()
+    ):
+        # Teams of threads for each caller would spend longer on waking than on such short ops.
+        threads = {"inter_threads": callers * (shares := cpu.cores()), "intra_threads": 1}
     try:
-        translator = ctranslate2.Translator(folder, "auto", files=files)
+        translator = ctranslate2.Translator(folder, "auto", files=files, **threads)
     except (RuntimeError, ValueError, IndexError, MemoryError) as error:
         raise UserError(
             f"CTranslate2 cannot open {folder} ({error}). Make it anew with: {command}"
         ) from error
-    return _Engine(translator, Tokenizer.load(folder), trained.config, batch_size)
+    tokenizer, pieces = Tokenizer.load(folder), os.path.join(folder, "shared_vocabulary.json")
+    if json.loads(storage.read(pieces)) != tokenizer.pieces:
+        raise UserError(
+            f"{RunDir(folder).vocabulary} is not this export's. Renew it with: {command}"
+        )
+    return _Engine(translator, tokenizer, trained.config, batch_size, shares)
 
 
 def weights_fingerprint(run: RunDir) -> str:
@@ -65,7 +86,7 @@ def weights_fingerprint(run: RunDir) -> str:
         newest, *_ = checkpoints.to_translate_with(run)
         with storage.open_file(os.path.join(newest.path, "weights.npz"), "r") as file:
             checksums = sorted((m.filename, m.CRC) for m in zipfile.ZipFile(file).infolist())
-    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile):
         return ""
     return hashlib.sha256(repr(checksums).encode()).hexdigest()
 
@@ -89,6 +110,7 @@ class _Engine:
     tokenizer: Tokenizer
     config: Config
     batch_size: int
+    shares: int  # The parts of a batch that are searched side by side.
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
@@ -120,7 +142,7 @@ class _Engine:
         found: dict[int, list[Hypothesis]] = {}
         while waiting:
             longest = max(len(parts[waiting[0]]) + 1, engines.TOKENS_A_SENTENCE)
-            size = max(self.batch_size * engines.TOKENS_A_SENTENCE // longest, 1)
+            size = max(engines.batch_tokens(self.batch_size, self.config.beam_size) // longest, 1)
             rows, waiting = waiting[:size], waiting[size:]
             results = dict(zip(rows, self._search([parts[row] for row in rows]), strict=True))
             # CTranslate2 has one limit for a batch. What overran its own goes again, with its like.
@@ -134,6 +156,7 @@ class _Engine:
     def _search(self, sources: list[Pieces]) -> list[Any]:
         return self.translator.translate_batch(
             sources,
+            max_batch_size=math.ceil(len(sources) / self.shares),
             beam_size=self.config.beam_size,
             num_hypotheses=self.config.beam_size,
             length_penalty=self.config.alpha,

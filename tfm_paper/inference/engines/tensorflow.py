@@ -38,7 +38,9 @@ class TranslationGraph:
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
         translate = self.translate.get_concrete_function()
-        return in_threads(lambda text: translate(text, tf.constant(n_best)), texts)
+        return in_threads(
+            lambda x: translate(tf.constant(x, tf.string), tf.constant(n_best)), texts
+        )
 
     def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
@@ -77,10 +79,11 @@ class TranslationGraph:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Translates parts of similar length together. Returns `[parts, n_best]` in their order."""
         lengths = tf.cast(parts.row_lengths(), tf.int32)
+        batch_tokens = engines.batch_tokens(self.batch_size, self.config.beam_size)
 
         def translate_batch(waiting: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor) -> tuple:
             longest = tf.maximum(lengths[waiting[0]], engines.TOKENS_A_SENTENCE)
-            size = tf.maximum(self.batch_size * engines.TOKENS_A_SENTENCE // longest, 1)
+            size = tf.maximum(batch_tokens // longest, 1)
             rows = waiting[:size]
             text, score = self._search(
                 tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best

@@ -3,17 +3,23 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import tensorflow as tf
 
 from tfm_paper import cpu
 from tfm_paper.inference.engines import Hypothesis
 
 # Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`.
-Graph = Callable[[tf.Tensor], Sequence[tf.Tensor]]
+Graph = Callable[[np.ndarray], Sequence[np.ndarray | tf.Tensor]]
 
 
 def tune_for_decoding(d_model: int) -> None:
-    """Tunes the allocator, and gives a narrow model a whole search on each core of a CPU."""
+    """Tunes the allocator, and gives a narrow model a whole search on each core of a CPU.
+
+    Both hold for the whole process, so a program that uses us as a library is left as it is.
+    """
+    if not cpu.is_claimed():
+        return
     cpu.keep_freed_memory()
     if d_model <= cpu.NARROW and not tf.config.list_physical_devices("GPU"):
         cpu.set_threads(within_op=1, across_ops=cpu.cores())
@@ -31,8 +37,8 @@ def in_threads(graph: Graph, texts: Sequence[str]) -> list[list[Hypothesis]]:
     found: list[list[Hypothesis]] = [[] for _ in texts]
 
     def translate(rows: list[int]) -> None:
-        text = tf.constant([texts[row].encode(errors="replace") for row in rows], tf.string)
-        for row, *own in zip(rows, *(x.numpy().tolist() for x in graph(text)), strict=True):
+        text = np.array([texts[row].encode(errors="replace") for row in rows], object)
+        for row, *own in zip(rows, *(np.asarray(x).tolist() for x in graph(text)), strict=True):
             found[row] = [Hypothesis(t.decode(), score) for t, score in zip(*own, strict=True)]
 
     # Dealt out in order of length, so that each thread has the same work.

@@ -8,9 +8,10 @@ import numpy as np
 from tfm_paper import checkpoints, storage
 from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import TrainingConfig
-from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
+from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks.tensorboard import EVENTS_SUFFIX
 from tfm_paper.training.state import TrainerState, diverged
 from tfm_paper.training.trainer import Trainer
 
@@ -26,20 +27,19 @@ class CheckpointManager(Callback):
     def restore(self, trainer: Trainer) -> None:
         """Puts the trainer at the last good checkpoint, or else at the weights of `init_from`."""
         if candidates := checkpoints.newest_first(self._run):
-            if not (found := checkpoints.first_good(candidates, "weights", "optimizer")):
-                raise UserError(
-                    f"Every checkpoint in {self._run.checkpoints} is damaged. Restore one, "
-                    "or delete that folder to train from the start."
-                )
-            state, (weights, optimizer) = found
+            parse = TrainerState.from_state
+            state, (weights, optimizer) = checkpoints.first_good(
+                candidates, parse, "weights", "optimizer"
+            )
             checkpoints.assign(trainer.train_step.weights, weights)
             checkpoints.assign(trainer.train_step.optimizer.variables, optimizer)
-            trainer.state, self._saved_step = TrainerState.from_state(state), state["step"]
+            trainer.state, self._saved_step = state, state.step
             log.info("Resuming from step %d.", trainer.state.step)
-        elif parent := self._config.init_from:
-            weights = checkpoints.trained_weights(RunDir(parent))
-            checkpoints.assign(trainer.train_step.weights, weights)
-            log.info("Starting from the weights of %s.", parent)
+        elif self._config.init_from:
+            parent = TrainedRun.open(self._config.init_from)
+            checkpoints.assign(trainer.train_step.weights, parent.weights)
+            trainer.state.history = parent.provenance.history
+            log.info("Starting from the weights of %s.", self._config.init_from)
         if trainer.workers.is_chief:
             self._rewind_logs(trainer.state.log_sizes)
 
@@ -51,17 +51,29 @@ class CheckpointManager(Callback):
         if trainer.state.step:
             self._save(trainer)
 
-    def steps_to_average(self, state: TrainerState) -> list[int]:
-        """The last step and the validated ones before it, so that no interruption has a say."""
-        steps = self._by_worth(state)[: min(self._config.average_checkpoints, self._keep)]
-        return sorted(step for step in steps if step in (state.step, *state.valid_losses))
+    def candidates(self, state: TrainerState) -> dict[str, list[int]]:
+        """Names what may beat the last weights, each with the steps that it is the average of.
+
+        A checkpoint that was saved at an interruption is in none, so that those have no say.
+        """
+        kept = [s for s in self._by_worth(state) if s == state.step or self._is_regular(s, state)]
+        found, best = {}, state.best_step
+        if len(recent := sorted(kept[: min(self._config.average_checkpoints, self._keep)])) > 1:
+            span = f"steps {recent[0]} to {recent[-1]}"  # Section 6.1.
+            found[f"the average of {len(recent)} checkpoints, {span}"] = recent
+        # One whose loss was dropped may still be the best.
+        for step in [*filter(None, [best]), *(s for s in kept if s not in state.valid_losses)]:
+            if step != state.step:
+                found[f"the weights of step {step}, the best in validation"] = [step]
+        return found
 
     def _save(self, trainer: Trainer) -> None:
         """Saves a checkpoint, and only then removes those that it makes needless."""
         state, checkpoint = trainer.state, Checkpoint.at(self._run, trainer.state.step)
-        state.log_sizes = self._log_sizes()
+        state.log_sizes = self._log_sizes(state.log_sizes)
         if state.step == self._saved_step:  # Its arrays are there. A validation may be new.
             checkpoint.write_state(state.to_state())
+            self._remove_all_but(self._by_worth(state))  # Any later one is damaged.
             return
         weights = trainer.weights()
         optimizer = checkpoints.values(trainer.train_step.optimizer.variables)
@@ -69,31 +81,35 @@ class CheckpointManager(Callback):
             raise diverged(state.step)
         checkpoint.save(state.to_state(), weights=weights, optimizer=optimizer)
         self._saved_step = state.step
+        self._remove_all_but([*self._by_worth(state)[: self._keep], state.best_step or state.step])
 
-        Checkpoint(self._run.final).remove()  # It was made from older weights.
-        kept = {*self._by_worth(state)[: self._keep], state.best_step or state.step}
-        for step in set(checkpoints.begun_steps(self._run)) - kept:
+    def _remove_all_but(self, kept: list[int]) -> None:
+        for step in set(checkpoints.begun_steps(self._run)).difference(kept):
             Checkpoint.at(self._run, step).remove()
 
     def _by_worth(self, state: TrainerState) -> list[int]:
-        """The newest step, then the validated ones, then those saved at an interruption."""
+        """The newest step, then the regular ones, then those saved at an interruption."""
         return sorted(
             (step for step in checkpoints.saved_steps(self._run) if step <= state.step),
-            key=lambda step: (step == state.step, step in state.valid_losses, step),
+            key=lambda step: (step == state.step, self._is_regular(step, state), step),
             reverse=True,
         )
 
+    def _is_regular(self, step: int, state: TrainerState) -> bool:
+        return step in state.valid_losses or step % self._config.checkpoint_every == 0
+
     def _rewind_logs(self, sizes: dict[str, int]) -> None:
         """Cuts off what was logged after the checkpoint, so that each step is in the logs once."""
-        for name, size in self._log_sizes().items():
+        for name, size in self._log_sizes(sizes).items():
             path = os.path.join(self._run.path, name)
             if name not in sizes:
                 storage.remove(path)
             elif size > sizes[name]:
                 storage.write(path, storage.read(path)[: sizes[name]])
 
-    def _log_sizes(self) -> dict[str, int]:
-        run = self._run
-        events = [n for n in storage.list_dir(run.logs) if n.startswith("events.out.tfevents")]
+    def _log_sizes(self, known: dict[str, int]) -> dict[str, int]:
+        """Of our own logs. A user may write events beside them, and format 1 had no suffix."""
+        run, names = self._run, storage.list_dir(self._run.logs)
+        events = [name for name in names if name.endswith(EVENTS_SUFFIX) or f"logs/{name}" in known]
         paths = filter(storage.exists, [run.metrics, *(os.path.join(run.logs, n) for n in events)])
         return {path.removeprefix(run.path).lstrip("/"): storage.size(path) for path in paths}

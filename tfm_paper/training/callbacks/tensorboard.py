@@ -29,6 +29,8 @@ from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
+EVENTS_SUFFIX = ".tfm.v2"  # Tells our event files from any others.
+
 # Every metric of `TrainerState.take_metrics` and of `Validation` gets a curve, but for these.
 _COUNTS = ("target_tokens", "tokens", "sentences")
 _SAMPLES, _PROFILED_STEPS = 5, 5
@@ -47,8 +49,10 @@ _FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)]
 
 class TensorBoard(Callback):
     def __init__(self, log_dir: str, validation: Validation) -> None:
-        self._validation, self._writer = validation, tf.summary.create_file_writer(log_dir)
-        self._log_dir, self._profile = log_dir, contextlib.ExitStack()
+        self._validation, self._log_dir = validation, log_dir
+        self._profile = contextlib.ExitStack()
+        with storage.tensorflow_writing():
+            self._writer = tf.summary.create_file_writer(log_dir, filename_suffix=EVENTS_SUFFIX)
 
     def on_train_begin(self, trainer: Trainer) -> None:
         trainer.exits.enter_context(self._profile)

@@ -5,6 +5,7 @@ Strings and search then stay on the host, and every pair counts once whatever th
 
 import dataclasses
 import functools
+import logging
 import math
 from collections.abc import Callable, Sequence
 
@@ -24,6 +25,8 @@ from tfm_paper.training.callbacks import Callback
 from tfm_paper.training.state import Metrics, diverged, per_token
 from tfm_paper.training.trainer import Trainer
 
+log = logging.getLogger(__name__)
+
 Pairs = Sequence[tuple[str, str]]
 
 _BATCH_TOKENS = 1_024
@@ -34,7 +37,12 @@ class Validation(Callback):
     """Validates every `checkpoint_every` steps. Only the chief works, and all hear of it."""
 
     def __init__(self, config: Config, tokenizer: Tokenizer, pairs: Pairs) -> None:
-        self.config, self.tokenizer, self.pairs = config, tokenizer, pairs
+        self.config, self.tokenizer = config, tokenizer
+        self.pairs = [(self._cut(source), self._cut(target, True)) for source, target in pairs]
+        if cut := sum(ours != given for ours, given in zip(self.pairs, pairs, strict=True)):
+            log.warning(
+                "Validation cuts %d of its pairs to --max_length=%d.", cut, config.max_length
+            )
         self.translations: list[str] = []  # Of `pairs`, at the last validation.
         self._graphs: dict[int, TranslationGraph] = {}
 
@@ -102,6 +110,11 @@ class Validation(Callback):
             for row, (best,) in zip(rows, found, strict=True):
                 translations[row] = best.text
         return translations
+
+    def _cut(self, text: str, target: bool = False) -> str:
+        """Bounds a sentence as a training pair's is bounded, so that none can stall the run."""
+        ids, longest = self.tokenizer.encode(text, target), self.config.max_length
+        return self.tokenizer.decode(ids[: longest - 1]) if len(ids) > longest else text
 
     @functools.cached_property
     def _batches(self) -> list[list[np.ndarray]]:

@@ -1,0 +1,130 @@
+"""What trained a set of weights, and what their figures rest on.
+
+A figure is stored with its basis: digests of the weights and the pairs, and the settings that it
+was measured with. It is believed only while those are the same.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import zlib
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from tfm_paper import checkpoints, stored
+from tfm_paper.config import Config, CorpusConfig, LearningConfig
+from tfm_paper.data import splits
+from tfm_paper.data.manifest import Manifest
+from tfm_paper.errors import Damaged
+from tfm_paper.metrics import Scores
+from tfm_paper.run_dir import RunDir
+from tfm_paper.stored import Arrays, Count
+
+Values = dict[str, str | int | float]
+
+RECIPE = ("dropout", "batch_tokens", *LearningConfig.names(), "seed", "precision")
+EDITED = "weights that were changed after training"
+
+_SEARCH = ("beam_size", "alpha", "target_lang")
+_RESTS_ON = {
+    "valid_loss": ("weights", "validation"),
+    "valid": ("weights", "validation", *_SEARCH),
+    "test": ("weights", "test", *_SEARCH),
+}
+
+
+@dataclass
+class Stage:
+    """A stretch of training on one corpus with one recipe."""
+
+    data: str
+    updates: Count
+    recipe: Values
+
+    @classmethod
+    def of(cls, config: Config, data: str, updates: int = 0) -> Self:
+        return cls(data, updates, {name: getattr(config, name) for name in RECIPE})
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What any `state.json` says of the weights beside it. Only `final/` has the last four."""
+
+    step: Count
+    data: str = ""
+    history: list[Stage] = field(default_factory=list)  # From those of `init_from` on.
+    basis: Values = field(default_factory=dict)
+    weights: str | None = None
+    valid_loss: float | None = None
+    valid: Scores | None = None
+    test: Scores | None = None
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return stored.convert(state, cls)
+
+    def completed(self, run: RunDir) -> Self:
+        """Format 1 stored no history and no basis. The folder's settings and data stand in."""
+        if self.basis.keys() >= set(splits.NAMES):
+            return self
+        config = Config.for_run(run.path)
+        basis = basis_of(run, config)
+        if manifest := Manifest.read(run):
+            basis["vocabulary"] = manifest.vocabulary
+        history = self.history or [Stage.of(config, self.data, self.step)]
+        return dataclasses.replace(self, history=history, basis=basis | self.basis)
+
+    def checked(self, weights: Arrays, basis: Values) -> Self:
+        """Returns this without the figures that rest on other weights, or on another basis."""
+        basis = basis | {"weights": digest(weights)}
+        stale: dict[str, Any] = {
+            f: None for f, on in _RESTS_ON.items() if differ(self.basis, basis, *on)
+        }
+        if differ(self.basis, basis, "weights"):
+            stale["weights"] = EDITED
+        return dataclasses.replace(self, **stale)
+
+
+def basis_of(run: RunDir, config: Config) -> Values:
+    """Returns what a figure would rest on now. A set that the folder lacks is left out."""
+    basis = {name: getattr(config, name) for name in ("label_smoothing", *_SEARCH)}
+    for name in splits.NAMES:
+        with contextlib.suppress(Damaged):
+            pairs = splits.read_stored(run.data, name)
+            basis[name] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
+    return basis
+
+
+def digest(weights: Arrays) -> str:
+    checksums = sorted((name, zlib.crc32(array.tobytes())) for name, array in weights.items())
+    return hashlib.sha256(repr(checksums).encode()).hexdigest()
+
+
+def differ(then: Values, now: Values, *keys: str) -> bool:
+    """What only one side knows is no evidence of a change."""
+    return any(then[key] != now[key] for key in keys if key in then and key in now)
+
+
+def rewound(history: list[Stage], updates: int) -> list[Stage]:
+    """Returns the history of the weights that were there so many updates before its end."""
+    left, stages = sum(stage.updates for stage in history) - updates, []
+    for stage in history:
+        if left > 0:
+            stages.append(dataclasses.replace(stage, updates=min(stage.updates, left)))
+        left -= stage.updates
+    return stages
+
+
+def write_down(run: RunDir, config: Config) -> None:
+    """Completes a format-1 run's states on disk, before `config` changes its settings or data."""
+    for checkpoint in checkpoints.to_translate_with(run):
+        with contextlib.suppress(Damaged):  # Whoever needs that one warns of it.
+            found = checkpoint.state(Provenance.from_state)
+            if (whole := found.completed(run)) is found:
+                continue
+            # If its sets were deleted, only the same flags can bring them back.
+            same_corpus = CorpusConfig.of(config) == CorpusConfig.of(Config.for_run(run.path))
+            basis = ({} if same_corpus else dict.fromkeys(splits.NAMES, "lost")) | whole.basis
+            added = {"history": dataclasses.asdict(whole)["history"], "basis": basis}
+            checkpoint.write_state(checkpoint.state(dict) | added)
