@@ -4,7 +4,9 @@
 
 Each client sends a sentence, waits for the answer and sends the next. No two clients share a
 sentence, and each answer is checked against one that was fetched beforehand. The run is copied,
-and so left as it is. Exits with 1 after any error or wrong answer.
+and so left as it is. Then one client goes on beside each of the heaviest requests that the limits
+allow, with 1,000 idle connections open, and the last of those is ended by SIGTERM.
+Exits with 1 after any error or wrong answer.
 """
 
 import argparse
@@ -14,7 +16,9 @@ import http.client
 import itertools
 import json
 import re
+import resource
 import shutil
+import socket
 import statistics
 import subprocess
 import sys
@@ -28,6 +32,12 @@ from typing import Any
 from tfm_paper.text import read_lines
 
 PREDICT = "/v1/models/translator:predict"
+HEAVIEST = {
+    "104 texts of 10,000 characters": [("A dog runs on the beach. " * 400)] * 104,
+    "1,024 texts of 250 emoji": ["🙂" * 250] * 1_024,
+    "26 texts of 10,000 emoji": ["🙂" * 10_000] * 26,
+}
+DRAIN_SECONDS = 5
 
 
 class Client:
@@ -53,15 +63,15 @@ def metric(port: int, name: str) -> float:
 
 
 @contextlib.contextmanager
-def server(*flags: str) -> Iterator[int]:
-    """Runs `serve`, and yields its port."""
+def server(*flags: str) -> Iterator[tuple[int, subprocess.Popen[str]]]:
+    """Runs `serve`, and yields its port and its process."""
     argv, start = [sys.executable, "-m", "trainers.serve", "--port=0", *flags], time.perf_counter()
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as process:
         try:
             for line in process.stderr or ():
                 if ready := re.search(r"at http://.*:(\d+)", line):
                     print(f"Ready after {time.perf_counter() - start:.1f} s.\n")
-                    yield int(ready[1])
+                    yield int(ready[1]), process
                     return
                 print(line, end="", file=sys.stderr)
             sys.exit("The server did not start.")
@@ -101,16 +111,46 @@ def load(
     seconds = time.perf_counter() - start
     watching.result()
     outcomes, latencies = zip(*(row for each in asking for row in each.result()), strict=True)
-    counts, percentiles = collections.Counter(outcomes), statistics.quantiles(latencies, n=100)
+    counts, percentiles = (
+        collections.Counter(outcomes),
+        statistics.quantiles(latencies, n=100, method="inclusive"),
+    )
     cells = [
         f"{name}, {seconds:.0f} s",
         f"{len(outcomes) / seconds:.1f}",
-        *(f"{percentiles[p - 1]:.0f} ms" for p in (50, 99)),
+        *(f"{ms:,.0f} ms" for ms in (percentiles[49], percentiles[98], max(latencies))),
         f"{counts['error']} and {counts['wrong']} of {len(outcomes):,}",
         ", ".join(f"{memory[(len(memory) - 1) * third // 3]:.0f}" for third in (1, 2, 3)) + " MB",
     ]
     print("|", " | ".join(cells), "|", flush=True)
     return counts["right"] == len(outcomes)
+
+
+def crowded(
+    port: int, process: subprocess.Popen[str], expected: dict[str, str], seconds: float
+) -> list[bool]:
+    """Prints a row for one client beside each heavy request, and then stops the server."""
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (2_048, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
+    idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(1_000)]
+    passed, heavy = [], Client(port)
+    for name, texts in HEAVIEST.items():
+        heavy.connection.close()  # The server drops the rest of the one before.
+        body = json.dumps({"inputs": texts}, ensure_ascii=False).encode()
+        heavy.connection.request("POST", PREDICT, body)
+        passed.append(
+            load(f"1 client beside {name}", port, expected, 1, lambda: time.sleep(seconds))
+        )
+        if not metric(port, "tfm_queue_texts"):
+            print("That request was no longer under way at the end. Lower --seconds.")
+    start = time.perf_counter()
+    process.terminate()
+    status, took = process.wait(), time.perf_counter() - start
+    print(f"\nSIGTERM with --drain_seconds={DRAIN_SECONDS}: status {status} after {took:.1f} s.")
+    for connection in idle:
+        connection.close()
+    return [*passed, status == 0]
 
 
 def main() -> None:
@@ -131,7 +171,8 @@ def main() -> None:
         # The answers can be compared only if both versions come from the same weights and code.
         subprocess.run(export, check=True, stdout=subprocess.DEVNULL)
 
-        with server(f"--model_dir={run}", f"--engine={args.engine}") as port:
+        flags = f"--model_dir={run}", f"--engine={args.engine}", f"--drain_seconds={DRAIN_SECONDS}"
+        with server(*flags) as (port, process):
 
             def renew() -> None:
                 version, deadline = metric(port, "tfm_model_version"), time.monotonic() + 600
@@ -144,8 +185,8 @@ def main() -> None:
 
             expected = dict(zip(texts, Client(port).translate(texts), strict=True))
             print(
-                "| Load | Requests a second | Median | 99th percentile | Errors and wrong answers "
-                "| Memory after each third |\n|---|---|---|---|---|---|"
+                "| Load | Requests a second | Median | 99th percentile | Slowest "
+                "| Errors and wrong answers | Memory after each third |\n" + "|---" * 7 + "|"
             )
             many = f"{args.clients} clients"
             passed = [
@@ -153,6 +194,7 @@ def main() -> None:
                 load(many, port, expected, args.clients, lambda: time.sleep(args.seconds)),
                 load(f"{many} and a new version", port, expected, args.clients, renew),
             ]
+            passed += crowded(port, process, expected, args.seconds / 3)
     sys.exit(not all(passed))
 
 

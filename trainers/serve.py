@@ -1,5 +1,7 @@
 """The `serve` command."""
 
+import os
+
 from tfm_paper.errors import require_extra
 from tfm_paper.serving.options import Limits, ServerOptions
 from trainers import command
@@ -15,6 +17,7 @@ def serve(given: command.Given) -> None:
     from tfm_paper.serving import server
 
     server.serve(options)
+    os._exit(0)  # An ordinary exit would wait for a search that has outlasted --drain_seconds.
 
 
 def main() -> None:

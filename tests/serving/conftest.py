@@ -15,6 +15,8 @@ from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Version
 
+BYTES = types.SimpleNamespace(encode=lambda text: [*text.encode(), 3])  # A piece for each, and EOS.
+
 
 class Shouter:
     """Translates into capitals, and into alternatives with more and more exclamation marks."""
@@ -52,8 +54,11 @@ def start():
 
     def start(source_lang="en", target_lang="de", **options):
         model = Shouter()
-        watcher = types.SimpleNamespace(current=Version(7, model, 3, source_lang, target_lang))
-        server = http_server(create_app(watcher, ServerOptions(**options)))
+        watcher = types.SimpleNamespace(
+            current=Version(7, model, BYTES, 3, source_lang, target_lang)
+        )
+        settings = ServerOptions(**options)
+        server = http_server(create_app(watcher, settings), settings.drain_seconds)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
@@ -81,6 +86,8 @@ def start():
             route=route,
             model=model,
             watcher=watcher,
+            uvicorn=server,
+            thread=thread,
             metric=metric,
             predict=predict,
         )

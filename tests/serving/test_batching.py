@@ -2,6 +2,9 @@
 
 import dataclasses
 import http.client
+import json
+import math
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -48,13 +51,46 @@ def test_waiting_requests_share_a_batch_and_each_gets_its_own_answer(held):
 
 def test_a_large_request_holds_up_no_small_one(held):
     server, queue = held(batch_size=4)
-    texts = [f"t{i}" for i in range(20)]
+    texts = [f"t{i}" for i in range(15)]
     large, small = queue(*texts), queue("small")
     server.model.gate.set()
     assert translations(large) == [text.upper() for text in texts]
     assert translations(small) == ["SMALL"]
     assert "small" in server.model.batches[1]
     assert max(map(len, server.model.batches)) == 4
+
+
+@pytest.mark.parametrize("heavy", [["dog " * 2_500] * 104, ["🙂" * 10_000] * 26, ["🙂" * 20]])
+def test_the_heaviest_request_is_counted_in_pieces_and_holds_up_no_other(start, until, heavy):
+    server, hold = start(), threading.Event()
+
+    def engine(texts, n_best):
+        assert heavy[0] not in texts or hold.wait(60)
+        return server.model(texts, n_best)
+
+    server.watcher.current = dataclasses.replace(server.watcher.current, engine=engine)
+    body = json.dumps({"instances": heavy}, ensure_ascii=False).encode()
+    with ThreadPoolExecutor() as pool:
+        try:
+            future = pool.submit(requests.post, server.route, body, timeout=60)
+            until(lambda: server.metric("tfm_batch_texts_count"))
+            pieces = len(heavy[0].encode()) + 1
+            assert server.metric("tfm_queue_texts") == len(heavy) * math.ceil(pieces / 50)
+            assert server.predict("A sentence.").ok
+            assert server.predict(*["One of a hundred sentences."] * 100).ok
+            assert not future.done()
+        finally:
+            hold.set()
+    assert translations(future) == [text.upper() for text in heavy]
+
+
+def test_a_request_that_outlasts_the_drain_gets_503(held):
+    server, queue = held(drain_seconds=1.1)
+    waiting = queue("a")
+    server.uvicorn.should_exit = True
+    assert waiting.result().status_code == 503
+    server.thread.join(60)
+    assert not server.thread.is_alive()  # Though the model has not answered yet.
 
 
 def test_a_request_that_fails_the_model_fails_alone(held):
@@ -70,7 +106,7 @@ def test_a_request_that_fails_the_model_fails_alone(held):
 def test_a_full_queue_answers_429_while_the_model_is_still_busy(held):
     server, queue = held(max_queue=4)
     accepted = queue("a", "b")
-    assert server.predict("long " * 50).status_code == 429  # It counts as two.
+    assert server.predict("long " * 11).status_code == 429  # It counts as two.
     queue("c")
     response = server.predict("d")
     assert (response.status_code, response.headers["Retry-After"]) == (429, "1")

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import requests
@@ -29,7 +30,7 @@ def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch)
         loads.append(path)
         if (tmp_path / path / "saved_model.pb").read_text() != "whole":
             raise OSError("cut short")
-        return lambda texts, n_best: calls.append(n_best)
+        return mock.Mock(side_effect=lambda texts, n_best: calls.append(n_best))
 
     def export(name, content="whole"):
         (tmp_path / name / "assets.extra").mkdir(parents=True, exist_ok=True)
@@ -79,8 +80,9 @@ def command():
     """Returns a function that starts `serve` without a module, and returns process and port."""
     processes = []
 
-    def command(*flags, without):
-        script = f"import sys; sys.modules[{without!r}]=None; import trainers.serve as s; s.main()"
+    def command(*flags, without, first=""):
+        script = f"import sys; sys.modules[{without!r}] = None; {first}"
+        script += "import trainers.serve as s; s.main()"
         argv = [sys.executable, "-c", script, "--port=0", *flags]
         processes.append(process := subprocess.Popen(argv, stderr=subprocess.PIPE, text=True))
         log = ""
@@ -156,6 +158,25 @@ def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
     connection.close()
     assert process.wait(60) == 0
     assert process.stderr.read() == "Serving version 2\n"
+
+
+def test_sigterm_does_not_wait_for_a_search_that_never_ends(command, until):
+    stand_in = (
+        "import threading, types; from tfm_paper.serving import server, versions;"
+        "engine = lambda *_: threading.Event().wait();"
+        "tokenizer = types.SimpleNamespace(encode=str.encode);"
+        "version = versions.Version(1, engine, tokenizer, 1, '', '');"
+        "server.find_exports = lambda *_: types.SimpleNamespace(folder='');"
+        "server.Watcher = lambda _: types.SimpleNamespace(current=version, refresh=engine);"
+    )
+    process, port = command("--drain_seconds=1.1", without="tensorflow", first=stand_in)
+    url = f"http://127.0.0.1:{port}"
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(requests.post, f"{url}/translate", json={"text": "a"}, timeout=60)
+        until(lambda: "tfm_batch_texts_count 1" in requests.get(f"{url}/metrics").text)
+        process.send_signal(signal.SIGTERM)
+        assert (process.wait(25), asked.result().status_code) == (0, 503)  # Under the default 30.
+    assert "Traceback" not in process.stderr.read()
 
 
 def is_closed(port):

@@ -2,21 +2,29 @@
 
 There is no timer. A lone request is translated at once, and whatever arrives meanwhile makes the
 next batch, so batches grow with the load.
+
+A batch cannot be interrupted, and lasts as long as its longest text. So requests are sorted into
+lanes by their pieces. The lanes run side by side, and a request waits only for those of its size.
 """
 
 import asyncio
+import bisect
 import dataclasses
 import logging
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from tfm_paper.inference.engines import Engine, Hypothesis
-from tfm_paper.serving.options import SENTENCE
+from tfm_paper.serving.options import LANES, SENTENCE
 from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.versions import Version
 
 log = logging.getLogger(__name__)
 
 Found = list[list[Hypothesis]]
+
+_COUNTED_AT_ONCE = 5_000  # Characters. More would hold up the event loop, and go to a thread.
 
 
 @dataclasses.dataclass(eq=False)
@@ -24,6 +32,7 @@ class _Job:
     engine: Engine
     n_best: int
     texts: list[str]
+    weights: list[int]  # How many sentences each text counts for.
     finished: asyncio.Future[Found]
     found: Found = dataclasses.field(default_factory=list)  # For the first of `texts`.
 
@@ -32,23 +41,46 @@ _Batch = dict[_Job, list[str]]
 
 
 class Batcher:
+    def __init__(self, batch_size: int, max_queue: int, on_batch: Callable[[int], None]) -> None:
+        self._lanes = [_Lane(batch_size, max_queue, on_batch) for _ in LANES]
+        self._counter = ThreadPoolExecutor(1)
+
+    @property
+    def load(self) -> int:
+        return sum(lane.load for lane in self._lanes)
+
+    async def translate(self, version: Version, texts: list[str], n_best: int) -> Found:
+        """Returns `engine(texts, n_best)`. Cancelling this drops the texts that still wait."""
+        if not texts:
+            return []
+
+        def count() -> list[int]:
+            return [len(version.tokenizer.encode(text)) for text in texts]
+
+        loop, few = asyncio.get_running_loop(), sum(map(len, texts)) <= _COUNTED_AT_ONCE
+        pieces = count() if few else await loop.run_in_executor(self._counter, count)
+        weights = [math.ceil(own / SENTENCE) for own in pieces]
+        lane = self._lanes[bisect.bisect(LANES, sum(pieces)) - 1]
+        return await lane.translate(
+            _Job(version.engine, n_best, texts, weights, loop.create_future())
+        )
+
+
+class _Lane:
     """Runs one batch at a time, in a thread. Everything else happens on the event loop."""
 
     def __init__(self, batch_size: int, max_queue: int, on_batch: Callable[[int], None]) -> None:
         self._batch_size, self._max_queue, self._on_batch = batch_size, max_queue, on_batch
         self._jobs: dict[_Job, None] = {}  # A queue from which a job can leave at any place.
         self._worker: asyncio.Task[None] | None = None
+        self._thread = ThreadPoolExecutor(1)
         self.load = 0  # The weight of the requests that are not answered yet.
 
-    async def translate(self, engine: Engine, texts: list[str], n_best: int) -> Found:
-        """Returns `engine(texts, n_best)`. Cancelling this drops the texts that still wait."""
-        if not texts:
-            return []
-        weight = sum(map(_weight, texts))
-        # An idle server takes any request, or one that outweighs the queue could never be served.
+    async def translate(self, job: _Job) -> Found:
+        weight = sum(job.weights)
+        # An idle lane takes any request, or one that outweighs the queue could never be served.
         if self.load and self.load + weight > self._max_queue:
             raise Refusal(429, "The queue is full. Try again in a moment.")
-        job = _Job(engine, n_best, texts, asyncio.get_running_loop().create_future())
         self._jobs[job] = None
         self.load += weight
         if not self._worker or self._worker.done():
@@ -75,10 +107,10 @@ class Batcher:
         room = self._batch_size
         for job in turns:  # The list grows: a job with more texts queues again.
             taken = batch.setdefault(job, [])
-            taken.append(job.texts[len(job.found) + len(taken)])
-            if (room := room - _weight(taken[-1])) <= 0:
+            taken.append(job.texts[place := len(job.found) + len(taken)])
+            if (room := room - job.weights[place]) <= 0:
                 break
-            if len(job.found) + len(taken) < len(job.texts):
+            if place + 1 < len(job.texts):
                 turns.append(job)
         return batch
 
@@ -87,7 +119,9 @@ class Batcher:
         texts = [text for own in batch.values() for text in own]
         self._on_batch(len(texts))
         try:
-            found = await asyncio.to_thread(first.engine, texts, first.n_best)
+            found = await asyncio.wrap_future(
+                self._thread.submit(first.engine, texts, first.n_best)
+            )
         except Exception:
             if len(batch) > 1:  # Each goes again alone, and only the one at fault fails.
                 for job, own in batch.items():
@@ -101,7 +135,3 @@ class Batcher:
             found = found[len(own) :]
             if len(job.found) == len(job.texts) and not job.finished.done():
                 job.finished.set_result(job.found)
-
-
-def _weight(text: str) -> int:
-    return max(math.ceil(len(text) / SENTENCE), 1)

@@ -7,8 +7,9 @@ from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
 
-SENTENCE = 200  # Characters. In a batch and in the queue, a longer text counts as several.
-MAX_CONNECTIONS = 1_000
+SENTENCE = 50  # Pieces. In a batch and in a queue, a longer text counts as several.
+LANES = (0, 64, 512, 4_096, 32_768)  # The least pieces of a request in each.
+MAX_CONNECTIONS = 2_000
 BODY_SECONDS = 20  # For a request's body to arrive.
 
 
@@ -21,7 +22,7 @@ class Limits(Settings):
     max_characters: int = setting(10_000, "A request with a longer text gets 413.", least=1)
     max_queue: int = setting(
         2_048,
-        f"Texts that may wait, one counting for each {SENTENCE} characters that it starts. "
+        f"Texts that may wait in a lane, one counting for each {SENTENCE} pieces that it starts. "
         "A request that does not fit gets 429.",
         least=1,
     )
@@ -37,6 +38,12 @@ class ServerOptions(Limits):
     model_name: str = setting("translator", "The NAME in /v1/models/NAME.")
     engine: str = engine_setting()
     batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
+    allowed_hosts: str = setting(
+        "", "Web sites whose pages may use a server on loopback, with commas between. * is any."
+    )
+    drain_seconds: float = setting(
+        30.0, "After SIGTERM, the time to finish requests and exit.", least=0, most=10**9
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,5 +1,6 @@
 """The routes: TensorFlow Serving's, the page with its own, health and metrics."""
 
+import asyncio
 import html
 import string
 import time
@@ -17,6 +18,7 @@ from tfm_paper.languages import joiner
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher
 from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.origins import check_origin
 from tfm_paper.serving.prometheus import Metrics
 from tfm_paper.serving.protocol import Refusal
 from tfm_paper.serving.transport import Refused, read_body, while_connected
@@ -74,9 +76,12 @@ class _Service:
         async def endpoint(request: Request) -> Response:
             with self._metrics.seconds.labels(handler.__name__).time():
                 try:
+                    check_origin(request.headers.get("origin"), self._options)
                     response = await handler(request)
                 except Refusal as refusal:
                     response = Refused(refusal)
+                except asyncio.CancelledError:  # The time to drain is up.
+                    response = Refused(Refusal(503, "The server is stopping. Try again."))
                 except ClientDisconnect:
                     response = Response(status_code=499)  # As nginx counts it. Nobody hears it.
             self._metrics.requests.labels(handler.__name__, response.status_code).inc()
@@ -89,7 +94,7 @@ class _Service:
         version = self._version(request)
         asked = protocol.parse_predict(body, self._options)
         n_best = version.beam_size if asked.alternatives else 1
-        work = self._batcher.translate(version.engine, asked.texts, n_best)
+        work = self._batcher.translate(version, asked.texts, n_best)
         return JSONResponse(asked.answer(await while_connected(request, work)))
 
     async def status(self, request: Request) -> Response:
@@ -119,7 +124,7 @@ class _Service:
         text = protocol.parse_text(protocol.parse_object(body).get("text"), '"text"', self._options)
         lines = [sentences_of(line, version.source_lang) for line in text.split("\n")]
         sentences = [sentence for line in lines for sentence in line]
-        work = self._batcher.translate(version.engine, sentences, version.beam_size)
+        work = self._batcher.translate(version, sentences, version.beam_size)
         found = iter(await while_connected(request, work))
         return JSONResponse(
             {

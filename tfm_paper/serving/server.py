@@ -1,6 +1,7 @@
 """The server's life: take the port, load and warm up, serve, follow new exports, drain."""
 
 import contextlib
+import dataclasses
 import gc
 import logging
 import signal
@@ -12,38 +13,46 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from tfm_paper.errors import UserError
-from tfm_paper.serving.options import MAX_CONNECTIONS, ServerOptions
+from tfm_paper.serving.connections import Connection, most_connections
+from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.versions import Watcher, find_exports
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
+_SECONDS_TO_EXIT = 1.0  # Of --drain_seconds: to notice the signal, and to give the memory back.
 
 
 def serve(options: ServerOptions) -> None:
-    """Serves until SIGTERM or Ctrl-C, and then answers the requests that it has taken."""
+    """Serves until SIGTERM or Ctrl-C, and then answers the requests that it has taken.
+
+    A search or a load that outlasts `drain_seconds` cannot be stopped, and is left running.
+    """
     exports = find_exports(options.model_dir, options.engine, options.batch_size)
     with _address_errors(options):
         listener = _bind(options.host, options.port)
     with listener:
         log.info("Loading the model in %s", exports.folder)
         watcher = Watcher(exports)
-        server = http_server(create_app(watcher, options))
+        host, port = listener.getsockname()[:2]
+        allowed = f"{options.allowed_hosts},{options.host}"  # It may be a name for loopback.
+        options = dataclasses.replace(options, host=host, allowed_hosts=allowed)
+        server = http_server(create_app(watcher, options), options.drain_seconds)
         # uvicorn raises a signal again once it has drained, which would make the exit a failure.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
         # Until now connections were refused, so an open port means a warm model.
         with _address_errors(options):
-            listener.listen(MAX_CONNECTIONS)
-        host, port = listener.getsockname()[:2]
+            listener.listen(server.config.backlog)
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         log.info("Serving version %d at %s", watcher.current.number, url)
         with _following(watcher):
             server.run([listener])
 
 
-def http_server(app: ASGIApp) -> uvicorn.Server:
+def http_server(app: ASGIApp, drain_seconds: float = ServerOptions.drain_seconds) -> uvicorn.Server:
+    most = most_connections()
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -51,7 +60,10 @@ def http_server(app: ASGIApp) -> uvicorn.Server:
         access_log=False,
         lifespan="off",
         ws="none",
-        limit_concurrency=MAX_CONNECTIONS,
+        http=Connection,
+        backlog=most // 2,
+        limit_concurrency=most + 1,
+        timeout_graceful_shutdown=max(drain_seconds - _SECONDS_TO_EXIT, 0),  # type: ignore[arg-type]
     )
     return uvicorn.Server(config)
 
@@ -95,10 +107,8 @@ def _following(watcher: Watcher) -> Iterator[None]:
             except OSError as error:
                 log.warning("Cannot look for new exports: %s", error)
 
-    thread = threading.Thread(target=follow, name="exports")
-    thread.start()
+    threading.Thread(target=follow, name="exports", daemon=True).start()
     try:
         yield
     finally:
         stop.set()
-        thread.join()

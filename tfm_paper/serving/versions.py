@@ -5,11 +5,13 @@ import json
 import logging
 import os
 
-from tfm_paper import storage
+from tfm_paper import storage, trust
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import Engine
 from tfm_paper.run_dir import RunDir, numbered_versions
+from tfm_paper.serving.options import LANES
+from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ _WARM_UP = ["A first text.", "你好。"]
 class Version:
     number: int
     engine: Engine
+    tokenizer: Tokenizer  # To count what a text costs.
     beam_size: int
     source_lang: str
     target_lang: str
@@ -64,6 +67,12 @@ class Watcher:
 def find_exports(model_dir: str, engine: str, batch_size: int) -> "Exports":
     """Returns a folder's exports, or says at once that it has none."""
     run, command = RunDir(model_dir), f"python -m trainers.export --model_dir={model_dir}"
+    try:
+        config = Config.for_run(run.path)
+    except UserError:  # A SavedModel needs nothing of its run, whatever has become of that.
+        pass
+    else:
+        trust.check_classes(config)
     exports: Exports
     if engine == "ctranslate2":
         exports, command = _CTranslate2(run, batch_size), f"{command} --format=ctranslate2"
@@ -101,7 +110,8 @@ class _SavedModels:
         try:
             card = json.loads(storage.read(os.path.join(path, _CARD)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
-            return Version(number, SavedModelEngine(path, card["d_model"]), *about)
+            engine = SavedModelEngine(path, card["d_model"])
+            return Version(number, engine, engine.tokenizer, *about)
         except Exception as error:
             raise UserError(f"{path} does not load ({error}).") from error
 
@@ -123,10 +133,10 @@ class _CTranslate2:
         from tfm_paper.inference.engines.ctranslate2 import load_engine
 
         config = Config.for_run(self._run.path)
-        engine = load_engine(TrainedRun(self._run, config), self._batch_size)
+        engine = load_engine(TrainedRun(self._run, config), self._batch_size, callers=len(LANES))
         self._loaded += 1
         about = config.beam_size, config.source_lang, config.target_lang
-        return Version(self._loaded, engine, *about)
+        return Version(self._loaded, engine, Tokenizer.load(self.folder), *about)
 
 
 Exports = _SavedModels | _CTranslate2

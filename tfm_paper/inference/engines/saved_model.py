@@ -2,24 +2,44 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
 
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
+from tfm_paper.tokenizer import Tokenizer
+
+_IN_THE_CALLERS_THREAD = -1
 
 
 class SavedModelEngine:
+    """Several threads may call it at once, and the operating system shares the cores among them.
+
+    That takes a session, as in TensorFlow Serving. Functions all run in one pool of threads, where
+    a long search keeps its thread to its end, and others wait.
+    """
+
     def __init__(self, path: str, d_model: int) -> None:
         tune_for_decoding(d_model)
-        self._model = tf.saved_model.load(path)
+        options = tf.compat.v1.ConfigProto(
+            inter_op_parallelism_threads=_IN_THE_CALLERS_THREAD,
+            intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
+            allow_soft_placement=True,
+        )
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
+        with self._session.graph.as_default():
+            model = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], path)
+        self._signatures = model.signature_def
+        (op,) = (node for node in model.graph_def.node if node.op == "SentencepieceOp")
+        self.tokenizer = Tokenizer(op.attr["model"].s)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        signature = self._model.signatures["n_best" if n_best > 1 else "serving_default"]
+        signature = self._signatures["n_best" if n_best > 1 else "serving_default"]
+        outputs = [signature.outputs[name].name for name in ("translation", "score")]
 
-        def translate(text: tf.Tensor) -> list[tf.Tensor]:
-            outputs = signature(text=text)
-            both = outputs["translation"], outputs["score"]
-            return [tf.reshape(x, [len(text), -1])[:, :n_best] for x in both]
+        def translate(text: np.ndarray) -> list[np.ndarray]:
+            both = self._session.run(outputs, {signature.inputs["text"].name: text})
+            return [x.reshape(len(text), -1)[:, :n_best] for x in both]
 
         return in_threads(translate, texts)

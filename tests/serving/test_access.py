@@ -1,0 +1,71 @@
+"""Who gets in: other web sites' pages do not, and idle connections keep nobody out."""
+
+import contextlib
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+
+
+def post(server, **headers):
+    return requests.post(server.route, json={"instances": ["a"]}, headers=headers, timeout=60)
+
+
+def test_on_loopback_another_sites_page_is_refused(start):
+    server = start()
+    for origin in (
+        *("https://other.example", "HTTP://other.example:8501", "null", "http://[", ""),
+        *("http://localhost.other.example", "http://127.0.0.1.other.example"),
+    ):
+        for host in ({}, {"Host": "other.example:8501"}):
+            response = post(server, Origin=origin, **host)
+            assert response.status_code == 403, origin
+            assert "--allowed_hosts" in response.json()["error"]
+    assert not server.model.batches
+
+
+def test_its_own_page_add_ons_and_programs_behind_a_proxy_pass(start):
+    server = start()
+    own = (server.url, "http://localhost:8501", "http://[::1]:8501")
+    for origin in (*own, "chrome-extension://abc", "moz-extension://abc"):
+        assert post(server, Origin=origin).ok, origin
+    assert post(server, Host="translate.example").ok
+
+
+@pytest.mark.parametrize(
+    ("options", "others_too"),
+    [
+        ({"allowed_hosts": "a.example, Mine.example"}, False),
+        ({"allowed_hosts": "https://mine.example:8443/"}, False),
+        ({"allowed_hosts": "*"}, True),
+        ({"host": "0.0.0.0"}, True),  # The fixture listens on loopback all the same.
+    ],
+)
+def test_more_can_be_let_in(start, options, others_too):
+    server = start(**options)
+    assert post(server, Origin="https://mine.example:8443").ok
+    assert post(server, Origin="https://other.example").ok == others_too
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"", b"POST /tra", b"POST /translate HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{"],
+    ids=["nothing", "half a line", "half a body"],
+)
+@pytest.mark.parametrize(("most", "idle"), [(2_000, 1_000), (20, 60)])
+def test_idle_connections_lock_nobody_out_and_displace_no_busy_one(
+    start, until, monkeypatch, sent, most, idle
+):
+    monkeypatch.setattr("tfm_paper.serving.connections.MAX_CONNECTIONS", most)
+    server = start()
+    server.model.gate.clear()
+    with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
+        busy = pool.submit(post, server)
+        until(lambda: server.model.batches)
+        for _ in range(idle):
+            stack.enter_context(socket.create_connection(server.address)).sendall(sent)
+        assert requests.get(f"{server.url}/health", timeout=60).ok
+        server.model.gate.set()
+        assert busy.result().ok and post(server).ok
+        assert len(server.uvicorn.server_state.connections) <= most
