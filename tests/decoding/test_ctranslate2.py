@@ -124,7 +124,9 @@ def test_an_export_of_older_weights_warns(run, caplog):
     assert "older than the run's weights" in caplog.text
 
 
-@pytest.mark.parametrize("damage", ["no folder", "no model", "short model", "bad settings"])
+@pytest.mark.parametrize(
+    "damage", ["no folder", "no model", "short model", "bad settings", "odd setting"]
+)
 def test_a_missing_or_damaged_export_names_the_remedy(run, damage):
     folder = Path(run.folder.ctranslate2)
     model = folder / "model.bin"
@@ -133,6 +135,7 @@ def test_a_missing_or_damaged_export_names_the_remedy(run, damage):
         "no model": model.unlink,
         "short model": lambda: model.write_bytes(model.read_bytes()[:5_000]),
         "bad settings": lambda: (folder / "config.json").write_text("{"),
+        "odd setting": lambda: (folder / "config.json").write_text('{"add_source_eos": 7}'),
     }[damage]()
     with pytest.raises(UserError, match="--format=ctranslate2"):
         load_engine(run)

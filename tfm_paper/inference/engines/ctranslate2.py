@@ -55,22 +55,20 @@ def load_engine(
     if storage.is_remote(folder):
         names = storage.list_dir(folder)
         files = {name: io.BytesIO(storage.read(os.path.join(folder, name))) for name in names}
-    threads, shares = {"inter_threads": callers}, 1
-    if (
-        callers > 1
-        and trained.config.d_model <= cpu.NARROW
-        and not ctranslate2.get_cuda_device_count()
-    ):
-        # Teams of threads for each caller would spend longer on waking than on such short ops.
-        threads = {"inter_threads": callers * (shares := cpu.cores()), "intra_threads": 1}
+    # Teams of threads for each caller would spend longer on waking than on a narrow model's ops.
+    narrow = trained.config.d_model <= cpu.NARROW and not ctranslate2.get_cuda_device_count()
+    shares, team = (cpu.cores(), 1) if narrow and callers > 1 else (1, 0)
     try:
-        translator = ctranslate2.Translator(folder, "auto", files=files, **threads)
+        translator = ctranslate2.Translator(
+            folder, "auto", inter_threads=callers * shares, intra_threads=team, files=files
+        )
+        translator.translate_batch([["a"]], max_decoding_length=1)  # Only now it reads its config.
+        pieces = json.loads(storage.read(os.path.join(folder, "shared_vocabulary.json")))
     except (RuntimeError, ValueError, IndexError, MemoryError) as error:
         raise UserError(
             f"CTranslate2 cannot open {folder} ({error}). Make it anew with: {command}"
         ) from error
-    tokenizer, pieces = Tokenizer.load(folder), os.path.join(folder, "shared_vocabulary.json")
-    if json.loads(storage.read(pieces)) != tokenizer.pieces:
+    if (tokenizer := Tokenizer.load(folder)).pieces != pieces:
         raise UserError(
             f"{RunDir(folder).vocabulary} is not this export's. Renew it with: {command}"
         )
