@@ -78,9 +78,8 @@ class Provenance:
     def checked(self, weights: Arrays, basis: Values) -> Self:
         """Returns this without the figures that rest on other weights, or on another basis."""
         basis = basis | {"weights": digest(weights)}
-        stale: dict[str, Any] = {
-            f: None for f, on in _RESTS_ON.items() if differ(self.basis, basis, *on)
-        }
+        figures = (figure for figure, keys in _RESTS_ON.items() if differ(self.basis, basis, *keys))
+        stale: dict[str, Any] = dict.fromkeys(figures)
         if differ(self.basis, basis, "weights"):
             stale["weights"] = EDITED
         return dataclasses.replace(self, **stale)

@@ -9,7 +9,7 @@ def prepare(given: command.Given) -> None:
 
     It takes all the flags of `train` and saves them, so that one recipe serves both commands.
     """
-    from tfm_paper.training.train import prepare_run  # NumPy would slow --help down.
+    from tfm_paper.training.setup import prepare_run  # NumPy would slow --help down.
 
     print(prepare_run(Config.for_run(given.pop("model_dir", ""), **given)).report.full())
 

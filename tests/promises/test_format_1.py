@@ -22,7 +22,7 @@ from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Watcher, find_exports
 from tfm_paper.trained_run import TrainedRun
-from tfm_paper.training.train import prepare_run
+from tfm_paper.training.setup import prepare_run
 from trainers.export import export
 
 FROZEN = Path(__file__).with_name("format_1")

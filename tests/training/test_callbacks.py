@@ -4,7 +4,8 @@ import pytest
 
 from tfm_paper.training import devices
 from tfm_paper.training.callbacks import Callback
-from tfm_paper.training.train import prepare_run, train
+from tfm_paper.training.setup import prepare_run
+from tfm_paper.training.train import train
 from tfm_paper.training.trainer import Trainer
 
 

@@ -15,8 +15,8 @@ from tfm_paper.data import pipeline
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices
 from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
-from tfm_paper.training.train import prepare_run
 
 STEPS = 30
 

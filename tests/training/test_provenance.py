@@ -13,7 +13,7 @@ from tfm_paper.export.model_card import card_files
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.callbacks.validation import Validation
-from tfm_paper.training.train import prepare_run
+from tfm_paper.training.setup import prepare_run
 
 pytestmark = pytest.mark.usefixtures("shared_graphs", "no_export")
 

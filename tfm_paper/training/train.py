@@ -3,19 +3,17 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from tfm_paper import checkpoints, cpu, provenance, storage
+from tfm_paper import checkpoints, cpu, provenance
 from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config, TrainingConfig, saved_settings, settings_to_save
-from tfm_paper.data.manifest import Manifest
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
-from tfm_paper.training import checks
+from tfm_paper.training import checks, setup
 from tfm_paper.training.callbacks.stopping import TimeLimit, is_finished
 from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 
@@ -34,11 +32,11 @@ def train(config: Config) -> TrainingResult | None:
     if not (chief := checks.is_chief(config)):
         check_corpus(run, config)
         checks.check_run(run, config)
-    with _claimed(run, config) if chief else contextlib.nullcontext():
+    with setup.claimed(run, config) if chief else contextlib.nullcontext():
         if not config.train_steps and checkpoints.has_weights(run):
             # An earlier invocation may have turned its minutes into steps.
             config = dataclasses.replace(config, train_steps=saved_settings(run)["train_steps"])
-        data = _prepare(run, config) if chief else None
+        data = setup.prepare_data(run, config) if chief else None
         alone = config.strategy != "multi_worker"
         if alone and data and (result := _earlier_result(run, config, data)):
             log.info("This run has finished. To extend it, raise --train_steps or --patience.")
@@ -48,70 +46,13 @@ def train(config: Config) -> TrainingResult | None:
         checks.check_can_continue(run)
         cpu.keep_freed_memory()
         cpu.prefer_onednn()
-        with _settings_on_trial(run, config) if chief else contextlib.nullcontext():
+        with setup.settings_on_trial(run, config) if chief else contextlib.nullcontext():
             from tfm_paper.training import devices
 
             with devices.workers(config, chief) as workers:
                 workers.wait()  # For the chief's data.
                 data = data or _data_of_the_chief(run, config)
                 return _train(run, config, data, workers, time_limit)
-
-
-def prepare_run(config: Config) -> PreparedData:
-    """Does the data work of `train`, and saves the settings for it."""
-    with _claimed(run := RunDir(config.model_dir), config):
-        data = _prepare(run, config)
-        if settings_to_save(config) != saved_settings(run):
-            provenance.write_down(run, config)
-            config.save()
-    return data
-
-
-@contextlib.contextmanager
-def _claimed(run: RunDir, config: Config) -> Iterator[None]:
-    """Holds the run's lock, unless the folder or the settings are refused."""
-    check_corpus(run, config)
-    checks.check_folder(run)
-    with run.lock():
-        checks.check_run(run, config)
-        yield
-
-
-def _prepare(run: RunDir, config: Config) -> PreparedData:
-    def before_publishing(manifest: Manifest) -> None:
-        checks.check_same_data(run, manifest.fingerprint)
-        provenance.write_down(run, config)
-
-    has_weights = checkpoints.has_weights(run)
-    data = prepare(run, config, has_weights=has_weights, before_publishing=before_publishing)
-    checks.check_same_data(run, data.fingerprint)
-    if not (config.source_lang and config.target_lang):
-        log.info("With --source_lang and --target_lang, BLEU and sentence ends suit the languages.")
-    if data.report.longest > config.batch_tokens:
-        log.warning("Pairs longer than --batch_tokens=%d are left out.", config.batch_tokens)
-    return data
-
-
-@contextlib.contextmanager
-def _settings_on_trial(run: RunDir, config: Config) -> Iterator[None]:
-    """Saves the settings, and takes them back if they fail before they have made a checkpoint.
-
-    They are saved at once so that a run which is interrupted, or killed, resumes with them.
-    """
-    provenance.write_down(run, config)
-    steps, backup = checkpoints.saved_steps(run), storage.draft_of(f"{run.config}.old")
-    try:
-        if had_settings := storage.exists(run.config):
-            storage.write(backup, storage.read(run.config))  # A full disk can still rename it.
-        config.save()
-        try:
-            yield
-        except Exception:
-            if set(checkpoints.saved_steps(run)) <= set(steps):
-                storage.rename(backup, run.config) if had_settings else storage.remove(run.config)
-            raise
-    finally:
-        storage.remove(backup)
 
 
 def _train(
