@@ -152,6 +152,8 @@ def average(checkpoints: Sequence[Checkpoint]) -> Arrays:
     total: Arrays = {}
     for checkpoint in checkpoints:
         for name, array in checkpoint.arrays().items():
+            if total.get(name, array).shape != array.shape:
+                raise Damaged(checkpoint.path, f"{name} has another shape in the one before")
             total[name] = total.get(name, 0) + array.astype(np.float64)
     return {name: (array / len(checkpoints)).astype(np.float32) for name, array in total.items()}
 

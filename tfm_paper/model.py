@@ -49,6 +49,8 @@ class Transformer(keras.Model):
             config.vocab_size, config.d_model, dtype=dtype, name="embedding"
         )
         self.positions = PositionalEncoding(learned, dtype=dtype, name="positions")
+        if config.positions == "none":
+            self.positions.build((None, None, config.d_model))  # Keras warns of an unbuilt layer.
         self.dropout = Dropout(config.dropout, dtype=dtype, name="dropout")
         self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in layers]
         self.decoder = [DecoderLayer(**stack, name=f"decoder{i}") for i in layers]

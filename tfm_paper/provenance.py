@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tfm_paper import checkpoints, stored
-from tfm_paper.config import Config, CorpusConfig, LearningConfig
+from tfm_paper.config import Config, CorpusConfig, LearningConfig, ModelConfig
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged
@@ -21,16 +21,18 @@ from tfm_paper.metrics import Scores
 from tfm_paper.run_dir import RunDir
 from tfm_paper.stored import Arrays, Count
 
-Values = dict[str, str | int | float]
+Values = dict[str, str | int | float | None]
 
 RECIPE = ("dropout", "batch_tokens", *LearningConfig.names(), "seed", "precision")
 EDITED = "weights that were changed after training"
 
+MODEL = tuple(name for name in ModelConfig.names() if name not in ("dropout", "vocab_size"))
+
 _SEARCH = ("beam_size", "alpha", "target_lang")
 _RESTS_ON = {
-    "valid_loss": ("weights", "validation"),
-    "valid": ("weights", "validation", *_SEARCH),
-    "test": ("weights", "test", *_SEARCH),
+    "valid_loss": ("weights", *MODEL, "validation"),
+    "valid": ("weights", *MODEL, "validation", *_SEARCH),
+    "test": ("weights", *MODEL, "test", *_SEARCH),
 }
 
 
@@ -49,7 +51,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Provenance:
-    """What any `state.json` says of the weights beside it. Only `final/` has the last four."""
+    """What any `state.json` says of the weights beside it. Only `final/` has the last five."""
 
     step: Count
     data: str = ""
@@ -59,6 +61,7 @@ class Provenance:
     valid_loss: float | None = None
     valid: Scores | None = None
     test: Scores | None = None
+    overlap: dict[str, Count] = field(default_factory=dict)  # By set: sources also in training.
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -72,8 +75,9 @@ class Provenance:
         basis = basis_of(run, config)
         if manifest := Manifest.read(run):
             basis["vocabulary"] = manifest.vocabulary
+        overlap = self.overlap or (manifest.report.overlap if manifest else {})
         history = self.history or [Stage.of(config, self.data, self.step)]
-        return dataclasses.replace(self, history=history, basis=basis | self.basis)
+        return dataclasses.replace(self, history=history, basis=basis | self.basis, overlap=overlap)
 
     def checked(self, weights: Arrays, basis: Values) -> Self:
         """Returns this without the figures that rest on other weights, or on another basis."""
@@ -87,7 +91,8 @@ class Provenance:
 
 def basis_of(run: RunDir, config: Config) -> Values:
     """Returns what a figure would rest on now. A set that the folder lacks is left out."""
-    basis = {name: getattr(config, name) for name in ("label_smoothing", *_SEARCH)}
+    settings = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
+    basis = {name: getattr(config, name) for name in settings}
     for name in splits.NAMES:
         with contextlib.suppress(Damaged):
             pairs = splits.read_stored(run.data, name)
@@ -109,7 +114,7 @@ def rewound(history: list[Stage], updates: int) -> list[Stage]:
     """Returns the history of the weights that were there so many updates before its end."""
     left, stages = sum(stage.updates for stage in history) - updates, []
     for stage in history:
-        if left > 0:
+        if left > 0 and stage.updates:
             stages.append(dataclasses.replace(stage, updates=min(stage.updates, left)))
         left -= stage.updates
     return stages
@@ -122,8 +127,10 @@ def write_down(run: RunDir, config: Config) -> None:
             found = checkpoint.state(Provenance.from_state)
             if (whole := found.completed(run)) is found:
                 continue
-            # If its sets were deleted, only the same flags can bring them back.
+            # If its sets were deleted, other flags bring back others, and so may the same flags.
             same_corpus = CorpusConfig.of(config) == CorpusConfig.of(Config.for_run(run.path))
-            basis = ({} if same_corpus else dict.fromkeys(splits.NAMES, "lost")) | whole.basis
+            lost = not same_corpus or (found.weights and checkpoints.saved_steps(run))
+            basis = (dict.fromkeys(splits.NAMES, "lost") if lost else {}) | whole.basis
             added = {"history": dataclasses.asdict(whole)["history"], "basis": basis}
+            added |= {"overlap": whole.overlap} if found.weights else {}
             checkpoint.write_state(checkpoint.state(dict) | added)

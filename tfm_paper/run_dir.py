@@ -12,6 +12,11 @@ from tfm_paper import storage
 from tfm_paper.errors import UserError
 
 FORMAT_VERSION = 1
+SAVED_MODEL_PARTS = (
+    "saved_model.pb",
+    "variables/variables.index",
+    "variables/variables.data-00000-of-00001",
+)
 
 
 class RunDir:

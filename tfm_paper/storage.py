@@ -27,6 +27,12 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
+def check_native(path: str) -> None:
+    """Refuses a path that Python can open, and TensorFlow and CTranslate2 cannot."""
+    if path.encode(errors="replace").decode() != path:
+        raise OSError(f"The name {path!a} is not UTF-8. Choose or give it another.")
+
+
 @contextlib.contextmanager
 def tensorflow_writing() -> Iterator[None]:
     """Reports a full disk or a blocked path as the `OSError` that any other writer would raise."""
@@ -66,6 +72,12 @@ def exists(path: str) -> bool:
 def size(path: str) -> int:
     with _file_system(path) as files:
         return files.stat(path).length if is_remote(path) else os.path.getsize(path)
+
+
+def modified(path: str) -> int:
+    """Returns the time of a file's last change, in nanoseconds."""
+    with _file_system(path) as files:
+        return files.stat(path).mtime_nsec if is_remote(path) else os.stat(path).st_mtime_ns
 
 
 def list_dir(path: str) -> list[str]:
@@ -133,21 +145,25 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def draft_of(path: str) -> str:
+def draft_of(path: str, writer: str = "") -> str:
     """Where a file is written before it takes its place: under a name that can only be ours."""
     folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}.tfm-draft")
+    return os.path.join(folder, f".{name}{writer}.tfm-draft")
 
 
 @contextlib.contextmanager
-def replacing(path: str) -> Iterator[BinaryIO]:
-    """Yields a file that takes the place of `path` once it is whole. Until then the old stays."""
-    with _draft(path) as file:
+def replacing(path: str, *, shared: bool = False) -> Iterator[BinaryIO]:
+    """Yields a file that takes the place of `path` once it is whole. Until then the old stays.
+
+    If the path is `shared`, no lock keeps other processes off it, and each has a draft of its own.
+    """
+    draft = draft_of(path, f".{os.getpid()}" if shared else "")
+    with _writing(draft, path) as file:
         yield file
     try:
-        rename(draft_of(path), path)
+        rename(draft, path)
     finally:
-        remove(draft_of(path))
+        remove(draft)
 
 
 def write(path: str, content: bytes) -> None:
@@ -164,7 +180,7 @@ def write_together(files: Iterable[tuple[str, bytes]]) -> None:
     paths = []
     with contextlib.ExitStack() as undo:
         for path, content in files:
-            with _draft(path) as file:
+            with _writing(draft_of(path), path) as file:
                 file.write(content)
             undo.callback(remove, draft_of(path))
             paths.append(path)
@@ -175,10 +191,10 @@ def write_together(files: Iterable[tuple[str, bytes]]) -> None:
 
 
 @contextlib.contextmanager
-def _draft(path: str) -> Iterator[BinaryIO]:
+def _writing(draft: str, path: str) -> Iterator[BinaryIO]:
     """Yields the draft of `path`, which is then whole on the disk, or gone."""
     make_dirs(os.path.dirname(path))
-    remove(draft := draft_of(path))
+    remove(draft)
     try:
         with open_file(draft, "w") as file:
             yield file

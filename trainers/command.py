@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import inspect
 import os
+import select
 import shutil
 import signal
 import sys
@@ -44,6 +45,8 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(action, groups))
         return
+    # A scheduler may start a command with either one closed.
+    sys.stdin, sys.stdout = sys.stdin or open(os.devnull), sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     gc.set_threshold(100_000)  # Importing TensorFlow makes a million objects, and no garbage.
     try:
         given = _parse(groups, sys.argv)
@@ -56,6 +59,9 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     except BrokenPipeError:
         # The reader has what it wanted, as with `| head`. Python would complain at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        (errors := select.poll()).register(2, select.POLLERR)
+        if errors.poll(0):  # It was the reader of the log that left, and the work is not done.
+            os._exit(128 + signal.SIGPIPE)
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -28,14 +28,21 @@ def train(given: command.Given) -> None:
     config = settings.Config.for_run(given.pop("model_dir", ""), **given)
     if not (result := tfm_paper.train(config)):
         return
-    folder = RunDir(config.model_dir)
+
+    from tfm_paper.export.model_card import export_of  # NumPy would slow --help down.
+    from tfm_paper.trained_run import TrainedRun
+
+    run = TrainedRun(folder := RunDir(config.model_dir), config)
     print(f"Trained for {result.step:,} steps on {result.data}.")
-    for name, scores in (("Validation", result.valid), ("Test", result.test)):
+    unseen = "not trained on in this run" if config.init_from else "never trained on"
+    for name, scores in (("validation", result.valid), ("test", result.test)):
         if scores:
-            print(f"{name} set, never trained on: {scores}")
-    print(
-        f"Exported {result.weights} to {folder.export}/{folder.export_versions()[-1]}", flush=True
-    )
+            seen = run.provenance.overlap.get(name)
+            about = f"with {seen:,} sources that were trained on" if seen else unseen
+            print(f"{name.capitalize()} set, {about}: {scores}")
+    if export := export_of(run):
+        print(f"Exported {result.weights} to {export}")
+    sys.stdout.flush()
 
     flag = shlex.quote(f"--model_dir={folder.path}")
     text = "我爱你" if config.is_demo else "'A sentence.'"

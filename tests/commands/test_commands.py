@@ -1,6 +1,7 @@
 """`train`, `evaluate` and `export` as a user meets them."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -66,6 +67,20 @@ def test_a_mistake_exits_2_with_one_message(cli, tmp_path, command, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.count("\n") == 1
     assert message in done.stderr
+
+
+def test_odd_streams_and_names_end_without_a_traceback(cli, tmp_path):
+    (tmp_path / "a").write_text("a\n")
+    done = cli("train", "--model_dir=r\udce9", cwd=tmp_path)
+    assert (done.returncode, "not UTF-8" in done.stderr) == (2, True)
+    flags = ["--hypothesis=a", "--reference=a"]
+    done = cli("evaluate", *flags, cwd=tmp_path, preexec_fn=lambda: os.closerange(0, 2))
+    assert (done.returncode, done.stderr) == (0, "")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "trainers.prepare", f"--model_dir={tmp_path}/run"]
+    assert subprocess.run(command, stderr=writer).returncode == 141  # Its work was not done.
+    os.close(writer)
 
 
 def test_settings_rank_from_defaults_to_flags(tmp_path):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tfm_paper import storage
+from tfm_paper import Config, storage
 from tfm_paper.data import prepare
 from tfm_paper.data.shards import read_shard
 from tfm_paper.errors import UserError
@@ -161,6 +161,20 @@ def test_a_moved_run_does_without_its_files_but_not_with_a_mistyped_one(
     for flags in ({"train_file": corpus + "x"}, {"train_file": corpus, "vocab_size": 300}):
         with pytest.raises(UserError, match="there is no file"):
             prepared(model_dir=moved, **flags)
+
+
+def test_data_that_other_settings_prepared_does_not_stand_in_for_a_missing_corpus(
+    corpus, prepared, run, tmp_path
+):
+    prepared(train_file=corpus)
+    moved = shutil.move(corpus, tmp_path / "moved.tsv")
+    first = prepared(train_file=moved)
+    Config(model_dir=run.path, train_file=moved, vocab_size=400).save()
+    os.rename(moved, corpus)
+    assert prepared(train_file=moved) == first
+    prepared(train_file=corpus, columns="2,1")  # As a command that then fails leaves it.
+    with pytest.raises(UserError, match="there is no file"):
+        prepared(train_file=moved)
 
 
 def test_a_run_that_has_trained_refuses_a_change_by_name(

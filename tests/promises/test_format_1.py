@@ -152,6 +152,13 @@ def test_scores_whose_sets_were_deleted_do_not_pass_to_other_sets():
     assert TrainedRun.open("finished").provenance.test is None
 
 
+def test_scores_whose_sets_were_deleted_are_made_again_where_they_can_be():
+    Path("finished/checkpoints/step-00003000").mkdir(parents=True)
+    Path("finished/checkpoints/step-00003000/state.json").touch()
+    prepare_run(Config.for_run("finished"))
+    assert TrainedRun.open("finished").provenance.test is None
+
+
 def test_another_vocabulary_is_refused_by_its_size_or_by_the_manifest():
     shutil.copy("stopped/vocab.model", "finished")
     Path("stopped/vocab.model").write_bytes(

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import re
 import shutil
 import signal
@@ -51,6 +52,8 @@ def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch)
     export("10")
     assert watcher.refresh()
     assert watcher.current.number == 10
+    os.utime(tmp_path / "10/saved_model.pb", (0, 0))  # Made anew, and of the same size.
+    assert watcher.refresh()
     shutil.rmtree(tmp_path / "10")
     assert watcher.refresh()
     assert watcher.current.number == 9
@@ -110,6 +113,7 @@ def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
     import tensorflow as tf
     import tensorflow_text  # noqa: F401
 
+    tmp_path /= "run [v2]"
     shutil.copytree(trained_run / "export/1", tmp_path / "export/1")
     shutil.copytree(trained_run / "export/1", tmp_path / "next")
     process, port = command(f"--model_dir={tmp_path}", without="tfm_paper.model")

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tfm_paper import checkpoints, train
+from tfm_paper import UserError, checkpoints, train
 from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.training.callbacks.validation import Validation
 
@@ -19,6 +19,9 @@ def test_the_average_is_the_mean_with_no_rounding_on_the_way(tmp_path):
     found = checkpoints.average(saved)
     np.testing.assert_allclose(found["a"], random.mean(axis=0), rtol=1e-5)
     assert (found["b"], found["a"].dtype) == (0.5, np.float32)
+    saved[1].save({}, weights={"a": random})
+    with pytest.raises(UserError, match="another shape"):
+        checkpoints.average(saved)
 
 
 @pytest.mark.usefixtures("no_export", "shared_graphs")

@@ -14,6 +14,7 @@ from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.setup import prepare_run
+from trainers.train import train as train_command
 
 pytestmark = pytest.mark.usefixtures("shared_graphs", "no_export")
 
@@ -57,6 +58,8 @@ def test_flags_that_trained_nothing_are_not_on_the_card(copy, config):
     assert card(copy) == before
     assert (before["label_smoothing"], before["seed"]) == (0.1, 1)
     assert result.valid_loss == loss
+    shutil.rmtree(copy / "final")
+    assert card(copy)["history"] == before["history"]
 
 
 def test_the_card_has_each_stage_that_made_the_weights(copy, config, tmp_path, monkeypatch):
@@ -83,13 +86,47 @@ def test_the_card_has_each_stage_that_made_the_weights(copy, config, tmp_path, m
 def test_scores_do_not_pass_to_another_search_or_to_other_weights(copy, config):
     assert card(copy)["valid"]
     assert not card(copy, beam_size=2)["valid"]
+    assert not card(copy, positions="none")["valid"]
     assert b"BLEU" not in card_files(TrainedRun.open(copy), rounded=True)["model_card.md"]
     final = checkpoints.Checkpoint(RunDir(copy).final)
     final.save(final.state(dict), weights={name: 0 * w for name, w in final.arrays().items()})
     assert not card(copy)["valid"]
     assert "changed after training" in card(copy)["weights"]
-    assert train(config(copy)).valid is None
+    for flags in ({}, {"beam_size": 2}, {"train_steps": 25}):
+        with pytest.raises(UserError, match="changed after training, which would replace them"):
+            train(config(copy, **flags))
     assert not any(array.any() for array in final.arrays().values())
+
+
+def test_scoring_again_keeps_final_weights_whose_checkpoints_have_gone(
+    copy, config, pairs_file, monkeypatch
+):
+    losses = itertools.count(0, -1)  # Whatever is measured last wins.
+    monkeypatch.setattr(Validation, "measure", lambda _: {"loss": next(losses)})
+    shutil.rmtree(copy / "final")
+    assert "average of 3" in train(config(copy)).weights
+    for step in (10, 15):
+        shutil.rmtree(copy / f"checkpoints/step-000000{step}")
+    assert "average of 3" in train(config(copy, test_file=pairs_file("t.tsv", "a\tb"))).weights
+    assert "average" not in train(config(copy, average_checkpoints=1)).weights
+
+
+def test_the_command_claims_only_what_is_so(copy, small, capsys):
+    def said(**flags):
+        train_command({"model_dir": str(copy), **flags})
+        return capsys.readouterr().out
+
+    shutil.copytree(copy / "export/1", copy / "export/2")
+    (copy / "export/2/variables/variables.index").unlink()
+    assert f"to {copy}/export/1\n" in said()
+    seen = {"test_source": small["valid_source"], "test_target": small["valid_target"]}
+    assert "Test set, never trained on" in said(**seen)
+    with open(small["train_source"]) as source:
+        (copy / "seen.tsv").write_text(f"{source.readline().strip()}\ta\n")
+    output = said(test_source="", test_target="", test_file=str(copy / "seen.tsv"))
+    assert "Test set, with 1 sources that were trained on" in output
+    assert "Exported" not in output  # The fixture has made none with these scores.
+    assert card(copy)["overlap"]["test"] == 1
 
 
 def test_scores_that_had_no_time_are_made_by_the_next_command(copy, config):

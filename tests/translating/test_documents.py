@@ -121,6 +121,12 @@ def test_one_huge_line_shows_its_progress_by_sentence(run, batches, monkeypatch,
     assert max(len(sentence) for batch in batches for sentence in batch) <= 20_000
 
 
+def test_a_log_behind_a_descriptor_is_appended_to(run, tmp_path):
+    run("first")
+    with open(tmp_path / "new/out.txt", "a") as log:
+        assert run("second", output=f"/dev/fd/{log.fileno()}") == "<FIRST>\n<SECOND>\n"
+
+
 def test_a_line_past_the_limit_is_refused_before_any_work(run, batches):
     with pytest.raises(UserError, match="line 2 is longer than 50,000,000 characters"):
         run(gzip.compress(b"a\n" + b"a" * 50_000_001, 1))

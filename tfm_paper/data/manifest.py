@@ -77,7 +77,15 @@ class Manifest:
     def knows_the_paths(self, run: RunDir, config: CorpusConfig) -> bool:
         """A path that the run already knows may have gone since. A new one may be mistyped."""
         flags = CorpusConfig.of(config).items()
-        return flags <= self.flags.items() or flags <= saved_settings(run).items()
+        # Format 1, which has no `texts`, noted a corpus's new place only in the run's settings.
+        return flags <= self.flags.items() or (
+            not self.texts and flags <= saved_settings(run).items()
+        )
+
+    def note_the_paths(self, run: RunDir, config: CorpusConfig) -> None:
+        """For a corpus that was moved, and is otherwise the same."""
+        if (flags := self.flags | CorpusConfig.of(config)) != self.flags:
+            storage.write(self.path(run), dataclasses.replace(self, flags=flags)._json())
 
     def check_same_pairs(self, run: RunDir, corpus: Corpus, pairs_digest: str) -> None:
         """Refuses a change to what a run has begun to train on."""
@@ -103,12 +111,15 @@ class Manifest:
                 yield os.path.join(run.data, name), storage.read(os.path.join(draft, name))
                 os.remove(os.path.join(draft, name))
             yield run.vocabulary, vocabulary
-            yield self.path(run), f"{json.dumps(dataclasses.asdict(self), indent=2)}\n".encode()
+            yield self.path(run), self._json()
 
         storage.write_together(files())
         for name in storage.list_dir(run.data):  # The folder may well hold the user's files too.
             if shards.SHARD_NAME.fullmatch(name) and name not in self.shards:
                 storage.remove(os.path.join(run.data, name))
+
+    def _json(self) -> bytes:
+        return f"{json.dumps(dataclasses.asdict(self), indent=2)}\n".encode()
 
 
 def digest(content: bytes) -> str:

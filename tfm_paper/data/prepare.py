@@ -83,7 +83,9 @@ def prepare(
     if damage:
         log.warning("%s The data is prepared again.", damage)
     elif ready and ready.inputs == inputs:
-        return _load(run, ready, config)
+        data = _load(run, ready, config)
+        ready.note_the_paths(run, config)
+        return data
 
     sample = take_sample(corpus.train)
     if has_weights and manifest:

@@ -11,6 +11,7 @@ from tfm_paper.config import ModelConfig, SearchConfig
 from tfm_paper.errors import Damaged
 from tfm_paper.metrics import Scores
 from tfm_paper.provenance import RECIPE
+from tfm_paper.run_dir import SAVED_MODEL_PARTS
 from tfm_paper.trained_run import TrainedRun
 
 ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
@@ -34,14 +35,16 @@ def path_in(saved_model: str) -> str:
     return os.path.join(saved_model, ASSETS, JSON)
 
 
-def is_exported(run: TrainedRun) -> bool:
-    """Whether one of the run's SavedModels has the card that a new one would get."""
-    for version in run.folder.export_versions():
+def export_of(run: TrainedRun) -> str | None:
+    """Returns the run's newest whole SavedModel that has the card which a new one would get."""
+    for version in reversed(run.folder.export_versions()):
+        path = os.path.join(run.folder.export, str(version))
         with contextlib.suppress(Damaged):
-            card = stored.read_record(path_in(f"{run.folder.export}/{version}"), dict)
-            if "step" in card and card.items() <= _card(run).items():  # Older cards say less.
-                return True
-    return False
+            card = stored.read_record(path_in(path), dict)
+            same = "step" in card and card.items() <= _card(run).items()  # Older cards say less.
+            if same and all(storage.exists(f"{path}/{part}") for part in SAVED_MODEL_PARTS):
+                return path
+    return None
 
 
 def _card(run: TrainedRun) -> dict[str, Any]:
@@ -50,18 +53,24 @@ def _card(run: TrainedRun) -> dict[str, Any]:
     return {
         **{name: getattr(run.config, name) for name in ("source_lang", "target_lang", *_SETTINGS)},
         **(about["history"][-1]["recipe"] if about["history"] else {}),
-        **{name: about[name] for name in ("step", "data", "weights", "valid", "test", "history")},
+        **{name: about[name] for name in ("step", "data", "weights", "valid", "test")},
+        **{name: about[name] for name in ("overlap", "history")},
     }
 
 
 def _markdown(card: dict[str, Any]) -> str:
+    def scores(figures: dict[str, Any] | None, name: str) -> str:
+        seen = card["overlap"].get(name)
+        note = f", of whose sources {seen:,} were trained on" if seen else ""
+        return f"{Scores(**figures)}{note}" if figures else "not scored"
+
     facts = {
         "Languages": f"{card['source_lang'] or 'unnamed'} to {card['target_lang'] or 'unnamed'}",
         "Data": card["data"],
         "Updates": f"{card['step']:,}",
         "Weights": card["weights"] or "the newest checkpoint of an unfinished run",
-        "Validation": Scores(**card["valid"]) if card["valid"] else "not scored",
-        "Test": Scores(**card["test"]) if card["test"] else "not scored",
+        "Validation": scores(card["valid"], "validation"),
+        "Test": scores(card["test"], "test"),
     }
     settings = {name: card[name] for name in _SETTINGS if card[name] not in (None, "")}
 

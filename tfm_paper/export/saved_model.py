@@ -39,6 +39,7 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
     module.tokenizer = graph.tokenizer
 
     folder = os.path.expanduser(output) or run.folder.export
+    storage.check_native(folder)
     draft = os.path.join(folder, f".draft-{writer}")  # Servers heed only numbers.
     with storage.draft_folder(draft), storage.tensorflow_writing():
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)

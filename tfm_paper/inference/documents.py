@@ -75,12 +75,12 @@ class Document:
         if self.target == "-":
             yield sys.stdout.buffer
         elif not _is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
-            with storage.replacing(path := os.path.realpath(self.target)) as file:
-                shutil.copymode(path, storage.draft_of(path))
+            with storage.replacing(path := os.path.realpath(self.target), shared=True) as file:
+                shutil.copymode(path, file.name)
                 yield file
         else:
             os.makedirs(os.path.dirname(self.target) or ".", exist_ok=True)
-            with open(self.target, "wb") as file:
+            with open(self.target, "ab") as file:  # /dev/stdout may lead to a log.
                 yield file
 
     def _check_target(self) -> None:

@@ -9,7 +9,7 @@ from tfm_paper import storage, trust
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import Engine
-from tfm_paper.run_dir import RunDir, numbered_versions
+from tfm_paper.run_dir import SAVED_MODEL_PARTS, RunDir, numbered_versions
 from tfm_paper.serving.options import LANES
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
 
 _CARD = "assets.extra/model_card.json"
-_PARTS = ("saved_model.pb", "variables/variables.index", "variables/variables.data-00000-of-00001")
 _WARM_UP = ["A first text.", "你好。"]
 
 
@@ -96,12 +95,10 @@ class _SavedModels:
 
     def stamps(self) -> list[Stamp]:
         """Returns a stamp for each export, newest first."""
-        return [(n, *self._sizes(n)) for n in reversed(numbered_versions(self.folder))]
-
-    def _sizes(self, number: int) -> tuple[int, ...]:
-        """Lets a version that `cp` was still writing be tried again."""
-        paths = (os.path.join(self.folder, str(number), part) for part in (*_PARTS, _CARD))
-        return tuple(storage.size(path) for path in paths if storage.exists(path))
+        return [
+            (n, *_stamp(os.path.join(self.folder, str(n)), *SAVED_MODEL_PARTS, _CARD))
+            for n in reversed(numbered_versions(self.folder))
+        ]
 
     def load(self, stamp: Stamp) -> Version:
         from tfm_paper.inference.engines.saved_model import SavedModelEngine
@@ -124,10 +121,7 @@ class _CTranslate2:
         self._loaded = 0
 
     def stamps(self) -> list[Stamp]:
-        path = os.path.join(self.folder, "model.bin")
-        if not storage.exists(path):
-            return []
-        return [(storage.size(path), 0 if storage.is_remote(path) else os.stat(path).st_mtime_ns)]
+        return [stamp] if (stamp := _stamp(self.folder, "model.bin")) else []
 
     def load(self, stamp: Stamp) -> Version:
         from tfm_paper.inference.engines.ctranslate2 import load_engine
@@ -137,6 +131,12 @@ class _CTranslate2:
         self._loaded += 1
         about = config.beam_size, config.source_lang, config.target_lang
         return Version(self._loaded, engine, Tokenizer.load(self.folder), *about)
+
+
+def _stamp(folder: str, *names: str) -> Stamp:
+    """Changes when an export is made anew in the same place, and while `cp` is writing it."""
+    paths = filter(storage.exists, (os.path.join(folder, name) for name in names))
+    return tuple(fact(path) for path in paths for fact in (storage.size, storage.modified))
 
 
 Exports = _SavedModels | _CTranslate2

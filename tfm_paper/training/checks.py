@@ -1,15 +1,18 @@
 """What is refused before TensorFlow loads, and before anything in the run's folder changes."""
 
+import contextlib
 import fnmatch
 import json
 import os
 
 from tfm_paper import checkpoints, storage, trust
+from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config, DeviceConfig, ModelConfig, saved_settings
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
-from tfm_paper.errors import UserError
+from tfm_paper.errors import Damaged, UserError
 from tfm_paper.export import model_card
+from tfm_paper.provenance import EDITED, Provenance
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.state import TrainerState
@@ -17,6 +20,7 @@ from tfm_paper.training.state import TrainerState
 
 def check_folder(run: RunDir) -> None:
     """Refuses a folder that is not a run, and holds something under one of a run's names."""
+    storage.check_native(run.path)
     if run.read_settings():
         return
     taken = [path for path in (run.checkpoints, run.final) if _is_taken(path)]
@@ -70,6 +74,14 @@ def check_same_data(run: RunDir, fingerprint: str) -> None:
 
 
 def check_can_continue(run: RunDir) -> None:
+    """Refuses to train where it would cost the user weights that cannot be made again."""
+    final = Checkpoint(run.final)
+    with contextlib.suppress(Damaged):
+        if final.state(Provenance.from_state).checked(final.arrays(), {}).weights == EDITED:
+            raise UserError(
+                f"The weights in {run.final} were changed after training, which would replace "
+                f"them. Move that folder away, or start a new run with --init_from={run.path}."
+            )
     if checkpoints.has_weights(run) and not checkpoints.saved_steps(run):
         raise UserError(
             f"{run.path} has final weights, but no checkpoint to continue from. "

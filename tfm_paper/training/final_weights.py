@@ -1,16 +1,19 @@
 """The end of a run: averages its checkpoints, chooses the final weights, scores and saves them."""
 
+import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from tfm_paper import checkpoints, metrics, provenance
 from tfm_paper.checkpoints import Checkpoint
+from tfm_paper.data.prepare import PreparedData
 from tfm_paper.errors import Damaged
-from tfm_paper.provenance import Provenance
+from tfm_paper.provenance import Provenance, Stage
 from tfm_paper.run_dir import RunDir
+from tfm_paper.stored import Arrays
 from tfm_paper.training.callbacks.validation import Pairs, Validation
-from tfm_paper.training.state import TrainingResult, result_of
+from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -20,7 +23,7 @@ def save_final_weights(
     run: RunDir,
     trainer: Trainer,
     validation: Validation,
-    test: Pairs,
+    data: PreparedData,
     candidates: dict[str, list[int]],
     out_of_time: Callable[[], bool],
 ) -> TrainingResult:
@@ -34,19 +37,13 @@ def save_final_weights(
     if loss is None:
         loss = validation.validate(trainer, out_of_time)
 
-    chosen, weights, newest = f"the weights of step {state.step}", trainer.weights(), state.step
-    for name, steps in candidates.items():
-        if out_of_time():
-            break
-        try:
-            candidate = checkpoints.average([Checkpoint.at(run, step) for step in steps])
-        except Damaged as error:
-            log.warning("%s So %s cannot be used.", error, name)
-            continue
+    chosen, weights = f"the weights of step {state.step}", trainer.weights()
+    history = provenance.rewound(state.history, 0)
+    for name, candidate, its_history in _others(run, state, candidates, out_of_time):
         validation.load(candidate)
         its_loss = validation.measure()["loss"]
         if loss is None or (its_loss is not None and its_loss < loss):
-            chosen, weights, newest, loss = name, candidate, max(steps), its_loss
+            chosen, weights, history, loss = name, candidate, its_history, its_loss
     validation.load(weights)
     log.info("Scoring and exporting %s.", chosen)
 
@@ -57,9 +54,34 @@ def save_final_weights(
         references = [target for _, target in pairs]
         return metrics.score(translations, references, config.target_lang) if translations else None
 
-    scores = score(validation.pairs, "validation"), score(test, "test")
-    history = provenance.rewound(state.history, state.step - newest)
+    scores = score(validation.pairs, "validation"), score(data.test, "test")
     basis = state.basis | {"weights": provenance.digest(weights)}
-    final = Provenance(state.step, state.data, history, basis, chosen, loss, *scores)
+    final = Provenance(
+        state.step, state.data, history, basis, chosen, loss, *scores, data.report.overlap
+    )
     Checkpoint(run.final).save(dataclasses.asdict(final), weights=weights)
     return result_of(final)
+
+
+def _others(
+    run: RunDir,
+    state: TrainerState,
+    candidates: dict[str, list[int]],
+    out_of_time: Callable[[], bool],
+) -> Iterator[tuple[str, Arrays, list[Stage]]]:
+    """Yields the name, the weights and the history of each that may beat the last weights."""
+    # Those that an earlier command chose at this step. Their checkpoints may have gone since.
+    with contextlib.suppress(Damaged):
+        earlier = Checkpoint(run.final).state(Provenance.from_state)
+        other_choice = provenance.differ(earlier.basis, state.basis, "average_checkpoints")
+        if earlier.weights and earlier.step == state.step and not other_choice:
+            yield earlier.weights, Checkpoint(run.final).arrays(), earlier.history
+    for name, steps in candidates.items():
+        if out_of_time():
+            return
+        try:
+            weights = checkpoints.average([Checkpoint.at(run, step) for step in steps])
+        except Damaged as error:
+            log.warning("%s So %s cannot be used.", error, name)
+        else:
+            yield name, weights, provenance.rewound(state.history, state.step - max(steps))

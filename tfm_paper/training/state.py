@@ -58,15 +58,15 @@ class TrainerState:
 
     def to_state(self) -> dict[str, Any]:
         state = dataclasses.asdict(self)
+        state["history"] = [stage for stage in state["history"] if stage["updates"]]
         state[_LOG_SIZES] = state.pop("log_sizes")
         return state
 
     def go_on_with(self, config: Config, basis: Values) -> None:
         """Notes the recipe of the updates to come, and drops losses that are not comparable."""
-        if provenance.differ(self.basis, basis, "validation", "label_smoothing"):
+        if provenance.differ(self.basis, basis, *provenance.MODEL, "validation", "label_smoothing"):
             self.valid_losses = {}
         self.basis, stage = basis, Stage.of(config, self.data)
-        self.history = [earlier for earlier in self.history if earlier.updates]
         if not (self.step and self.history and self.history[-1].recipe == stage.recipe):
             self.history.append(stage)
 

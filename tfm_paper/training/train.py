@@ -88,7 +88,7 @@ def _train(
         workers.wait()
         try:
             others, out_of_time = manager.candidates(state), time_limit.must_stop_scoring
-            result = save_final_weights(run, trainer, validation, data.test, others, out_of_time)
+            result = save_final_weights(run, trainer, validation, data, others, out_of_time)
             write_projector(validation.model, data.tokenizer, run.logs, state.step)
             graph = validation.graph(config.beam_size)
             export_graph(graph, TrainedRun(run, config), writer="train")
@@ -125,11 +125,10 @@ def _earlier_result(run: RunDir, config: Config, data: PreparedData) -> Training
     trained = TrainedRun(run, config)
     final = trained.provenance
     state = checkpoints.first_state(checkpoints.newest_first(run), TrainerState.from_state)
-    if not (final.weights and run.export_versions()):
+    if final.weights in (None, provenance.EDITED):
         return None
-    # Without checkpoints nothing can be made again, and weights that a user changed must stay.
-    if not checkpoints.saved_steps(run) or final.weights == provenance.EDITED:
+    if not checkpoints.saved_steps(run):  # Then nothing can be made again.
         return result_of(final) if 0 < config.train_steps <= final.step else None
     scored = final.valid_loss is not None and final.valid and (final.test or not data.test)
     ended = state and state.step == final.step and is_finished(state, config)
-    return result_of(final) if scored and ended and model_card.is_exported(trained) else None
+    return result_of(final) if scored and ended and model_card.export_of(trained) else None

@@ -44,6 +44,7 @@ def load_engine(
     run = trained.folder
     folder, marker = run.ctranslate2, os.path.join(run.ctranslate2, FINGERPRINT_FILE)
     command = f"python -m trainers.export --model_dir={run.path} --format=ctranslate2"
+    storage.check_native(folder)
     if not storage.exists(marker):
         raise UserError(f"{run.path} has no model for CTranslate2. Make one with: {command}")
     if (current := weights_fingerprint(run)) and current.encode() != storage.read(marker):

@@ -1,5 +1,8 @@
 """An exported SavedModel as an engine. It runs none of this package's model code."""
 
+import glob
+import os
+import tempfile
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +31,9 @@ class SavedModelEngine:
             allow_soft_placement=True,
         )
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
-        with self._session.graph.as_default():
+        with self._session.graph.as_default(), tempfile.TemporaryDirectory() as folder:
+            if glob.escape(path) != path:  # TensorFlow would take `[v2]` for a pattern.
+                os.symlink(os.path.abspath(path), path := os.path.join(folder, "model"))
             model = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], path)
         self._signatures = model.signature_def
         (op,) = (node for node in model.graph_def.node if node.op == "SentencepieceOp")
