@@ -50,7 +50,7 @@ class Transformer(keras.Model):
         )
         self.positions = PositionalEncoding(learned, dtype=dtype, name="positions")
         if config.positions == "none":
-            self.positions.build((None, None, config.d_model))  # Keras warns of an unbuilt layer.
+            self.positions.build((config.d_model,))  # Keras warns of a layer that is not built.
         self.dropout = Dropout(config.dropout, dtype=dtype, name="dropout")
         self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in layers]
         self.decoder = [DecoderLayer(**stack, name=f"decoder{i}") for i in layers]
