@@ -19,7 +19,7 @@ def language_code(name: str) -> str:
     import langcodes  # Not at the top, where `--help` would wait for it.
     from language_data.names import normalize_name
 
-    name = name.strip().casefold()
+    name = name.encode(errors="replace").decode().strip().casefold()
     code = tag[1] if (tag := _TAG.fullmatch(name)) else name
     code = _ALIASES.get(code, code)
     if not (_TAG.fullmatch(code) and langcodes.tag_is_valid(code)):

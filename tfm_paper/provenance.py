@@ -29,6 +29,10 @@ EDITED = "weights that were changed after training"
 MODEL = tuple(name for name in ModelConfig.names() if name not in ("dropout", "vocab_size"))
 
 _SEARCH = ("beam_size", "alpha", "target_lang")
+_FLAGS = {
+    "validation": ("valid_file", "valid_source", "valid_target"),
+    "test": ("test_file", "test_source", "test_target"),
+}
 _RESTS_ON = {
     "valid_loss": ("weights", *MODEL, "validation"),
     "valid": ("weights", *MODEL, "validation", *_SEARCH),
@@ -46,7 +50,9 @@ class Stage:
 
     @classmethod
     def of(cls, config: Config, data: str, updates: int = 0) -> Self:
-        return cls(data, updates, {name: getattr(config, name) for name in RECIPE})
+        # The linear schedule's rates depend on the run's length.
+        names = (*RECIPE, "train_steps") if config.schedule == "linear" else RECIPE
+        return cls(data, updates, {name: getattr(config, name) for name in names})
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,9 @@ class Provenance:
 
     def checked(self, weights: Arrays, basis: Values) -> Self:
         """Returns this without the figures that rest on other weights, or on another basis."""
-        basis = basis | {"weights": digest(weights)}
+        # Where the folder has lost a set, only its flags are left to go by.
+        lost = {name: "lost" for name, flags in _FLAGS.items() if differ(self.basis, basis, *flags)}
+        basis = lost | basis | {"weights": digest(weights)}
         figures = (figure for figure, keys in _RESTS_ON.items() if differ(self.basis, basis, *keys))
         stale: dict[str, Any] = dict.fromkeys(figures)
         if differ(self.basis, basis, "weights"):
@@ -94,6 +102,7 @@ def basis_of(run: RunDir, config: Config) -> Values:
     settings = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
     basis = {name: getattr(config, name) for name in settings}
     for name in splits.NAMES:
+        basis |= {flag: getattr(config, flag) for flag in _FLAGS[name]}
         with contextlib.suppress(Damaged):
             pairs = splits.read_stored(run.data, name)
             basis[name] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()

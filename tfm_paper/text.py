@@ -98,7 +98,7 @@ def read_text(path: str, encoding: str = "") -> Iterator[str]:
 
 def check_encoding(encoding: str) -> None:
     try:
-        "a".encode(encoding or "utf-8")
+        b"a".decode(encoding or "utf-8", "ignore")
     except (LookupError, ValueError):
         raise UserError(
             f"--encoding={encoding} is not known. Common ones: utf-8, utf-16, gbk, big5, "

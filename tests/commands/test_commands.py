@@ -54,6 +54,7 @@ def test_help_needs_no_tensorflow(name):
         ("train --batch_tokens=1000000000000", "at most 10,000,000"),
         ("train --d_model=1000000", "the most is 10,000,000,000"),
         ("translate", "run holds no trained model"),
+        ("evaluate --hypothesis=two --reference=two --encoding=idna", "--encoding=idna is not"),
         ("export", "run holds no trained model"),
         ("export --quantization=int8", "--format=ctranslate2"),
         ("evaluate --source=two --reference=two", "run holds no trained model"),

@@ -66,3 +66,7 @@ def test_a_column_of_ids_is_indonesian_only_on_request(read):
 def test_a_sentence_about_a_language_is_no_header(read):
     first = ("English is hard", "Englisch ist schwer")
     assert read("\t".join(first) + "\na\tb\n") == [first, ("a", "b")]
+
+
+def test_a_name_that_is_not_utf_8_is_no_language():
+    assert language_code("\udcff") == ""

@@ -69,3 +69,19 @@ def test_idle_connections_lock_nobody_out_and_displace_no_busy_one(
         server.model.gate.set()
         assert busy.result().ok and post(server).ok
         assert len(server.uvicorn.server_state.connections) <= most
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("line", [b"GET /health", b"HEAD /health", b"POST /translate"])
+def test_a_malformed_body_leaves_no_traceback_in_the_log(start, caplog, line, late):
+    server = start(max_body_bytes=100)
+    head = line + b" HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with socket.create_connection(server.address, timeout=60) as client:
+        client.sendall(head + (b"100\r\n" + b"x" * 256 + b"\r\n" if late else b"zz\r\n"))
+        assert client.recv(12) in (b"HTTP/1.1 200", b"HTTP/1.1 400", b"HTTP/1.1 413")
+        if late:
+            client.sendall(b"zz\r\n")
+        while client.recv(1_000):
+            pass
+    assert post(server).ok
+    assert not [record for record in caplog.records if record.exc_info]

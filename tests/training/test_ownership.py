@@ -86,3 +86,12 @@ def test_old_final_weights_stay_until_new_ones_are_whole_but_give_way(
         train(config(copy, train_steps=25))
     assert contents(copy / "final") == before
     assert TrainedRun.open(copy).provenance.step == 25
+
+
+def test_final_weights_are_not_replaced_by_those_of_an_earlier_step(copy, config, contents):
+    before = contents(copy / "final")
+    for step in (15, 20):
+        shutil.rmtree(copy / f"checkpoints/step-000000{step}")
+    with pytest.raises(UserError, match=r"ended at step 11.*step 20, which stay"):
+        train(config(copy, max_minutes=0))
+    assert contents(copy / "final") == before

@@ -42,6 +42,20 @@ def test_a_new_test_set_drops_the_old_score_and_gets_its_own(copy, config, pairs
     assert card(copy)["test"]["chrf"] == second.test.chrf
 
 
+def test_a_score_is_dropped_by_its_flags_where_the_data_has_gone(copy, config, pairs_file):
+    train(config(copy, test_file=pairs_file("first.tsv", "a\ta")))
+    prepare_run(config(copy, test_file=pairs_file("second.tsv", "b\tb")))
+    shutil.rmtree(copy / "data")
+    assert card(copy)["valid"] and not card(copy)["test"]
+
+
+def test_languages_can_be_named_late_but_not_changed(copy, config):
+    prepare_run(config(copy, source_lang="en", target_lang="de"))
+    prepare_run(config(copy, source_lang="English"))
+    with pytest.raises(UserError, match="--source_lang=de contradicts"):
+        prepare_run(config(copy, source_lang="de", target_lang="en"))
+
+
 def test_only_losses_of_one_validation_set_are_compared(copy, config, pairs_file, record):
     harder = {"valid_source": pairs_file("s", "x y z"), "valid_target": pairs_file("t", "Ж Ю Я")}
     result = train(config(copy, **harder, train_steps=40, patience=2, learning_rate_scale=0))

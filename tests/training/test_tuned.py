@@ -61,6 +61,10 @@ def test_a_timed_and_interrupted_run_is_the_one_that_its_steps_give(
     train(config(counted, **TUNED, train_steps=26))
     assert record(timed) == record(counted)
 
+    train(config(timed, **TUNED, train_steps=27))  # This sends the rate up again.
+    history = json.loads((timed / "checkpoints/step-00000027/state.json").read_text())["history"]
+    assert [(s["updates"], s["recipe"]["train_steps"]) for s in history] == [(26, 26), (1, 27)]
+
 
 def test_a_run_with_no_time_for_its_warm_up_turns_back_halfway(config, record, time_for, tmp_path):
     time_for(3)

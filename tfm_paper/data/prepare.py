@@ -77,7 +77,7 @@ def prepare(
             raise UserError(f"{damage} To prepare it again, restore the corpus. {error}") from error
         if not ready:
             raise
-        log.info("%s Going on with the data prepared in %s.", error, run.data)
+        log.info("%s Going on with all three sets as they were prepared in %s.", error, run.data)
         return _load(run, ready, config)
     inputs = corpus.digest(config)
     if damage:

@@ -23,7 +23,10 @@ _SETTINGS = ("preset", *ModelConfig.names(), *RECIPE, *SearchConfig.names())
 def card_files(run: TrainedRun, *, rounded: bool = False) -> dict[str, bytes]:
     """Returns the card of the run's weights, by file name. `rounded` ones have no scores."""
     card = _card(run) | ({"valid": None, "test": None} if rounded else {})
-    return {JSON: json.dumps(card, indent=2).encode(), MARKDOWN: _markdown(card).encode()}
+    return {
+        JSON: json.dumps(card, indent=2).encode(),
+        MARKDOWN: _markdown(card).encode(errors="replace"),
+    }
 
 
 def write_card(run: TrainedRun, folder: str, *, rounded: bool = False) -> None:

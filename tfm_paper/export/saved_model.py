@@ -40,7 +40,7 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
 
     folder = os.path.expanduser(output) or run.folder.export
     storage.check_native(folder)
-    draft = os.path.join(folder, f".draft-{writer}")  # Servers heed only numbers.
+    draft = storage.draft_of(os.path.join(folder, writer))  # Servers heed only numbers.
     with storage.draft_folder(draft), storage.tensorflow_writing():
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, draft, {"serving_default": best, "n_best": n_best}, options)

@@ -1,9 +1,11 @@
 """Bounds the open connections, in such a way that idle ones lock nobody out."""
 
 import asyncio
+import contextlib
 import resource
 import time
 
+import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from tfm_paper.serving.options import MAX_CONNECTIONS
@@ -37,6 +39,15 @@ class Connection(H11Protocol):
     def data_received(self, data: bytes) -> None:
         self.heard = time.monotonic()
         super().data_received(data)
+
+    def send_400_response(self, msg: str) -> None:
+        """A body can turn out malformed while its request is being answered."""
+        if self.cycle:
+            self.cycle.disconnected = True
+        if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
+            with contextlib.suppress(h11.LocalProtocolError):  # The answer to HEAD has no body.
+                super().send_400_response(msg)
+        self.transport.close()
 
     def is_idle(self) -> bool:
         """Whether it is the client's turn: to send a request or its end, or to read the answer."""

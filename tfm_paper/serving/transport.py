@@ -36,7 +36,7 @@ async def read_body(request: Request, limit: int) -> bytes:
                     raise BodyTooLarge(limit)
     except TimeoutError:
         raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
-    if request.headers.get("content-encoding") != "gzip":
+    if request.headers.get("content-encoding", "").lower() != "gzip":
         return bytes(body)
     try:
         plain = zlib.decompressobj(wbits=31).decompress(body, limit + 1)

@@ -4,6 +4,7 @@ import contextlib
 import fnmatch
 import json
 import os
+from typing import Any
 
 from tfm_paper import checkpoints, storage, trust
 from tfm_paper.checkpoints import Checkpoint
@@ -12,6 +13,7 @@ from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.export import model_card
+from tfm_paper.languages import language_code
 from tfm_paper.provenance import EDITED, Provenance
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
@@ -46,6 +48,7 @@ def check_run(run: RunDir, config: Config) -> None:
         trust.check_classes(config)
     if checkpoints.has_weights(run):
         _check_same_model(config, run)
+        _check_same_languages(config, run, saved)
         if config.optimizer != saved["optimizer"]:
             raise UserError(
                 f"--optimizer={config.optimizer} cannot continue from the checkpoints of "
@@ -89,6 +92,16 @@ def check_can_continue(run: RunDir) -> None:
         )
 
 
+def check_final_is_older(run: RunDir, step: int) -> None:
+    """A run whose last checkpoints have gone may end before the step of its final weights."""
+    final = checkpoints.first_state([Checkpoint(run.final)], Provenance.from_state)
+    if final and final.step > step:
+        raise UserError(
+            f"Training ended at step {step:,}, and {run.final} has the weights of step "
+            f"{final.step:,}, which stay. Train on to that step, or move that folder away."
+        )
+
+
 def is_chief(config: DeviceConfig) -> bool:
     """Whether this process writes the run: as in TensorFlow, the chief or else worker 0."""
     if config.strategy != "multi_worker":
@@ -108,6 +121,17 @@ def is_chief(config: DeviceConfig) -> bool:
 
 def _is_taken(path: str) -> bool:
     return storage.exists(path) and not storage.is_empty_folder(path)
+
+
+def _check_same_languages(config: Config, run: RunDir, saved: dict[str, Any]) -> None:
+    """A run that named none may be given its languages later."""
+    for name in ("source_lang", "target_lang"):
+        given, trained = getattr(config, name), saved.get(name, "")
+        if len({language_code(given), language_code(trained)} - {""}) > 1:
+            raise UserError(
+                f"--{name}={given} contradicts the weights in {run.path}, which were trained with "
+                f"--{name}={trained}. Name a new --model_dir, or correct config.json."
+            )
 
 
 def _check_same_model(config: Config, owner: RunDir) -> None:

@@ -86,6 +86,7 @@ def _train(
         config, state = trainer.config, trainer.state
         _say_why_it_ended(state, config)
         workers.wait()
+        checks.check_final_is_older(run, state.step)
         try:
             others, out_of_time = manager.candidates(state), time_limit.must_stop_scoring
             result = save_final_weights(run, trainer, validation, data, others, out_of_time)

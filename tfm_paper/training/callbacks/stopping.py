@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tfm_paper.config import TrainingConfig
+from tfm_paper.provenance import Stage
 from tfm_paper.training.callbacks import Callback
 from tfm_paper.training.state import TrainerState
 
@@ -82,6 +83,7 @@ class TimeLimit(Callback):
         (end,) = workers.total(state.step + max(int(more), state.step) if due else 0)
         if end:
             trainer.config, state.timings = dataclasses.replace(config, train_steps=int(end)), []
+            state.history[-1] = Stage.of(trainer.config, state.data, state.history[-1].updates)
             if workers.is_chief:
                 trainer.config.save()
                 log.info("%g minutes allow --train_steps=%d.", config.max_minutes, end)
