@@ -290,6 +290,9 @@ class Config(
             saved = {name: saved[name] for name in saved.keys() - stale}
         if given.get("train_steps"):
             saved.pop("max_minutes", None)  # They stood for the length, which is now given.
+        parents = [settings.get("init_from") for settings in (given, saved)]
+        if all(parents) and len({os.path.realpath(str(parent)) for parent in parents}) == 1:
+            del given["init_from"]  # The same folder, however it is spelt.
         if given.get("init_from") and given["init_from"] != saved.get("init_from"):
             parent = saved_settings(RunDir(given["init_from"]))
             if not parent:

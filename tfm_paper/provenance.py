@@ -92,6 +92,10 @@ class Provenance:
         basis = lost | basis | {"weights": digest(weights)}
         figures = (figure for figure, keys in _RESTS_ON.items() if differ(self.basis, basis, *keys))
         stale: dict[str, Any] = dict.fromkeys(figures)
+        for figure, name in (("valid", "validation"), ("test", "test")):  # All that format 1 tells.
+            scores = getattr(self, figure)
+            if scores and basis.get(f"{name}_pairs", scores.sentences) != scores.sentences:
+                stale[figure] = None
         if differ(self.basis, basis, "weights"):
             stale["weights"] = EDITED
         return dataclasses.replace(self, **stale)
@@ -106,6 +110,7 @@ def basis_of(run: RunDir, config: Config) -> Values:
         with contextlib.suppress(Damaged):
             pairs = splits.read_stored(run.data, name)
             basis[name] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
+            basis[f"{name}_pairs"] = len(pairs)
     return basis
 
 

@@ -45,8 +45,9 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
         print(_help(action, groups))
         return
-    # A scheduler may start a command with either one closed.
-    sys.stdin, sys.stdout = sys.stdin or open(os.devnull), sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    for stream, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, stream) is None:  # A scheduler may start a command with it closed.
+            setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115
     gc.set_threshold(100_000)  # Importing TensorFlow makes a million objects, and no garbage.
     try:
         given = _parse(groups, sys.argv)

@@ -1,11 +1,14 @@
 """The `export` command."""
 
+import logging
 from dataclasses import dataclass
 
 from tfm_paper.config import SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from trainers import command
+
+log = logging.getLogger("tfm_paper.export")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,10 @@ def export(given: command.Given) -> None:
     flags = ExportFlags(**command.of_group(ExportFlags, given))
     if flags.quantization != "float32" and flags.format != "ctranslate2":
         raise UserError(f"--quantization={flags.quantization} needs --format=ctranslate2.")
-    run = TrainedRun.open(flags.model_dir, **command.of_group(SearchConfig, given))
+    if (search := command.of_group(SearchConfig, given)) and flags.format != "saved_model":
+        log.warning("Only a SavedModel holds a search, so --%s has no effect.", min(search))
+        search = {}
+    run = TrainedRun.open(flags.model_dir, **search)
     if flags.format == "ctranslate2":
         from tfm_paper.export.ctranslate2 import export_ctranslate2
 

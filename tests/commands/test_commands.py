@@ -75,7 +75,7 @@ def test_odd_streams_and_names_end_without_a_traceback(cli, tmp_path):
     done = cli("train", "--model_dir=r\udce9", cwd=tmp_path)
     assert (done.returncode, "not UTF-8" in done.stderr) == (2, True)
     flags = ["--hypothesis=a", "--reference=a"]
-    done = cli("evaluate", *flags, cwd=tmp_path, preexec_fn=lambda: os.closerange(0, 2))
+    done = cli("evaluate", *flags, cwd=tmp_path, preexec_fn=lambda: os.closerange(0, 3))
     assert (done.returncode, done.stderr) == (0, "")
     reader, writer = os.pipe()
     os.close(reader)
@@ -88,6 +88,13 @@ def test_settings_rank_from_defaults_to_flags(tmp_path):
     Config(model_dir=tmp_path, preset="base", dropout=0.2, seed=7).save()
     config = Config.for_run(tmp_path, seed=8)
     assert (config.alpha, config.d_model, config.dropout, config.seed) == (0.6, 512, 0.2, 8)
+
+
+def test_a_parent_may_be_spelt_another_way(tmp_path):
+    Config(model_dir=tmp_path / "parent").save()
+    saved = Config.for_run(tmp_path / "child", init_from=tmp_path / "parent", dropout=0.3)
+    saved.save()
+    assert Config.for_run(tmp_path / "child", init_from=f"{tmp_path}/./parent/") == saved
 
 
 def test_the_demos_schedule_does_not_outlive_the_demo(tmp_path):

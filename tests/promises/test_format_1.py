@@ -82,7 +82,8 @@ def test_its_own_saved_model_is_served():
 
 
 def test_it_exports_for_ctranslate2():
-    export({"model_dir": "finished", "format": "ctranslate2"})
+    export({"model_dir": "finished", "format": "ctranslate2", "beam_size": 7})
+    assert json.loads(Path("finished/ctranslate2/model_card.json").read_text())["beam_size"] == 2
     found = Translator.load("finished", engine="ctranslate2").translate(freeze.TEXTS[:1])
     assert found == [EXPECTED["finished translations"][0][0][0]]
 
@@ -145,6 +146,14 @@ def test_its_card_stays_true_when_its_settings_and_test_set_change():
     for side in ("source", "target"):
         Path(f"finished/data/test.{side}.txt").write_text("Another test set.\n")
     assert card() == before | {"test": None}
+
+
+def test_a_score_on_another_number_of_sentences_is_dropped():
+    Path("finished/data").mkdir()
+    for side in ("source", "target"):
+        Path(f"finished/data/test.{side}.txt").write_text("One sentence.\n")
+    found = TrainedRun.open("finished").provenance
+    assert found.valid and not found.test
 
 
 def test_scores_whose_sets_were_deleted_do_not_pass_to_other_sets():

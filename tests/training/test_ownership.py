@@ -40,6 +40,7 @@ def test_a_folder_with_other_things_under_our_names_is_refused(
 def test_the_users_files_inside_a_run_outlive_its_training(copy, config, contents):
     names = ["final/notes", "checkpoints/step-00000010/notes", "logs/events.out.tfevents.1.mine"]
     names += ["config.json.tmp", "data/train-features.npz", ".lock"]
+    names += ["logs/events.out.tfevents.1.another-runs.from-0.v2"]
     put(copy, *names)
     train(config(copy, train_steps=35))
     assert not (copy / "checkpoints/step-00000010/weights.npz").exists()

@@ -157,6 +157,14 @@ def test_a_refused_command_changes_no_file(copy, config, contents, pairs_file, t
     assert (contents(copy), [*contents(tmp_path / "new")]) == (before, [".lock"])
 
 
+def test_a_run_that_cannot_continue_keeps_its_data(copy, config, contents, pairs_file):
+    shutil.rmtree(copy / "checkpoints")
+    before = contents(copy)
+    with pytest.raises(UserError, match="no checkpoint to continue from"):
+        train(config(copy, test_file=pairs_file("test.tsv", "a\tb")))
+    assert contents(copy) == before
+
+
 def test_settings_that_fail_in_training_are_taken_back(copy, config, tmp_path):
     before = (copy / "config.json").read_bytes()
     for folder in (copy, tmp_path / "new"):

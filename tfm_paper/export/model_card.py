@@ -71,7 +71,7 @@ def _markdown(card: dict[str, Any]) -> str:
         "Languages": f"{card['source_lang'] or 'unnamed'} to {card['target_lang'] or 'unnamed'}",
         "Data": card["data"],
         "Updates": f"{card['step']:,}",
-        "Weights": card["weights"] or "the newest checkpoint of an unfinished run",
+        "Weights": card["weights"] or "the newest checkpoint",
         "Validation": scores(card["valid"], "validation"),
         "Test": scores(card["test"], "test"),
     }

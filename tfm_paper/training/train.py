@@ -36,14 +36,18 @@ def train(config: Config) -> TrainingResult | None:
         if not config.train_steps and checkpoints.has_weights(run):
             # An earlier invocation may have turned its minutes into steps.
             config = dataclasses.replace(config, train_steps=saved_settings(run)["train_steps"])
-        data = setup.prepare_data(run, config) if chief else None
+        # Only a repeat of a run's own settings can end without training.
         alone = config.strategy != "multi_worker"
-        if alone and data and (result := _earlier_result(run, config, data)):
+        if not (repeated := alone and settings_to_save(config) == saved_settings(run)):
+            checks.check_can_continue(run)
+        data = setup.prepare_data(run, config) if chief else None
+        if repeated and data and (result := _earlier_result(run, config, data)):
             log.info("This run has finished. To extend it, raise --train_steps or --patience.")
             return result
         if data:
             log.info("%s", data.report.short())
-        checks.check_can_continue(run)
+        if repeated:
+            checks.check_can_continue(run)
         cpu.keep_freed_memory()
         cpu.prefer_onednn()
         with setup.settings_on_trial(run, config) if chief else contextlib.nullcontext():
@@ -80,7 +84,7 @@ def _train(
         workers.wait()
         return None
 
-    with contextlib.closing(TensorBoard(run.logs, validation)) as tensorboard:
+    with contextlib.closing(TensorBoard(run.logs, validation, trainer.state.step)) as tensorboard:
         # Saving comes last, so that a checkpoint holds all that the others did at its step.
         trainer.fit([MetricsLog(run.metrics), tensorboard, *callbacks, manager])
         config, state = trainer.config, trainer.state
@@ -120,8 +124,8 @@ def _data_of_the_chief(run: RunDir, config: Config) -> PreparedData:
 
 
 def _earlier_result(run: RunDir, config: Config, data: PreparedData) -> TrainingResult | None:
-    """Returns the result of a run that these settings leave nothing to train, score or export."""
-    if settings_to_save(config) != saved_settings(run) or not Checkpoint(run.final).is_finished():
+    """Returns the result of a run that has nothing left to train, score or export."""
+    if not Checkpoint(run.final).is_finished():
         return None
     trained = TrainedRun(run, config)
     final = trained.provenance

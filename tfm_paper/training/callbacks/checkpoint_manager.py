@@ -11,7 +11,7 @@ from tfm_paper.config import TrainingConfig
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.callbacks import Callback
-from tfm_paper.training.callbacks.tensorboard import EVENTS_SUFFIX
+from tfm_paper.training.callbacks.tensorboard import EVENT_FILE
 from tfm_paper.training.state import TrainerState, diverged
 from tfm_paper.training.trainer import Trainer
 
@@ -22,7 +22,7 @@ class CheckpointManager(Callback):
     def __init__(self, run: RunDir, config: TrainingConfig) -> None:
         self._run, self._config = run, config
         self._keep = config.keep_checkpoints or max(config.average_checkpoints, 2)
-        self._saved_step = 0
+        self._saved_step = self._first_step = 0
 
     def restore(self, trainer: Trainer) -> None:
         """Puts the trainer at the last good checkpoint, or else at the weights of `init_from`."""
@@ -33,7 +33,7 @@ class CheckpointManager(Callback):
             )
             checkpoints.assign(trainer.train_step.weights, weights)
             checkpoints.assign(trainer.train_step.optimizer.variables, optimizer)
-            trainer.state, self._saved_step = state, state.step
+            trainer.state, self._saved_step, self._first_step = state, state.step, state.step
             log.info("Resuming from step %d.", trainer.state.step)
         elif self._config.init_from:
             parent = TrainedRun.open(self._config.init_from)
@@ -41,7 +41,7 @@ class CheckpointManager(Callback):
             trainer.state.history = parent.provenance.history
             log.info("Starting from the weights of %s.", self._config.init_from)
         if trainer.workers.is_chief:
-            self._rewind_logs(trainer.state.log_sizes)
+            self._rewind_logs(trainer.state)
 
     def on_step_end(self, trainer: Trainer) -> None:
         if trainer.state.step % self._config.checkpoint_every == 0:
@@ -70,7 +70,7 @@ class CheckpointManager(Callback):
     def _save(self, trainer: Trainer) -> None:
         """Saves a checkpoint, and only then removes those that it makes needless."""
         state, checkpoint = trainer.state, Checkpoint.at(self._run, trainer.state.step)
-        state.log_sizes = self._log_sizes(state.log_sizes)
+        state.log_sizes = self._log_sizes(state)
         if state.step == self._saved_step:  # Its arrays are there. A validation may be new.
             checkpoint.write_state(state.to_state())
             self._remove_all_but(self._by_worth(state))  # Any later one is damaged.
@@ -98,18 +98,26 @@ class CheckpointManager(Callback):
     def _is_regular(self, step: int, state: TrainerState) -> bool:
         return step in state.valid_losses or step % self._config.checkpoint_every == 0
 
-    def _rewind_logs(self, sizes: dict[str, int]) -> None:
+    def _rewind_logs(self, state: TrainerState) -> None:
         """Cuts off what was logged after the checkpoint, so that each step is in the logs once."""
-        for name, size in self._log_sizes(sizes).items():
+        sizes = state.log_sizes
+        for name, size in self._log_sizes(state).items():
             path = os.path.join(self._run.path, name)
             if name not in sizes:
                 storage.remove(path)
             elif size > sizes[name]:
                 storage.write(path, storage.read(path)[: sizes[name]])
 
-    def _log_sizes(self, known: dict[str, int]) -> dict[str, int]:
-        """Of our own logs. A user may write events beside them, and format 1 had no suffix."""
-        run, names = self._run, storage.list_dir(self._run.logs)
-        events = [name for name in names if name.endswith(EVENTS_SUFFIX) or f"logs/{name}" in known]
+    def _log_sizes(self, state: TrainerState) -> dict[str, int]:
+        """Of the logs that the state knows, or that were begun since. Any other is the user's."""
+
+        def is_ours(name: str) -> bool:
+            begun = EVENT_FILE.fullmatch(name)
+            return f"logs/{name}" in state.log_sizes or bool(
+                begun and int(begun[1]) >= self._first_step
+            )
+
+        run = self._run
+        events = filter(is_ours, storage.list_dir(run.logs))
         paths = filter(storage.exists, [run.metrics, *(os.path.join(run.logs, n) for n in events)])
         return {path.removeprefix(run.path).lstrip("/"): storage.size(path) for path in paths}

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -29,7 +30,8 @@ from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-EVENTS_SUFFIX = ".tfm.v2"  # Tells our event files from any others.
+# Our event files, by the step at which each was begun.
+EVENT_FILE = re.compile(r"events\.out\.tfevents\..*\.from-([0-9]+)\.v2")
 
 # Every metric of `TrainerState.take_metrics` and of `Validation` gets a curve, but for these.
 _COUNTS = ("target_tokens", "tokens", "sentences")
@@ -48,11 +50,13 @@ _FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)]
 
 
 class TensorBoard(Callback):
-    def __init__(self, log_dir: str, validation: Validation) -> None:
+    def __init__(self, log_dir: str, validation: Validation, step: int) -> None:
         self._validation, self._log_dir = validation, log_dir
         self._profile = contextlib.ExitStack()
         with storage.tensorflow_writing():
-            self._writer = tf.summary.create_file_writer(log_dir, filename_suffix=EVENTS_SUFFIX)
+            self._writer = tf.summary.create_file_writer(
+                log_dir, filename_suffix=f".from-{step}.v2"
+            )
 
     def on_train_begin(self, trainer: Trainer) -> None:
         trainer.exits.enter_context(self._profile)
