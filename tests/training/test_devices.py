@@ -121,6 +121,7 @@ def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_devi
     assert not np.allclose(gradients(dropping, twins, 0), gradients(dropping, twins, 1), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_two_workers_give_the_losses_of_one_device(small, one_device, record, tmp_path):
     with socket.socket() as first, socket.socket() as second:
         for free in (first, second):

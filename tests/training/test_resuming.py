@@ -35,6 +35,7 @@ def test_7_steps_and_then_13_equal_20(unbroken, config, record, tmp_path):
 
 
 @pytest.mark.usefixtures("no_export")
+@pytest.mark.slow
 def test_signals_at_random_moments_change_nothing(unbroken, small, config, record, tmp_path):
     """`benchmarks/interrupt.py` is the long form of this."""
     flags = [f"--{name}={value}" for name, value in (small | RUN).items()]
