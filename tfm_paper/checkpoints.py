@@ -118,7 +118,7 @@ def to_translate_with(run: RunDir) -> list[Checkpoint]:
 
 
 def has_weights(run: RunDir) -> bool:
-    return bool(to_translate_with(run))
+    return Checkpoint(run.final).is_finished() or bool(saved_steps(run))
 
 
 def first_good(

@@ -16,6 +16,7 @@ from tfm_paper.trained_run import TrainedRun
 
 ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
 JSON, MARKDOWN = "model_card.json", "model_card.md"
+IN_SAVED_MODEL = f"{ASSETS}/{JSON}"
 
 _SETTINGS = ("preset", *ModelConfig.names(), *RECIPE, *SearchConfig.names())
 
@@ -35,16 +36,17 @@ def write_card(run: TrainedRun, folder: str, *, rounded: bool = False) -> None:
 
 
 def path_in(saved_model: str) -> str:
-    return os.path.join(saved_model, ASSETS, JSON)
+    return os.path.join(saved_model, IN_SAVED_MODEL)
 
 
 def export_of(run: TrainedRun) -> str | None:
     """Returns the run's newest whole SavedModel that has the card which a new one would get."""
+    current = _card(run)
     for version in reversed(run.folder.export_versions()):
         path = os.path.join(run.folder.export, str(version))
         with contextlib.suppress(Damaged):
             card = stored.read_record(path_in(path), dict)
-            same = "step" in card and card.items() <= _card(run).items()  # Older cards say less.
+            same = "step" in card and card.items() <= current.items()  # Older cards say less.
             if same and all(storage.exists(f"{path}/{part}") for part in SAVED_MODEL_PARTS):
                 return path
     return None

@@ -8,6 +8,7 @@ import os
 from tfm_paper import storage, trust
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
+from tfm_paper.export import model_card
 from tfm_paper.inference.engines import Engine
 from tfm_paper.run_dir import SAVED_MODEL_PARTS, RunDir, numbered_versions
 from tfm_paper.serving.options import LANES
@@ -18,7 +19,6 @@ log = logging.getLogger(__name__)
 
 Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
 
-_CARD = "assets.extra/model_card.json"
 _WARM_UP = ["A first text.", "你好。"]
 
 
@@ -96,7 +96,12 @@ class _SavedModels:
     def stamps(self) -> list[Stamp]:
         """Returns a stamp for each export, newest first."""
         return [
-            (n, *_stamp(os.path.join(self.folder, str(n)), *SAVED_MODEL_PARTS, _CARD))
+            (
+                n,
+                *_stamp(
+                    os.path.join(self.folder, str(n)), *SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL
+                ),
+            )
             for n in reversed(numbered_versions(self.folder))
         ]
 
@@ -105,7 +110,7 @@ class _SavedModels:
 
         number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
         try:
-            card = json.loads(storage.read(os.path.join(path, _CARD)))
+            card = json.loads(storage.read(model_card.path_in(path)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
             engine = SavedModelEngine(path, card["d_model"])
             return Version(number, engine, engine.tokenizer, *about)
