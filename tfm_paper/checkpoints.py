@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 Parser = Callable[[dict[str, Any]], Record]  # Raises `ValueError` if a state will not do.
 
+EMBEDDINGS, OUTPUT_BIAS = "embedding/embeddings", "embedding/output/bias"  # Among the weights.
+
 _STEP = re.compile(r"step-([0-9]{8,})")
 _FILES = ("state.json", "weights.npz", "optimizer.npz")
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, checked, setting
 from tfm_paper.languages import language_code
-from tfm_paper.presets import MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
+from tfm_paper.presets import FINETUNE, MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
 from tfm_paper.run_dir import RunDir
 
 EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
@@ -79,6 +79,12 @@ class ModelConfig(VocabularyConfig):
     num_layers: int = setting(
         4, "N: layers in the encoder, and in the decoder.", least=1, most=1_000
     )
+    encoder_layers: int | None = setting(
+        None, "Layers in the encoder alone. Default: --num_layers.", least=1, most=1_000
+    )
+    decoder_layers: int | None = setting(
+        None, "Layers in the decoder alone. Default: --num_layers.", least=1, most=1_000
+    )
     d_model: int = setting(128, "Width of the embeddings and of every layer's output.", least=1)
     d_ff: int = setting(256, "Inner width of the feed-forward networks.", least=1)
     num_heads: int = setting(4, "h: attention heads.", least=1)
@@ -87,11 +93,16 @@ class ModelConfig(VocabularyConfig):
     )
     d_v: int | None = setting(None, "Width of a head's values. Default: d_model / h.", least=1)
     dropout: float = setting(0.1, "P_drop, on sub-layer outputs and embeddings.", least=0, below=1)
+    activation: str = setting(
+        "relu", "Inside the feed-forward networks.", choices=("relu", "gelu", "swish")
+    )
     norm: str = setting(
         "post",
         "Normalise after each sub-layer, as the paper does, or before.",
         choices=("post", "pre"),
     )
+    norm_epsilon: float = setting(1e-6, "The ε of layer normalisation.", least=1e-12, below=1)
+    output_bias: bool = setting(False, "Add a learnt bias to the logits.")
     positions: str = setting(
         "sinusoidal", "How positions are marked.", choices=("sinusoidal", "learned", "none")
     )
@@ -108,12 +119,21 @@ class ModelConfig(VocabularyConfig):
                 f"--num_heads={self.num_heads} does not divide --d_model={self.d_model}. "
                 "Change one of them, or give both --d_k and --d_v."
             )
-        widths = 6 * self.num_heads * (self.key_dim + self.value_dim) + 4 * self.d_ff
-        if (parameters := self.num_layers * self.d_model * widths) > _MOST_PARAMETERS:
+        attention, (encoder, decoder) = (
+            self.num_heads * (self.key_dim + self.value_dim),
+            self.depths,
+        )
+        widths = encoder * (attention + self.d_ff) + decoder * (2 * attention + self.d_ff)
+        if (parameters := 2 * self.d_model * widths) > _MOST_PARAMETERS:
             raise UserError(
                 f"The layers would have {parameters:,} parameters, and the most is "
                 f"{_MOST_PARAMETERS:,}. Lower --num_layers, --d_model, --d_ff, --d_k or --d_v."
             )
+
+    @property
+    def depths(self) -> tuple[int, int]:
+        """The layers of the encoder, and of the decoder."""
+        return self.encoder_layers or self.num_layers, self.decoder_layers or self.num_layers
 
     @property
     def key_dim(self) -> int:
@@ -122,6 +142,11 @@ class ModelConfig(VocabularyConfig):
     @property
     def value_dim(self) -> int:
         return self.d_v or self.d_model // self.num_heads
+
+    def spelt_out(self) -> dict[str, int]:
+        """Returns the settings whose defaults follow from others, as they are in effect."""
+        depths = dict(zip(("encoder_layers", "decoder_layers"), self.depths, strict=True))
+        return depths | {"d_k": self.key_dim, "d_v": self.value_dim}
 
     @property
     def max_positions(self) -> int:
@@ -297,8 +322,20 @@ class Config(
             parent = saved_settings(RunDir(given["init_from"]))
             if not parent:
                 raise UserError(f"--init_from={given['init_from']} holds no trained model.")
+            if given.get("preset", parent["preset"]) == FINETUNE:
+                saved = _to_fine_tune(parent, saved)
             saved |= _only(parent, ["preset", *ModelConfig.names()])
         return cls(**(saved | given | {"model_dir": run.path}))
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether `convert` made the run, which then has no corpus and is never trained."""
+        return self.preset == FINETUNE and not self.init_from
+
+    @property
+    def keeps_untouched(self) -> bool:
+        """Whether the weights that it starts from are validated and kept, as those to beat."""
+        return self.preset == FINETUNE
 
     def save(self) -> None:
         RunDir(self.model_dir).write_settings(settings_to_save(self))
@@ -339,6 +376,13 @@ def saved_settings(run: RunDir) -> dict[str, Any]:
 def class_name(cls: type) -> str:
     """Returns the name by which `--attention` knows a class."""
     return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def _to_fine_tune(parent: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
+    """The languages and the search carry over. A recipe for new weights, saved before, does not."""
+    if saved.get("preset") != FINETUNE:
+        saved = {name: saved[name] for name in CorpusConfig.names() if saved.get(name)}
+    return _only(parent, ["source_lang", "target_lang", *SearchConfig.names()]) | saved
 
 
 def _only(settings: dict[str, Any], names: list[str]) -> dict[str, Any]:

@@ -40,23 +40,26 @@ class Transformer(keras.Model):
             "dropout": config.dropout,
             "pre_norm": pre_norm,
             "attention": config.attention or Attention,
+            "activation": config.activation,
+            "epsilon": config.norm_epsilon,
             "dtype": dtype,
         }
-        layers = range(config.num_layers)
+        norm: dict[str, Any] = {"epsilon": config.norm_epsilon, "dtype": dtype}
+        encoder_layers, decoder_layers = map(range, config.depths)
         learned = config.max_positions if config.positions == "learned" else None
 
         self.embedding = TiedEmbedding(
-            config.vocab_size, config.d_model, dtype=dtype, name="embedding"
+            config.vocab_size, config.d_model, config.output_bias, dtype=dtype, name="embedding"
         )
         self.positions = PositionalEncoding(learned, dtype=dtype, name="positions")
         if config.positions == "none":
             self.positions.build((config.d_model,))  # Keras warns of a layer that is not built.
         self.dropout = Dropout(config.dropout, dtype=dtype, name="dropout")
-        self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in layers]
-        self.decoder = [DecoderLayer(**stack, name=f"decoder{i}") for i in layers]
+        self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in encoder_layers]
+        self.decoder = [DecoderLayer(**stack, name=f"decoder{i}") for i in decoder_layers]
         # A pre-norm stack would otherwise end in a sum that nothing has normalised.
-        self.encoder_norm = LayerNorm(dtype=dtype, name="encoder_norm") if pre_norm else None
-        self.decoder_norm = LayerNorm(dtype=dtype, name="decoder_norm") if pre_norm else None
+        self.encoder_norm = LayerNorm(**norm, name="encoder_norm") if pre_norm else None
+        self.decoder_norm = LayerNorm(**norm, name="decoder_norm") if pre_norm else None
 
         source = keras.Input((None,), dtype="int32", name="source")
         target = keras.Input((None,), dtype="int32", name="target")
@@ -123,6 +126,11 @@ class Transformer(keras.Model):
     def from_config(cls, config: dict[str, Any]) -> Self:
         arguments = dict(config)
         return cls(ModelConfig(**arguments.pop("settings")), **arguments)
+
+
+def shifted_right(target: tf.Tensor) -> tf.Tensor:
+    """Returns the decoder's input for `target` `[batch, length]`: BOS, then all but its last id."""
+    return tf.pad(target[:, :-1], [[0, 0], [1, 0]], constant_values=Tokenizer.BOS)
 
 
 def build_transformer(config: ModelConfig) -> Transformer:

@@ -35,8 +35,25 @@ _TUNED = {
     "beam_size": 5,
     "alpha": 1.2,
 }
+# For a model that knows much, and must not forget it. At d_model 512 the rate peaks at 6.6e-5.
+_FINETUNE = {
+    "batch_tokens": 1_024,
+    "warmup_steps": 100,
+    "learning_rate_scale": 0.015,
+    "train_steps": 1_000,
+    "checkpoint_every": 100,
+    "average_checkpoints": 2,
+    "patience": 2,
+}
+FINETUNE = "finetune"  # The preset of a converted run, and so of those that start from one.
 MINUTES_TO_FILL = 20.0  # With --train_steps=0 and no --max_minutes.
-PRESETS: dict[str, dict[str, Any]] = {"tiny": {}, "base": _BASE, "big": _BIG, "tuned": _TUNED}
+PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": {},
+    "base": _BASE,
+    "big": _BIG,
+    "tuned": _TUNED,
+    FINETUNE: _FINETUNE,
+}
 # The demo's grammar is learnt long before a real corpus would be.
 TINY_ON_THE_DEMO = {
     "train_steps": 750,

@@ -21,7 +21,7 @@ from tfm_paper.metrics import Scores
 from tfm_paper.run_dir import RunDir
 from tfm_paper.stored import Arrays, Count
 
-Values = dict[str, str | int | float | None]
+Values = dict[str, str | bool | int | float | None]
 
 RECIPE = ("dropout", "batch_tokens", *LearningConfig.names(), "seed", "precision")
 EDITED = "weights that were changed after training"
@@ -56,8 +56,27 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The pretrained model that weights descend from. Its terms pass on with them."""
+
+    name: str
+    license: str
+    credit: str
+    card: str  # Its own, in its makers' words.
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Each is None if there was no time for it, or no such set."""
+
+    valid_loss: float | None
+    valid: Scores | None
+    test: Scores | None
+
+
+@dataclass(frozen=True)
 class Provenance:
-    """What any `state.json` says of the weights beside it. Only `final/` has the last five."""
+    """What any `state.json` says of its weights. Only `final/` has `weights` to `untouched`."""
 
     step: Count
     data: str = ""
@@ -68,6 +87,8 @@ class Provenance:
     valid: Scores | None = None
     test: Scores | None = None
     overlap: dict[str, Count] = field(default_factory=dict)  # By set: sources also in training.
+    untouched: Figures | None = None  # Those of the weights that fine-tuning started from.
+    origin: Origin | None = None
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
@@ -75,7 +96,7 @@ class Provenance:
 
     def completed(self, run: RunDir) -> Self:
         """Format 1 stored no history and no basis. The folder's settings and data stand in."""
-        if self.basis.keys() >= set(splits.NAMES):
+        if self.origin or self.basis.keys() >= set(splits.NAMES):
             return self
         config = Config.for_run(run.path)
         basis = basis_of(run, config)

@@ -37,6 +37,7 @@ class RunDir:
         self.metrics = os.path.join(self.path, "metrics.jsonl")
         self.export = os.path.join(self.path, "export")
         self.ctranslate2 = os.path.join(self.path, "ctranslate2")
+        self.huggingface = os.path.join(self.path, "huggingface")
         self.keras = os.path.join(self.path, "model.keras")
 
     def read_settings(self) -> dict[str, Any]:

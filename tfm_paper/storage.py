@@ -134,6 +134,15 @@ def draft_folder(path: str) -> Iterator[str]:
 
 
 @contextlib.contextmanager
+def new_folder(path: str) -> Iterator[str]:
+    """Yields a folder whose files, once all are written, arrive in the new or empty `path`."""
+    path = path.rstrip("/") if is_remote(path) else os.path.realpath(path)
+    with draft_folder(draft_of(path, f".{os.getpid()}")) as draft:
+        yield draft
+        rename(draft, path)
+
+
+@contextlib.contextmanager
 def open_file(path: str, mode: str) -> Iterator[BinaryIO]:
     """Opens a file for bytes. `mode` is "r", "w" or "a"."""
     with _file_system(path) as files, files.GFile(path, mode + "b") as file:

@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any, Self
 
 from tfm_paper import checkpoints, trust
+from tfm_paper.checkpoints import EMBEDDINGS
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.provenance import Provenance, basis_of
@@ -15,8 +16,6 @@ from tfm_paper.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tfm_paper.model import Transformer
-
-EMBEDDINGS = "embedding/embeddings"  # Their name among the weights.
 
 
 @dataclasses.dataclass(frozen=True)

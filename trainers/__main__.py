@@ -6,9 +6,11 @@ import sys
 COMMANDS = {
     "train": "Train a translator, or resume a run.",
     "prepare": "Do the data work ahead of time, and print the corpus report.",
+    "convert": "Make a run of a pretrained OPUS-MT model.",
     "translate": "Translate a file or standard input, line for line.",
     "evaluate": "Score translations with sacreBLEU.",
-    "export": "Write a SavedModel, a Keras file or a CTranslate2 model.",
+    "score": "Print the log-probability of given translations.",
+    "export": "Write a SavedModel, a Keras file, or a model for CTranslate2 or transformers.",
     "serve": "Serve a model over HTTP, with a page to try it.",
     "explain": "Look inside a model: attention, embeddings, each decoding step.",
 }

@@ -17,15 +17,17 @@ class ExportFlags(Settings):
 
     model_dir: str = setting("", "The run's folder.")
     format: str = setting(
-        "saved_model", "What to write.", choices=("saved_model", "keras", "ctranslate2")
+        "saved_model",
+        "What to write.",
+        choices=("saved_model", "keras", "ctranslate2", "huggingface"),
     )
     quantization: str = setting(
         "float32", "The type of CTranslate2's weights.", choices=("float32", "int8")
     )
     output: str = setting(
         "",
-        "A folder for numbered SavedModels, a .keras file, or a folder for CTranslate2. "
-        "Default: export, model.keras or ctranslate2 in the run's folder.",
+        "A folder for numbered SavedModels, a .keras file, or a folder for the other formats. "
+        "Default: export, model.keras, ctranslate2 or huggingface in the run's folder.",
     )
 
 
@@ -47,6 +49,10 @@ def export(given: command.Given) -> None:
         from tfm_paper.export.ctranslate2 import export_ctranslate2
 
         print(export_ctranslate2(run, flags.output, flags.quantization))
+    elif flags.format == "huggingface":
+        from tfm_paper.export.huggingface import export_huggingface
+
+        print(export_huggingface(run, flags.output))
     elif flags.format == "keras":
         from tfm_paper.export.keras_file import export_keras
 

@@ -40,6 +40,14 @@ def train(given: command.Given) -> None:
             seen = run.provenance.overlap.get(name)
             about = f"with {seen:,} sources that were trained on" if seen else unseen
             print(f"{name.capitalize()} set, {about}: {scores}")
+    if before := run.provenance.untouched:
+        print("Before and after fine-tuning:")
+        print(f"  Validation loss  {before.valid_loss:.3f} → {result.valid_loss:.3f}")
+        sets = {"Validation": (before.valid, result.valid), "Test": (before.test, result.test)}
+        for name, (old, new) in sets.items():
+            if old and new:
+                print(f"  {name + ' BLEU':<17}{old.bleu:.2f} → {new.bleu:.2f}")
+                print(f"  {name + ' chrF':<17}{old.chrf:.2f} → {new.chrf:.2f}")
     if export := export_of(run):
         print(f"Exported {result.weights} to {export}")
     sys.stdout.flush()

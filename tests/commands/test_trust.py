@@ -17,6 +17,7 @@ from tfm_paper.layers import Attention
 class Theirs(Attention): ...
 """
 FLAGS = {"evaluate": ["--source=text", "--reference=text"], "explain": ["--text=a"]}
+FLAGS["score"] = ["--source=text", "--target=text"]
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def theirs(tmp_path, monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "fine-tune"])
+@pytest.mark.parametrize("command", [*sorted(COMMANDS.keys() - {"convert"}), "fine-tune"])
 def test_every_command_refuses_and_says_how_to_allow_it(theirs, cli, command):
     theirs("run.extra:Theirs", "run/extra.py")
     if command == "fine-tune":

@@ -1,6 +1,14 @@
 """The paper's equations in NumPy, in float64, with no code shared with the package."""
 
+import math
+
 import numpy as np
+
+ACTIVATIONS = {
+    "relu": lambda x: np.maximum(0, x),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+    "swish": lambda x: x / (1 + np.exp(-x)),
+}
 
 
 def softmax(x):
@@ -26,16 +34,17 @@ class Transformer:
 
     def __call__(self, source, target):
         memory = self.embed(source)
-        for i in range(self.config.num_layers):
+        for i in range(self.config.encoder_layers or self.config.num_layers):
             memory = self.sublayer(f"encoder{i}/self_attention", memory, self.attention)
             memory = self.sublayer(f"encoder{i}/feed_forward", memory, self.feed_forward)
         memory = self.final_norm("encoder_norm", memory)
         x = self.embed(target)
-        for i in range(self.config.num_layers):
+        for i in range(self.config.decoder_layers or self.config.num_layers):
             x = self.sublayer(f"decoder{i}/self_attention", x, self.attention, causal=True)
             x = self.sublayer(f"decoder{i}/cross_attention", x, self.attention, memory=memory)
             x = self.sublayer(f"decoder{i}/feed_forward", x, self.feed_forward)
-        return self.final_norm("decoder_norm", x) @ self.w["embedding/embeddings"].T
+        bias = self.w["embedding/output/bias"] if self.config.output_bias else 0
+        return self.final_norm("decoder_norm", x) @ self.w["embedding/embeddings"].T + bias
 
     def embed(self, ids):
         d_model = self.config.d_model
@@ -53,12 +62,13 @@ class Transformer:
         return self.norm(name, x) if self.config.norm == "pre" else x
 
     def norm(self, name, x):
-        normal = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6)
+        deviation = np.sqrt(x.var(-1, keepdims=True) + self.config.norm_epsilon)
+        normal = (x - x.mean(-1, keepdims=True)) / deviation
         return normal * self.w[f"{name}/gamma"] + self.w[f"{name}/beta"]
 
     def feed_forward(self, name, x):
-        w = self.w
-        hidden = np.maximum(0, x @ w[f"{name}/inner/kernel"] + w[f"{name}/inner/bias"])
+        w, activation = self.w, ACTIVATIONS[self.config.activation]
+        hidden = activation(x @ w[f"{name}/inner/kernel"] + w[f"{name}/inner/bias"])
         return hidden @ w[f"{name}/outer/kernel"] + w[f"{name}/outer/bias"]
 
     def attention(self, name, x, memory=None, causal=False):

@@ -25,7 +25,17 @@ def model():
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"norm": "pre"}, {"d_k": 2, "d_v": 5}, {"positions": "learned"}, {"positions": "none"}],
+    [
+        *(
+            {},
+            {"norm": "pre"},
+            {"d_k": 2, "d_v": 5},
+            {"positions": "learned"},
+            {"positions": "none"},
+        ),
+        {"activation": "swish", "encoder_layers": 1, "output_bias": True},
+        {"activation": "gelu", "decoder_layers": 1, "norm": "pre", "norm_epsilon": 0.1},
+    ],
     ids=str,
 )
 def test_logits_follow_the_papers_equations(settings):
@@ -88,7 +98,9 @@ def test_queries_and_keys_start_different():
 
 
 def test_the_model_saves_and_loads(tmp_path):
-    model = random_model(norm="pre", positions="learned", d_k=2)
+    model = random_model(
+        norm="pre", positions="learned", d_k=2, output_bias=True, activation="gelu"
+    )
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(loaded([SOURCE, TARGET]), model([SOURCE, TARGET]))

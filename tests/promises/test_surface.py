@@ -19,6 +19,7 @@ import tensorflow as tf
 import tfm_paper
 from tfm_paper.explain import trace
 from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.inference.translator import PairScore
 from tfm_paper.metrics import Scores
 from tfm_paper.model import Transformer
 from tfm_paper.serving.options import ServerOptions
@@ -28,12 +29,12 @@ from trainers import command
 from trainers.__main__ import COMMANDS
 
 # Users do not import these, but get them from calls.
-RETURNED = [Hypothesis, Scores, TrainingResult, Transformer]
+RETURNED = [Hypothesis, PairScore, Scores, TrainingResult, Transformer]
 RETURNED += [c for c in vars(trace).values() if getattr(c, "__module__", "") == trace.__name__]
 # Keras's own contract, and methods that only the package calls.
 UNPROMISED = {"build", "get_config", "from_config", "compute_output_shape", "compute_mask"}
 UNPROMISED |= {"from_state", "save", "start_caches", "without_projection", "keys_and_values"}
-UNPROMISED |= {"output_layer"}
+UNPROMISED |= {"output_layer", "is_converted", "keeps_untouched"}
 
 
 def arguments(function):

@@ -31,29 +31,33 @@ def test_the_linear_schedule_has_the_papers_peak_and_ends_with_the_steps(end, qu
     np.testing.assert_allclose(rates, np.multiply(quarters, peak / 4))
 
 
+@pytest.mark.parametrize("biased", [False, True])
 @pytest.mark.parametrize("chunked", [False, True])
-def test_the_loss_and_its_gradients_follow_the_formula(chunked, monkeypatch):
+def test_the_loss_and_its_gradients_follow_the_formula(chunked, biased, monkeypatch):
     monkeypatch.setattr(loss, "_LOGITS_AT_ONCE", 1)  # Several chunks, and a last one part full.
     random = np.random.default_rng(0)
     states, matrix = (random.normal(size=shape).astype("float32") for shape in ((5, 9, 4), (11, 4)))
     target = random.integers(0, 11, (5, 9)).astype("int32")
+    bias = random.normal(size=11).astype("float32") * biased
 
     real = target != 0
-    probs, truth = softmax(states.astype(float) @ matrix.T), np.eye(11)[target]
+    probs, truth = softmax(states.astype(float) @ matrix.T + bias), np.eye(11)[target]
     smoothed = 0.9 * truth + 0.1 / 11
     expected = [-(q * np.log(probs))[real].sum() for q in (smoothed, truth)]
     expected += [(probs.argmax(-1) == target)[real].sum(), real.sum()]
     d_logits = (probs - smoothed) * real[..., None]
 
-    variables = [tf.Variable(states), tf.Variable(matrix)]
+    variables = [tf.Variable(states), tf.Variable(matrix), tf.Variable(bias)]
     with tf.GradientTape() as tape:
         x, weights, ids = variables[0] * 1, variables[1] * 1, tf.constant(target)
         if chunked:
             x, ids = loss.without_padding(x, ids)
         totals = (loss.chunked_cross_entropy if chunked else loss.cross_entropy)(
-            x, OutputLayer(weights), ids, 0.1
+            x, OutputLayer(weights, variables[2] * 1 if biased else None), ids, 0.1
         )
-    d_states, d_matrix = map(tf.convert_to_tensor, tape.gradient(totals.loss, variables))
+    gradients = tape.gradient(totals.loss, variables, unconnected_gradients="zero")
+    d_states, d_matrix, d_bias = map(tf.convert_to_tensor, gradients)
+    np.testing.assert_allclose(d_bias, d_logits.sum((0, 1)) * biased, atol=1e-5)
     np.testing.assert_allclose(totals, expected, rtol=1e-5)
     np.testing.assert_allclose(d_states, d_logits @ matrix, atol=1e-5)
     np.testing.assert_allclose(d_matrix, np.einsum("btv,btd->vd", d_logits, states), atol=1e-5)

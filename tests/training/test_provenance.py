@@ -101,7 +101,7 @@ def test_scores_do_not_pass_to_another_search_or_to_other_weights(copy, config):
     assert card(copy)["valid"]
     assert not card(copy, beam_size=2)["valid"]
     assert not card(copy, positions="none")["valid"]
-    assert b"BLEU" not in card_files(TrainedRun.open(copy), rounded=True)["model_card.md"]
+    assert b"BLEU" not in card_files(TrainedRun.open(copy), scored=False)["model_card.md"]
     final = checkpoints.Checkpoint(RunDir(copy).final)
     final.save(final.state(dict), weights={name: 0 * w for name, w in final.arrays().items()})
     assert not card(copy)["valid"]

@@ -4,9 +4,10 @@ The order of the batches depends on the seed alone. A place in the data is there
 and a resumed run starts there without replaying what came before.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -36,6 +37,18 @@ def plan_batches(source: np.ndarray, target: np.ndarray, batch_tokens: int) -> l
         batches.append(order[:size])
         order = order[size:]
     return batches
+
+
+def padded_batches(
+    sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], batch_tokens: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields each batch of pairs that are in memory: its rows, and both sides `[rows, length]`."""
+    lengths = [np.array([len(ids) for ids in side], int) for side in (sources, targets)]
+    budget = max(batch_tokens, *(side.max(initial=0) for side in lengths))  # So that all fit.
+    for rows in plan_batches(lengths[0], lengths[1], budget):
+        sides = ([side[row] for row in rows] for side in (sources, targets))
+        source, target = (keras.utils.pad_sequences(side, padding="post") for side in sides)
+        yield rows, source, target
 
 
 def fixed_lengths(longest: int, batch_tokens: int) -> list[int]:

@@ -40,7 +40,8 @@ class PreparedData:
 def check_corpus(run: RunDir, config: Config) -> None:
     """The instant checks of the data flags and their paths."""
     check_flags(config)
-    check_size(config.vocab_size)
+    if not config.init_from:
+        check_size(config.vocab_size)
     try:
         check_files(config)
     except MissingFileError:
@@ -147,11 +148,13 @@ def _build(
             writer.add(ids.select(keep))
             bar.update(len(pairs))
     counts.finish()
+    unknown = counts.outside_the_vocabulary(tokenizer) if config.init_from else []
+    warnings += unknown
     if not report.kept or 2 * sum(report.dropped.values()) > report.read:
         cause = max(report.dropped, key=report.dropped.__getitem__)
         raise UserError(
             f"Most of the {report.read:,} pairs of {corpus.train.flags} cannot be trained on: "
-            f"{report.causes()}. {filters.REMEDIES[cause]}"
+            f"{report.causes()}. {' '.join(unknown) or filters.REMEDIES[cause]}"
         )
     splits.store(sets, folder)
     return tokenizer, writer.finish(), report

@@ -12,9 +12,11 @@ from tfm_paper.data.filters import Faults
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.shards import SIDES, Shard
 from tfm_paper.text import shown
+from tfm_paper.tokenizer import Tokenizer
 
 PERCENTILES = (50, 90, 99, 100)
 _EXAMPLES = 3
+_MOST_UNKNOWN = 0.02  # The share of a side's pieces that may be outside the vocabulary unremarked.
 _WORD_SAMPLE = 500  # The pairs of each batch whose words are counted.
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3001-\u30ff\u3400-\u9fff]|[^\s\u3001-\u30ff\u3400-\u9fff]+")
@@ -98,6 +100,7 @@ class Statistics:
         self._hashes = array.array("q")
         self._lengths = np.zeros((2, max_length + 1), np.int64)
         self._pieces, self._words = np.zeros((2, 2))
+        self._uses = np.zeros((2, report.vocabulary), np.int64)  # Of each piece, by side.
 
     def add(self, pairs: list[Pair], ids: Shard, faults: Faults, keep: NDArray[np.bool_]) -> None:
         """Counts a batch. A pair that has no fault and is not kept is held out."""
@@ -112,11 +115,26 @@ class Statistics:
                 places += [pairs[i].place for i in indices[: _EXAMPLES - len(places)]]
         self._hashes.extend([hash(pair[:2]) for pair in kept])
         self._unseen.difference_update([pair.source for pair in kept])
+        for uses, pieces in zip(self._uses, (ids.source_ids, ids.target_ids), strict=True):
+            uses += np.bincount(pieces, minlength=len(uses))
         step = len(kept) // _WORD_SAMPLE + 1
         for side, lengths in enumerate((ids.source_lengths[keep], ids.target_lengths[keep])):
             self._lengths[side] += np.bincount(lengths, minlength=self._lengths.shape[1])
             self._pieces[side] += (lengths[::step] - 1).sum()
             self._words[side] += sum(len(_WORD.findall(str(pair[side]))) for pair in kept[::step])
+
+    def outside_the_vocabulary(self, tokenizer: Tokenizer) -> list[str]:
+        """Warns of each side that a vocabulary which was learnt on other text does not suit."""
+        known = np.array([*map(tokenizer.is_text, range(len(tokenizer)))])
+        self._uses[:, Tokenizer.EOS] = 0
+        shares = self._uses[:, ~known].sum(axis=1) / self._uses.sum(axis=1).clip(min=1)
+        return [
+            f"{share:.0%} of the {side} text's pieces are outside the vocabulary of --init_from, "
+            "which fine-tuning cannot extend. Check the order of the columns, and that the model "
+            "is for these languages."
+            for side, share in zip(SIDES, shares, strict=True)
+            if share > _MOST_UNKNOWN
+        ]
 
     def finish(self) -> None:
         report, hashes = self._report, np.frombuffer(self._hashes, np.int64)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfm_paper.checkpoints import EMBEDDINGS
 from tfm_paper.errors import UserError
 from tfm_paper.text import SURROGATES, escaped, one_line
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import EMBEDDINGS, TrainedRun
+from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
 
@@ -80,12 +81,17 @@ def _ids(tokenizer: Tokenizer, word: str) -> list[int]:
     (whole,) = tokenizer.to_ids([word])
     if (caseless or word.startswith(_SPACE)) and tokenizer.is_text(whole):
         return [whole]
-    ids = [i for i in tokenizer.encode(word)[:-1] if tokenizer.pieces[i] != _SPACE]
+    # The word may be of either language. That side knows it best which needs fewer pieces for it.
+    sides = (tokenizer.encode(word, target)[:-1] for target in (False, True))
+    ids = min(sides, key=lambda ids: (Tokenizer.UNK in ids, len(ids)))
+    ids = [i for i in ids if tokenizer.pieces[i] != _SPACE]
     if not ids:
         raise UserError(f"{word!r} holds no word. Give one.")
     pieces = " ".join(map(escaped, tokenizer.to_pieces(ids)))
     if not all(map(tokenizer.is_text, ids)):
-        log.warning("%s is spelt in bytes (%s), so its neighbours mean little.", word, pieces)
+        log.warning(
+            "%s is outside the vocabulary (%s), so its neighbours mean little.", word, pieces
+        )
     elif len(ids) > 1:
         log.warning("%s is %d pieces (%s), so their mean stands for it.", word, len(ids), pieces)
     return ids

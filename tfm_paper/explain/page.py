@@ -17,14 +17,15 @@ if TYPE_CHECKING:
 _SCRIPTS = ("draw.js", "vectors.js", "attention.js", "formula.js", "decoding.js", "main.js")
 # The page is made to be passed on, so it gets none of the settings that name the user's files.
 _SETTINGS = (
-    *("num_layers", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions"),
-    *("attention", "beam_size", "alpha", "source_lang", "target_lang", "is_demo"),
+    *("depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions"),
+    *("activation", "attention", "beam_size", "alpha", "source_lang", "target_lang"),
 )
 
 
 def render(explanation: "Explanation") -> str:
     data = vars(explanation) | {
-        "config": {name: getattr(explanation.config, name) for name in _SETTINGS},
+        "config": {name: getattr(explanation.config, name) for name in _SETTINGS}
+        | {"is_demo": explanation.config.is_demo and not explanation.config.is_converted},
         "follows_formula": all(map(_follows_formula, explanation.attention.values())),
     }
     return string.Template(_static("page.html")).substitute(

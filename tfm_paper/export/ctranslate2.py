@@ -1,16 +1,13 @@
 """Writes a run's model for CTranslate2, an inference engine that needs no TensorFlow."""
 
-import contextlib
 import os
-import tempfile
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tfm_paper import storage
-from tfm_paper.config import ModelConfig
-from tfm_paper.errors import UserError, require_extra
+from tfm_paper.errors import require_extra
+from tfm_paper.export import other_programs
 from tfm_paper.export.model_card import write_card
 from tfm_paper.inference.engines.ctranslate2 import FINGERPRINT_FILE, weights_fingerprint
 from tfm_paper.run_dir import RunDir
@@ -20,12 +17,7 @@ from tfm_paper.trained_run import TrainedRun
 if TYPE_CHECKING:
     from tfm_paper.model import Transformer
 
-# The model settings that `_spec` handles. Any other must have its default, so a new one is refused
-# until it is handled here.
-_HANDLED = (
-    *("vocab_size", "max_length", "num_layers", "d_model", "d_ff", "num_heads", "d_k", "d_v"),
-    *("dropout", "norm", "positions"),
-)
+_HANDLED = (*other_programs.SIZES, "activation", "norm", "norm_epsilon", "output_bias", "positions")
 
 
 def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "float32") -> str:
@@ -33,12 +25,9 @@ def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "f
 
     An earlier export in that folder is replaced once the new one is whole.
     """
-    folder = os.path.expanduser(output).rstrip("/") or run.folder.ctranslate2
     require_extra("ctranslate2", "ctranslate2")
-    _check_expressible(run.config)
-    names = storage.list_dir(folder)
-    if os.path.isfile(folder) or (names and FINGERPRINT_FILE not in names):
-        raise UserError(f"{folder} exists, and is not an export. Give --output a new folder.")
+    other_programs.check_expressible(run.config, "CTranslate2", _HANDLED)
+    folder = other_programs.output_folder(output, run.folder.ctranslate2, FINGERPRINT_FILE)
 
     fingerprint = weights_fingerprint(run.folder)
     spec = _spec(run.load_model(), run.tokenizer.pieces)
@@ -46,75 +35,38 @@ def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "f
         _quantize(spec)
     spec.validate()
     spec.optimize()  # Stores the tied matrix once.
-    with _replacing(folder) as draft:
+    with other_programs.replacing(folder, "model.bin") as draft:
         spec.save(draft)
         storage.write(RunDir(draft).vocabulary, run.tokenizer.serialized)
         storage.write(os.path.join(draft, FINGERPRINT_FILE), fingerprint.encode())
-        write_card(run, draft, rounded=quantization == "int8")
+        write_card(run, draft, scored=quantization != "int8")
     return folder
-
-
-def _check_expressible(config: ModelConfig) -> None:
-    reasons = [
-        f"it has no --{name}={getattr(config, name)}"
-        for name, default in ModelConfig.defaults().items()
-        if name not in _HANDLED and getattr(config, name) != default
-    ]
-    if not config.key_dim == config.value_dim == config.d_model / config.num_heads:
-        reasons.append(
-            "its heads need d_k = d_v = d_model / h, and this run has "
-            f"d_k = {config.key_dim}, d_v = {config.value_dim}, "
-            f"d_model = {config.d_model} and h = {config.num_heads}"
-        )
-    if reasons:
-        raise UserError(
-            f"CTranslate2 cannot express the model: {'; '.join(reasons)}. Use --format=saved_model."
-        )
-
-
-@contextlib.contextmanager
-def _replacing(folder: str) -> Iterator[str]:
-    """Yields an empty local folder, whose files then take the place of an earlier export's."""
-    if storage.is_remote(folder):  # An object store cannot rename a folder at one stroke.
-        with tempfile.TemporaryDirectory() as draft:
-            yield draft
-            names = sorted(storage.list_dir(draft), key=lambda name: name == "model.bin")
-            storage.write_together((f"{folder}/{n}", storage.read(f"{draft}/{n}")) for n in names)
-        return
-    parent, name = os.path.split(folder := os.path.realpath(folder))
-    storage.make_dirs(parent)
-    with tempfile.TemporaryDirectory(dir=parent, prefix=f".{name}-") as scratch:
-        draft, old = os.path.join(scratch, "new"), os.path.join(scratch, "old")
-        os.mkdir(draft)
-        yield draft
-        if others := set(storage.list_dir(folder)) - set(storage.list_dir(draft)):
-            raise UserError(
-                f"{folder} also holds {', '.join(sorted(others))}, which a new export would "
-                "delete. Move that away, or give --output a new folder."
-            )
-        if os.path.exists(folder):
-            os.rename(folder, old)
-        os.rename(draft, folder)
 
 
 def _spec(model: "Transformer", pieces: list[str]) -> Any:
     """Returns CTranslate2's description of `model`, with its weights."""
-    from ctranslate2.specs import TransformerSpec
+    from ctranslate2.specs import Activation, TransformerSpec
 
     config = model.config
     spec = TransformerSpec.from_config(
-        config.num_layers, config.num_heads, pre_norm=config.norm == "pre"
+        config.depths,
+        config.num_heads,
+        pre_norm=config.norm == "pre",
+        activation=Activation[config.activation.upper()],
     )
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
     spec.config.unk_token, spec.config.eos_token = pieces[Tokenizer.UNK], pieces[Tokenizer.EOS]
     spec.config.bos_token = spec.config.decoder_start_token = pieces[Tokenizer.BOS]
     spec.config.add_source_eos = True
-    spec.config.layer_norm_epsilon = model.encoder[0].feed_forward_norm.norm.epsilon
+    spec.config.layer_norm_epsilon = config.norm_epsilon
 
     for tied in (*spec.encoder.embeddings, spec.decoder.embeddings):
         tied.weight = model.embedding.embeddings.numpy()
-    (spec.decoder.projection.weight,) = (part.numpy() for part in model.embedding.output_layer())
+    output = model.embedding.output_layer()
+    spec.decoder.projection.weight = output.matrix.numpy()
+    if output.bias is not None:
+        spec.decoder.projection.bias = output.bias.numpy()
     # Its own table has all the sines before all the cosines, and other frequencies.
     zeros = np.zeros((1, config.max_positions, config.d_model), np.float32)
     positions = np.array(zeros if config.positions == "none" else model.positions(zeros))[0]

@@ -21,17 +21,17 @@ IN_SAVED_MODEL = f"{ASSETS}/{JSON}"
 _SETTINGS = ("preset", *ModelConfig.names(), *RECIPE, *SearchConfig.names())
 
 
-def card_files(run: TrainedRun, *, rounded: bool = False) -> dict[str, bytes]:
-    """Returns the card of the run's weights, by file name. `rounded` ones have no scores."""
-    card = _card(run) | ({"valid": None, "test": None} if rounded else {})
+def card_files(run: TrainedRun, *, scored: bool = True) -> dict[str, bytes]:
+    """Returns the card of the run's weights, by file name. Its scores hold for `scored` exports."""
+    card = _card(run) | ({} if scored else {"valid": None, "test": None})
     return {
         JSON: json.dumps(card, indent=2).encode(),
         MARKDOWN: _markdown(card).encode(errors="replace"),
     }
 
 
-def write_card(run: TrainedRun, folder: str, *, rounded: bool = False) -> None:
-    for name, content in card_files(run, rounded=rounded).items():
+def write_card(run: TrainedRun, folder: str, *, scored: bool = True) -> None:
+    for name, content in card_files(run, scored=scored).items():
         storage.write(os.path.join(folder, name), content)
 
 
@@ -57,9 +57,9 @@ def _card(run: TrainedRun) -> dict[str, Any]:
     about = dataclasses.asdict(run.provenance)
     return {
         **{name: getattr(run.config, name) for name in ("source_lang", "target_lang", *_SETTINGS)},
-        **(about["history"][-1]["recipe"] if about["history"] else {}),
+        **(about["history"][-1]["recipe"] if about["history"] else dict.fromkeys(RECIPE)),
         **{name: about[name] for name in ("step", "data", "weights", "valid", "test")},
-        **{name: about[name] for name in ("overlap", "history")},
+        **{name: about[name] for name in ("overlap", "history", "origin")},
     }
 
 
@@ -68,6 +68,10 @@ def _markdown(card: dict[str, Any]) -> str:
         seen = card["overlap"].get(name)
         note = f", of whose sources {seen:,} were trained on" if seen else ""
         return f"{Scores(**figures)}{note}" if figures else "not scored"
+
+    def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
+        other = {name: value for name, value in recipe.items() if value != card.get(name)}
+        return _block({"Data": data, "Updates": f"{updates:,}", **other})
 
     facts = {
         "Languages": f"{card['source_lang'] or 'unnamed'} to {card['target_lang'] or 'unnamed'}",
@@ -78,18 +82,27 @@ def _markdown(card: dict[str, Any]) -> str:
         "Test": scores(card["test"], "test"),
     }
     settings = {name: card[name] for name in _SETTINGS if card[name] not in (None, "")}
+    stages, origin = [stage(**each) for each in card["history"]], card["origin"]
+    made = "trained" if not origin else "fine-tuned" if stages else "converted"
+    parts = [
+        "# Model card",
+        f'A Transformer ("Attention Is All You Need") {made} with tfm-paper. It knows only its '
+        "training data, and will mistranslate text that is unlike it.",
+        _block(facts),
+        "## Settings",
+        _block(settings),
+    ]
+    if len(stages) > 1:
+        parts += ["## Stages of training, with the settings that differed", *stages]
+    return "\n\n".join(parts + (_pretrained(**origin) if origin else [])) + "\n"
 
-    def block(rows: dict[str, Any]) -> str:  # Indented, so that a file's name is never markup.
-        return "\n".join(f"    {name:<20}{' '.join(str(v).split())}" for name, v in rows.items())
 
-    def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
-        other = {name: value for name, value in recipe.items() if value != card.get(name)}
-        return block({"Data": data, "Updates": f"{updates:,}", **other})
+def _pretrained(name: str, license: str, credit: str, card: str) -> list[str]:
+    facts = {"Name": name, "Licence": license or "not stated", "Credit": credit or "its makers"}
+    quoted = "\n".join(f"    {line}" for line in card.splitlines())
+    return ["## The pretrained model", _block(facts), *(["Its own card:", quoted] if card else [])]
 
-    stages = [stage(**each) for each in card["history"]]
-    history = "\n\n".join(["\n## Stages of training, with the settings that differed", *stages])
-    return (
-        '# Model card\n\nA Transformer ("Attention Is All You Need") trained with tfm-paper. It '
-        "knows only its training data, and will mistranslate text that is unlike it.\n\n"
-        f"{block(facts)}\n\n## Settings\n\n{block(settings)}\n"
-    ) + (f"{history}\n" if len(stages) > 1 else "")
+
+def _block(rows: dict[str, Any]) -> str:
+    """Indented, so that a file's name is never markup."""
+    return "\n".join(f"    {name:<20}{' '.join(str(v).split())}" for name, v in rows.items())

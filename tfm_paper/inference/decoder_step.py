@@ -21,13 +21,18 @@ def begin(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> t
         for model, own, output in zip(models, caches, outputs, strict=True):
             states = model.decode(ids[:, None], None, mask, own)
             log_probs.append(tf.nn.log_softmax(output(tf.squeeze(states, 1))))
-        if len(models) > 1:  # An ensemble averages its members' probabilities.
-            log_probs = [tf.reduce_logsumexp(log_probs, axis=0) - math.log(len(models))]
-        return log_probs[0], _pack(caches, mask)
+        return ensemble(log_probs), _pack(caches, mask)
 
     memories, masks = zip(*(model.encode(source) for model in models), strict=True)
     caches = [m.start_caches(memory, beam_size) for m, memory in zip(models, memories, strict=True)]
     return step, _pack(caches, masks[0])
+
+
+def ensemble(log_probs: list[tf.Tensor]) -> tf.Tensor:
+    """Returns the log of the members' mean probability."""
+    if len(log_probs) == 1:
+        return log_probs[0]
+    return tf.reduce_logsumexp(log_probs, axis=0) - math.log(len(log_probs))
 
 
 def _pack(caches: list[list[DecoderCache]], mask: tf.Tensor) -> State:

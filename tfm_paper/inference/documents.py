@@ -37,7 +37,7 @@ class Document:
         self.encoding = encoding
         check_encoding(encoding)
         self._check_target()
-        self.line_count = None if _is_stream(self.source) else sum(map(len, self._blocks()))
+        self.line_count = None if is_stream(self.source) else sum(map(len, self._blocks()))
 
     def translate(self, translator: "Translator", n_best: int | None, split: bool) -> None:
         """Writes a line for each line, or `n_best` rows of its number, a score and a text."""
@@ -74,7 +74,7 @@ class Document:
         """A new file grows line by line. One that holds text stays until the new one is whole."""
         if self.target == "-":
             yield sys.stdout.buffer
-        elif not _is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
+        elif not is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
             with storage.replacing(path := os.path.realpath(self.target), shared=True) as file:
                 shutil.copymode(path, file.name)
                 yield file
@@ -100,7 +100,7 @@ class Document:
             raise UserError(f"--output={self.target} cannot be written. Name another file.")
 
 
-def _is_stream(path: str) -> bool:
+def is_stream(path: str) -> bool:
     """Tells a pipe, a device or an open descriptor, each of which can be read only once."""
     if path in ("-", "/dev/stdin", "/dev/stdout") or path.startswith(("/dev/fd/", "/proc/")):
         return True

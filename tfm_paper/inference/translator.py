@@ -2,18 +2,19 @@
 
 import itertools
 import logging
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from tfm_paper import chatter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engines import BATCH_SIZE, ENGINES, Engine, Hypothesis, check_n_best
+from tfm_paper.inference.engines import BATCH_SIZE, ENGINES, Hypothesis, ScoringEngine, check_n_best
 from tfm_paper.inference.sentences import joined, sentences_of
 from tfm_paper.languages import language_code
-from tfm_paper.text import SURROGATES, one_line
+from tfm_paper.text import SURROGATES, one_line, shown
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
 
@@ -27,11 +28,17 @@ _STRETCH = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
 _CHARACTERS_BETWEEN_REPORTS = 150_000
 
 
+class PairScore(NamedTuple):
+    log_probability: float  # Of the target, given the source. It has no length penalty.
+    pieces: int  # The target's, with EOS.
+
+
 class Translator:
     """Translates lines of any length: `Translator.load("runs/demo").translate(["你好。"])`."""
 
-    def __init__(self, engine: Engine, tokenizer: Tokenizer, config: Config) -> None:
+    def __init__(self, engine: ScoringEngine, tokenizer: Tokenizer, config: Config) -> None:
         self._engine, self._tokenizer, self.config = engine, tokenizer, config
+        self._warned_of_tags = False
 
     @classmethod
     def load(
@@ -99,19 +106,48 @@ class Translator:
         """
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
-        if isinstance(texts, str | bytes):
-            raise TypeError("Give a list of texts, such as translator.translate([text]).")
-        lines = [self._sentences(text, split_sentences) for text in texts]
+        lines = [self._sentences(line, split_sentences) for line in _lines(texts)]
         for number, sentences in enumerate(lines, first_line):
             self._warn_if_long(number, sentences)
+            self._warn_if_untagged(number, sentences)
         found = iter(self._search([*itertools.chain(*lines)], n, progress))
         language = self.config.target_lang
         return [joined([next(found) for _ in sentences], language, n) for sentences in lines]
 
-    def _sentences(self, text: str, split: bool) -> list[str]:
-        text = one_line(SURROGATES.sub("\ufffd", text))
+    def score(
+        self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 1
+    ) -> list[PairScore]:
+        """Returns how likely the model finds each target, as the translation of its source.
+
+        Texts are taken whole. A pair that is longer than the model takes gets -inf, and a warning.
+        """
+        source_ids = self._tokenizer.encode_batch(_lines(sources))
+        target_ids = self._tokenizer.encode_batch(_lines(targets), target=True)
+        if len(source_ids) != len(target_ids):
+            raise UserError(
+                f"There are {len(source_ids):,} sources for {len(target_ids):,} targets."
+            )
+        most, fit = (self.config.max_length, self.config.max_positions), []
+        for row, (source, target) in enumerate(zip(source_ids, target_ids, strict=True)):
+            if len(source) <= most[0] and len(target) <= most[1]:
+                fit.append(row)
+            else:
+                log.warning(
+                    "Line %d scores -inf: it has %d and %d pieces, and the model takes %d and %d.",
+                    *(first_line + row, len(source), len(target), *most),
+                )
+        sides = ([side[row] for row in fit] for side in (source_ids, target_ids))
+        found = dict(zip(fit, self._engine.log_probabilities(*sides), strict=True))
+        return [
+            PairScore(found.get(row, -math.inf), len(ids)) for row, ids in enumerate(target_ids)
+        ]
+
+    def _sentences(self, line: str, split: bool) -> list[str]:
+        """The line's tag, if it has one, goes before each."""
+        tag, text = self._tokenizer.split_tag(line)
         sentences = sentences_of(text, self.config.source_lang) if split else [text]
-        return [part for sentence in sentences for part in _STRETCH.findall(sentence)]
+        parts = [tag + part for sentence in sentences for part in _STRETCH.findall(sentence)]
+        return [tag] if tag and not parts else parts
 
     def _search(
         self, sentences: list[str], n: int, progress: Callable[[int, int], None] | None
@@ -125,6 +161,21 @@ class Translator:
             progress(len(found), len(sentences))
         return found
 
+    def _warn_if_untagged(self, number: int, sentences: list[str]) -> None:
+        tags = self._tokenizer.tags
+        if (
+            len(tags) > 1
+            and sentences
+            and not (self._warned_of_tags or sentences[0].startswith(tags))
+        ):
+            self._warned_of_tags = True
+            log.warning(
+                "Line %d names no target language, so the model picks one. Start each line with "
+                "one of: %s",
+                number,
+                shown(" ".join(sorted(tags)), 2_000),
+            )
+
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:
         lengths = [len(self._tokenizer.encode(sentence)) - 1 for sentence in sentences]
         if max(lengths, default=0) >= self.config.max_length or sum(lengths) > _HUGE_LINE:
@@ -135,6 +186,12 @@ class Translator:
                 f"{sum(lengths):,}",
                 self.config.max_length - 1,
             )
+
+
+def _lines(texts: Iterable[str]) -> list[str]:
+    if isinstance(texts, str | bytes):
+        raise TypeError("Give a list of texts, such as translator.translate([text]).")
+    return [one_line(SURROGATES.sub("\ufffd", text)) for text in texts]
 
 
 def _check_ensemble(runs: Sequence[TrainedRun], engine: str) -> None:

@@ -13,12 +13,23 @@ from tfm_paper.layers.output import OutputLayer
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
-    """One matrix that embeds ids, scaled by √d_model, and with `reverse=True` gives logits."""
+    """One matrix that embeds ids, scaled by √d_model, and with `reverse=True` gives logits.
 
-    def __init__(self, input_dim: int, output_dim: int, **kwargs: Any) -> None:
+    With `output_bias`, the logits also get a bias, which the paper does not have.
+    """
+
+    def __init__(
+        self, input_dim: int, output_dim: int, output_bias: bool = False, **kwargs: Any
+    ) -> None:
         # After the scaling, a component is a little smaller than those of the sinusoids.
         normal = keras.initializers.RandomNormal(stddev=0.5 * output_dim**-0.5)
         super().__init__(input_dim, output_dim, **{"embeddings_initializer": normal, **kwargs})
+        self.output_bias = _Bias(dtype=self.dtype_policy, name="output") if output_bias else None
+
+    def build(self, input_shape: tuple[int | None, ...] | None = None) -> None:
+        super().build(input_shape)
+        if self.output_bias and not self.output_bias.built:
+            self.output_bias.build((self.input_dim,))
 
     def call(self, inputs: tf.Tensor, reverse: bool = False) -> tf.Tensor:
         """Maps ids `[...]` to `[..., d_model]`, or in reverse that to `[..., vocabulary]`."""
@@ -27,7 +38,18 @@ class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
         return super().call(inputs) * math.sqrt(self.output_dim)
 
     def output_layer(self) -> OutputLayer:
-        return OutputLayer(ops.convert_to_tensor(self.embeddings))
+        bias = ops.convert_to_tensor(self.output_bias.bias) if self.output_bias else None
+        return OutputLayer(ops.convert_to_tensor(self.embeddings), bias)
 
     def compute_mask(self, inputs: tf.Tensor, mask: tf.Tensor | None = None) -> tf.Tensor | None:
         return ops.not_equal(inputs, 0) if self.mask_zero and "int" in str(inputs.dtype) else None
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"output_bias": bool(self.output_bias)}
+
+
+class _Bias(keras.layers.Layer):
+    """A layer of its own, since Keras saves only those weights of an embedding that it knows."""
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.bias = self.add_weight(input_shape, "zeros", name="bias")

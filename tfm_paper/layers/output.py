@@ -14,11 +14,19 @@ class OutputLayer(NamedTuple):
     """
 
     matrix: tf.Tensor  # [vocabulary, d_model]
+    bias: tf.Tensor | None = None  # [vocabulary]
+
+    @property
+    def weights(self) -> list[tf.Tensor]:
+        return [weight for weight in self if weight is not None]
 
     def __call__(self, states: tf.Tensor, transposed: tf.Tensor | None = None) -> tf.Tensor:
         """Maps `[..., d_model]` to logits `[..., vocabulary]`."""
         matrix = self.matrix if transposed is None else transposed
-        return tf.matmul(states, tf.cast(matrix, states.dtype), transpose_b=transposed is None)
+        logits = tf.matmul(states, tf.cast(matrix, states.dtype), transpose_b=transposed is None)
+        if self.bias is None:
+            return logits
+        return tf.nn.bias_add(logits, tf.cast(self.bias, states.dtype))
 
     def for_few_rows(self) -> Callable[[tf.Tensor], tf.Tensor]:
         """The same layer for a search, with its matrix transposed once and for all steps.
@@ -29,7 +37,9 @@ class OutputLayer(NamedTuple):
 
     def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns Σ z[id] and Σ mean(z) over `[rows, d_model]`, without making the logits z."""
-        return (
-            tf.reduce_sum(states * tf.gather(self.matrix, ids)),
-            tf.reduce_sum(tf.reduce_sum(states, axis=0) * tf.reduce_mean(self.matrix, axis=0)),
-        )
+        of_ids = tf.reduce_sum(states * tf.gather(self.matrix, ids))
+        of_mean = tf.reduce_sum(tf.reduce_sum(states, axis=0) * tf.reduce_mean(self.matrix, axis=0))
+        if self.bias is not None:
+            of_ids += tf.reduce_sum(tf.gather(self.bias, ids))
+            of_mean += tf.cast(tf.size(ids), tf.float32) * tf.reduce_mean(self.bias)
+        return of_ids, of_mean

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tfm_paper.config import class_name
 from tfm_paper.errors import UserError
 from tfm_paper.layers.attention import Attention, KeyValueCache
-from tfm_paper.layers.sublayers import AddNorm, FeedForward, Shape
+from tfm_paper.layers.sublayers import EPSILON, AddNorm, FeedForward, Shape
 
 
 class _StackLayer(keras.layers.Layer):
@@ -25,18 +25,23 @@ class _StackLayer(keras.layers.Layer):
         dropout: float = 0.1,
         pre_norm: bool = False,
         attention: type[Attention] | str = Attention,
+        activation: str = "relu",
+        epsilon: float = EPSILON,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
         self.num_heads, self.d_ff, self.d_k, self.d_v = num_heads, d_ff, d_k, d_v
         self.dropout, self.pre_norm = dropout, pre_norm
+        self.activation, self.epsilon = activation, epsilon
         self.attention = _attention_class(attention) if isinstance(attention, str) else attention
 
     def build(self, x_shape: Shape) -> None:
         self.self_attention = self._attention("self_attention", x_shape, x_shape)
         self.self_attention_norm = self._add_norm("self_attention_norm", x_shape)
-        self.feed_forward = FeedForward(self.d_ff, dtype=self.dtype_policy, name="feed_forward")
+        self.feed_forward = FeedForward(
+            self.d_ff, self.activation, dtype=self.dtype_policy, name="feed_forward"
+        )
         self.feed_forward.build(x_shape)
         self.feed_forward_norm = self._add_norm("feed_forward_norm", x_shape)
 
@@ -49,7 +54,9 @@ class _StackLayer(keras.layers.Layer):
         return layer
 
     def _add_norm(self, name: str, shape: Shape) -> AddNorm:
-        layer = AddNorm(self.dropout, self.pre_norm, dtype=self.dtype_policy, name=name)
+        layer = AddNorm(
+            self.dropout, self.pre_norm, self.epsilon, dtype=self.dtype_policy, name=name
+        )
         layer.build(shape)
         return layer
 
@@ -57,7 +64,7 @@ class _StackLayer(keras.layers.Layer):
         return x_shape
 
     def get_config(self) -> dict[str, Any]:
-        names = ("num_heads", "d_ff", "d_k", "d_v", "dropout", "pre_norm")
+        names = ("num_heads", "d_ff", "d_k", "d_v", "dropout", "pre_norm", "activation", "epsilon")
         own = {name: getattr(self, name) for name in names}
         return super().get_config() | own | {"attention": class_name(self.attention)}
 

@@ -10,6 +10,8 @@ from tfm_paper.layers import kernels
 
 Shape = tuple[int | None, ...]
 
+EPSILON = 1e-6  # Of layer normalisation. Keras's own 1e-3 is large enough to matter.
+
 
 def small_start() -> keras.Initializer:
     """A tenth of Glorot's weights, for the last projection of a sub-layer.
@@ -22,12 +24,12 @@ def small_start() -> keras.Initializer:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class FeedForward(keras.layers.Layer):
-    """max(0, xW₁ + b₁)W₂ + b₂ at each position of `[..., d_model]`."""
+    """max(0, xW₁ + b₁)W₂ + b₂ at each position of `[..., d_model]`, or with another activation."""
 
-    def __init__(self, d_ff: int, **kwargs: Any) -> None:
+    def __init__(self, d_ff: int, activation: str = "relu", **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
-        self.d_ff = d_ff
+        self.d_ff, self.activation = d_ff, activation
 
     def build(self, input_shape: Shape) -> None:
         self.inner = keras.layers.Dense(self.d_ff, dtype=self.dtype_policy, name="inner")
@@ -38,14 +40,15 @@ class FeedForward(keras.layers.Layer):
         self.outer.build((None, self.d_ff))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        hidden = ops.relu(kernels.project(ops.reshape(x, (-1, x.shape[-1])), self.inner))
+        hidden = kernels.project(ops.reshape(x, (-1, x.shape[-1])), self.inner)
+        hidden = keras.activations.get(self.activation)(hidden)
         return ops.reshape(kernels.project(hidden, self.outer), ops.shape(x))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"d_ff": self.d_ff}
+        return super().get_config() | {"d_ff": self.d_ff, "activation": self.activation}
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -62,8 +65,8 @@ class Dropout(keras.layers.Dropout):
 class LayerNorm(keras.layers.LayerNormalization):
     """Keras's layer normalisation of the last axis, with a cheaper gradient."""
 
-    def __init__(self, epsilon: float = 1e-6, **kwargs: Any) -> None:
-        super().__init__(epsilon=epsilon, **kwargs)  # Keras's own 1e-3 is large enough to matter.
+    def __init__(self, epsilon: float = EPSILON, **kwargs: Any) -> None:
+        super().__init__(epsilon=epsilon, **kwargs)
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         x, gamma, beta = (ops.cast(value, "float32") for value in (inputs, self.gamma, self.beta))
@@ -77,12 +80,14 @@ class AddNorm(keras.layers.Layer):
     With `pre_norm`, the same line computes x + Dropout(Sublayer(LayerNorm(x))).
     """
 
-    def __init__(self, dropout: float = 0.1, pre_norm: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, dropout: float = 0.1, pre_norm: bool = False, epsilon: float = EPSILON, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
         self.pre_norm = pre_norm
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
-        self.norm = LayerNorm(dtype=self.dtype_policy, name="norm")
+        self.norm = LayerNorm(epsilon, dtype=self.dtype_policy, name="norm")
 
     def build(self, x_shape: Shape) -> None:
         self.norm.build(x_shape)
@@ -99,4 +104,5 @@ class AddNorm(keras.layers.Layer):
         return x_shape
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"dropout": self.dropout.rate, "pre_norm": self.pre_norm}
+        own = {"dropout": self.dropout.rate, "pre_norm": self.pre_norm}
+        return super().get_config() | own | {"epsilon": self.norm.epsilon}

@@ -14,10 +14,22 @@ from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.export import model_card
 from tfm_paper.languages import language_code
+from tfm_paper.presets import FINETUNE
 from tfm_paper.provenance import EDITED, Provenance
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.state import TrainerState
+
+
+def check_has_a_start(config: Config) -> None:
+    if config.is_converted:
+        run = RunDir(config.model_dir)
+        raise UserError(
+            f"{run.path} is a pretrained model, which stays as it is. To fine-tune it, name a new "
+            f"--model_dir, with --init_from={run.path}."
+            if saved_settings(run).get("preset") == FINETUNE
+            else f"--preset={FINETUNE} needs a model to start from. Name one with --init_from."
+        )
 
 
 def check_folder(run: RunDir) -> None:
@@ -139,9 +151,10 @@ def _check_same_model(config: Config, owner: RunDir) -> None:
     trained_run.tokenizer  # noqa: B018  (It refuses a vocabulary that is not the weights'.)
     saved = trained_run.config
     free = {"dropout"} if saved.positions == "learned" else {"dropout", "max_length"}
-    spelt_out = {"d_k": "key_dim", "d_v": "value_dim"}
+    if config.preset == FINETUNE and owner.path != RunDir(config.model_dir).path:
+        free.add("preset")  # It has no sizes, and so suits any model.
     for name in ("preset", *ModelConfig.names()):
-        given, trained = (getattr(c, spelt_out.get(name, name)) for c in (config, saved))
+        given, trained = (c.spelt_out().get(name, getattr(c, name)) for c in (config, saved))
         if name not in free and given != trained:
             raise UserError(
                 f"--{name}={given} contradicts the model in {owner.path}, which has "

@@ -9,7 +9,7 @@ from tfm_paper import checkpoints, metrics, provenance
 from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.errors import Damaged
-from tfm_paper.provenance import Provenance, Stage
+from tfm_paper.provenance import Figures, Provenance, Stage
 from tfm_paper.run_dir import RunDir
 from tfm_paper.stored import Arrays
 from tfm_paper.training.callbacks.validation import Pairs, Validation
@@ -17,6 +17,8 @@ from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
+
+_UNTOUCHED = "the untouched weights, which fine-tuning did not improve"
 
 
 def save_final_weights(
@@ -39,12 +41,16 @@ def save_final_weights(
 
     chosen, weights = f"the weights of step {state.step}", trainer.weights()
     history = provenance.rewound(state.history, 0)
+    untouched = _untouched(run) if config.keeps_untouched else None
+    if untouched:  # However short the time is, since no run may end on worse.
+        loss, untouched_loss = (validation.loss_of(own) for own in (weights, untouched))
+        if untouched_loss < loss:
+            chosen, weights, loss = _UNTOUCHED, untouched, untouched_loss
+            history = provenance.rewound(state.history, state.step)
     for name, candidate, its_history in _others(run, state, candidates, out_of_time):
-        validation.load(candidate)
-        its_loss = validation.measure()["loss"]
-        if loss is None or (its_loss is not None and its_loss < loss):
+        its_loss = validation.loss_of(candidate)
+        if loss is None or its_loss < loss:
             chosen, weights, history, loss = name, candidate, its_history, its_loss
-    validation.load(weights)
     log.info("Scoring and exporting %s.", chosen)
 
     def score(pairs: Pairs, name: str) -> metrics.Scores | None:
@@ -54,13 +60,36 @@ def save_final_weights(
         references = [target for _, target in pairs]
         return metrics.score(translations, references, config.target_lang) if translations else None
 
-    scores = score(validation.pairs, "validation"), score(data.test, "test")
+    def figures(weights: Arrays, loss: float | None) -> Figures:
+        validation.load(weights)
+        return Figures(loss, score(validation.pairs, "validation"), score(data.test, "test"))
+
+    after, before = figures(weights, loss), None
+    if untouched:
+        before = after if weights is untouched else figures(untouched, untouched_loss)
+        validation.load(weights)
     basis = state.basis | {"weights": provenance.digest(weights)}
     final = Provenance(
-        state.step, state.data, history, basis, chosen, loss, *scores, data.report.overlap
+        step=state.step,
+        data=state.data,
+        history=history,
+        basis=basis,
+        weights=chosen,
+        **vars(after),
+        overlap=data.report.overlap,
+        untouched=before,
+        origin=state.origin,
     )
     Checkpoint(run.final).save(dataclasses.asdict(final), weights=weights)
     return result_of(final)
+
+
+def _untouched(run: RunDir) -> Arrays | None:
+    try:
+        return Checkpoint.at(run, 0).arrays()
+    except Damaged as error:
+        log.warning("%s So the result cannot be compared with the untouched model.", error)
+        return None
 
 
 def _others(

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfm_paper.config import Config
 from tfm_paper.layers import kernels
-from tfm_paper.model import Transformer
+from tfm_paper.model import Transformer, shifted_right
 from tfm_paper.training import loss
 from tfm_paper.training.loss import Totals
 
@@ -22,7 +22,7 @@ Result = tuple[list[tf.Tensor], Totals]
 
 def device_tokens(config: Config) -> int:
     """The tokens that a device takes at once. By default `base` takes 4,096, in about 2 GB."""
-    return config.device_tokens or max(4_096 * 6 * 512 // (config.num_layers * config.d_model), 1)
+    return config.device_tokens or max(4_096 * 12 * 512 // (sum(config.depths) * config.d_model), 1)
 
 
 class Gradients:
@@ -77,7 +77,7 @@ class Gradients:
         return [tf.cast(seeds[i], variable.dtype) for i, variable in enumerate(self._seeds)]
 
     def _loss(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
-        states = self._states([source, loss.shifted_right(target)], training=True)
+        states = self._states([source, shifted_right(target)], training=True)
         output, smoothing = self._model.embedding.output_layer(), self._config.label_smoothing
         if self._config.fixed_shapes:
             return loss.cross_entropy(states, output, target, smoothing)

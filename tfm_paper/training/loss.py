@@ -20,11 +20,6 @@ class Totals(NamedTuple):
     tokens: tf.Tensor
 
 
-def shifted_right(target: tf.Tensor) -> tf.Tensor:
-    """Returns the decoder's input for `target` `[batch, length]`: BOS, then all but its last id."""
-    return tf.pad(target[:, :-1], [[0, 0], [1, 0]], constant_values=Tokenizer.BOS)
-
-
 def is_real(target: tf.Tensor) -> tf.Tensor:
     return target != Tokenizer.PAD
 
@@ -60,7 +55,7 @@ def chunked_cross_entropy(
     With logits z, the loss is log Σ exp(z) - (1 - ε) z[target] - ε mean(z).
     Only its first term needs every logit.
     """
-    weights = [tf.cast(weight, states.dtype) for weight in output]
+    weights = [tf.cast(weight, states.dtype) for weight in output.weights]
     log_partition, correct = _log_partition(target, states, *weights)
     of_target, of_mean = output.sums(tf.cast(states, tf.float32), target)
     loss = log_partition - (1 - smoothing) * of_target - smoothing * of_mean

@@ -27,6 +27,7 @@ def prepare_run(config: Config) -> PreparedData:
 @contextlib.contextmanager
 def claimed(run: RunDir, config: Config) -> Iterator[None]:
     """Holds the run's lock, unless the folder or the settings are refused."""
+    checks.check_has_a_start(config)
     check_corpus(run, config)
     checks.check_folder(run)
     with run.lock():

@@ -12,7 +12,7 @@ from tfm_paper import provenance, stored
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.metrics import Scores
-from tfm_paper.provenance import Provenance, Stage, Values
+from tfm_paper.provenance import Origin, Provenance, Stage, Values
 from tfm_paper.stored import Count
 
 Metrics = dict[str, float | None]
@@ -51,6 +51,7 @@ class TrainerState:
     log_sizes: dict[str, Count] = field(default_factory=dict)  # Bytes, by path within the run.
     history: list[Stage] = field(default_factory=list)
     basis: Values = field(default_factory=dict)
+    origin: Origin | None = None
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:

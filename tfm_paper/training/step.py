@@ -40,6 +40,10 @@ class TrainStep:
             self.weights = checkpoints.by_name(self.model.weights)
             trainable = checkpoints.by_name(self.model.trainable_weights)
             self.optimizer = Optimizer(trainable, config, config.precision == "mixed_float16")
+        self._embeddings, self._frozen = (
+            [*trainable].index(checkpoints.EMBEDDINGS),
+            tokenizer.FROZEN,
+        )
         replicas = strategy.num_replicas_in_sync
         self.gradients = Gradients(self.model, config, replicas, devices.batch_threads(config))
         self._trace()
@@ -99,6 +103,13 @@ class TrainStep:
         gradients, totals = self.replica_gradients(*batch, weights, step, replica, scale)
         if context.num_replicas_in_sync > 1:
             gradients, totals = context.all_reduce("sum", (gradients, totals))
+        if self._frozen:
+            rows, zeros = (
+                [[i] for i in self._frozen],
+                tf.zeros([len(self._frozen), self.config.d_model]),
+            )
+            of_all = gradients[self._embeddings]
+            gradients[self._embeddings] = tf.tensor_scatter_nd_update(of_all, rows, zeros)
         return tf.stack([*totals, self.optimizer.apply(gradients, rate), rate])
 
 

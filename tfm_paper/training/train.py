@@ -30,6 +30,7 @@ def train(config: Config) -> TrainingResult | None:
     """
     time_limit, run = TimeLimit(config.max_minutes), RunDir(config.model_dir)
     if not (chief := checks.is_chief(config)):
+        checks.check_has_a_start(config)
         check_corpus(run, config)
         checks.check_run(run, config)
     with setup.claimed(run, config) if chief else contextlib.nullcontext():
@@ -77,7 +78,8 @@ def _train(
         smoothing: Any = trainer.state.basis.get("label_smoothing", config.label_smoothing)
         config = trainer.config = dataclasses.replace(config, label_smoothing=smoothing)
     validation = Validation(config, data.tokenizer, data.valid)
-    time_limit.expect_to_score(2 * validation.pairs + data.test)
+    scored = (validation.pairs + data.test) * (2 if config.keeps_untouched else 1)
+    time_limit.expect_to_score(validation.pairs + scored)
     callbacks = [time_limit, Console(time_limit), validation]
     if not workers.is_chief:  # Only the chief writes.
         trainer.fit(callbacks)

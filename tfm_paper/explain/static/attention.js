@@ -16,7 +16,7 @@ function paintWeights(head, layer) {
 function showOverview() {
   const heads = range(config.num_heads), size = clamp(54, Math.floor(330 / heads.length), 110);
   const titles = heads.map((head) => element("b", { style: `color:${css(headColour(head))}` }, `Head ${head + 1}`));
-  const rows = range(config.num_layers).flatMap((layer) => [
+  const rows = range(depth()).flatMap((layer) => [
     element("span", { className: "note", style: "writing-mode:vertical-lr;rotate:180deg" }, `Layer ${layer + 1}`),
     ...heads.map((head) => element("button", {
       title: `Layer ${layer + 1}, head ${head + 1}`,

@@ -20,6 +20,7 @@ const KINDS = {
 
 const chosen = {};
 const kind = () => KINDS[chosen.kind];
+const depth = () => kind().stack.states.shape[0];
 
 function choose(change) {
   const newKind = change.kind && change.kind !== chosen.kind, before = kind()?.queries;
@@ -28,7 +29,12 @@ function choose(change) {
     chosen.piece = Math.max(kind().queries.length - 2, 0);
     offer("piece", kind().queries.map(visible));
   }
-  if (newKind) showOverview();
+  if (newKind) {
+    chosen.layer = Math.min(chosen.layer, depth() - 1);
+    offer("layer", range(depth()).map((i) => i + 1));
+    byId("repeats").textContent = `${depth()} ×`;
+    showOverview();
+  }
   for (const name of ["layer", "head", "piece"]) byId(name).selectedIndex = chosen[name];
   for (const button of byId("kinds").children) button.setAttribute("aria-pressed", button.value === chosen.kind);
   showAttention();
@@ -49,9 +55,8 @@ function showChips(id, pieces, ids) {
 function showHeader() {
   Object.assign(byId("text"), { textContent: data.text, lang: config.source_lang, dir: "auto" });
   Object.assign(byId("translation"), { textContent: data.translation, lang: config.target_lang, dir: "auto" });
-  byId("repeats").textContent = `${config.num_layers} ×`;
   byId("model").textContent = [
-    `${config.num_layers} + ${config.num_layers} layers`,
+    `${config.depths.join(" + ")} layers`,
     `${config.num_heads} head${config.num_heads > 1 ? "s" : ""}`,
     `width ${config.d_model}`,
     `${config.vocab_size.toLocaleString("en")} pieces`,
@@ -69,7 +74,6 @@ for (const [value, { name }] of Object.entries(KINDS)) {
 for (const button of document.querySelectorAll("nav button")) {
   button.onclick = () => byId(button.dataset.to).scrollIntoView({ behavior: "smooth" });
 }
-offer("layer", range(config.num_layers).map((i) => i + 1));
 offer("head", range(config.num_heads).map((i) => i + 1));
 byId("all-heads").onchange = showAttention;
 choose({ kind: "encoder", layer: 0, head: 0 });

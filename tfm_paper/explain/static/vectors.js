@@ -72,4 +72,5 @@ function showSublayers() {
   show("feed-forward-sum", "The network's output", last);
   byId("norm-note").textContent = NORM_NOTES[config.norm];
   byId("width-note").textContent = `Here a row goes from ${config.d_model} numbers to ${config.d_ff} and back.`;
+  if (config.activation !== "relu") byId("width-note").append(` This model has ${config.activation} in place of max(0, ·).`);
 }

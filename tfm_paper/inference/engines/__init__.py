@@ -10,7 +10,10 @@ ENGINES = ("tensorflow", "ctranslate2")
 BATCH_SIZE = 64  # Sentences searched together, unless the user says otherwise.
 TOKENS_A_SENTENCE = 64  # A batch of longer sentences holds fewer, to bound the memory.
 LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
+SCORED_TOKENS = 1_024  # In a batch of given translations, whose logits are all held at once.
 _FULL_BEAM = 8  # The widest beam for which a batch is full.
+
+Ids = Sequence[int]  # A text's, with EOS.
 
 
 class Hypothesis(NamedTuple):
@@ -21,6 +24,11 @@ class Hypothesis(NamedTuple):
 class Engine(Protocol):
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         """Returns `n_best` translations of each text, best first. A blank text gives empty ones."""
+
+
+class ScoringEngine(Engine, Protocol):
+    def log_probabilities(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[float]:
+        """Returns that of each target, given its source."""
 
 
 def engine_setting() -> Any:

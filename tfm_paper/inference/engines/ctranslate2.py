@@ -16,7 +16,7 @@ from tfm_paper import checkpoints, cpu, storage
 from tfm_paper.config import EXTRA_LENGTH, Config
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference import engines
-from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.inference.engines import Hypothesis, Ids
 from tfm_paper.inference.length_penalty import length_penalty
 from tfm_paper.languages import joiner
 from tfm_paper.run_dir import RunDir
@@ -33,7 +33,7 @@ Pieces = list[str]
 
 def load_engine(
     trained: TrainedRun, batch_size: int = engines.BATCH_SIZE, callers: int = 1
-) -> engines.Engine:
+) -> engines.ScoringEngine:
     """Opens the export in a run's `ctranslate2` folder, on a GPU if there is one.
 
     So many `callers` can search side by side.
@@ -114,14 +114,29 @@ class _Engine:
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
         lines = [one_line(text.encode(errors="replace").decode()) for text in texts]
-        # Without EOS, which CTranslate2 adds to each part.
-        pieces = (self.tokenizer.to_pieces(self.tokenizer.encode(line)[:-1]) for line in lines)
-        parts = [cut(own, self.config.max_length) for own in pieces]
+        parts = [self._parts(line) for line in lines]
         found = iter(self._search_in_batches(list(itertools.chain(*parts)), n_best))
         return [
             self._join(line, list(itertools.islice(found, len(own))), n_best)
             for line, own in zip(lines, parts, strict=True)
         ]
+
+    def log_probabilities(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[float]:
+        results = self.translator.score_batch(
+            *([self._pieces(ids) for ids in side] for side in (sources, targets)),
+            max_batch_size=engines.SCORED_TOKENS,
+            batch_type="tokens",
+            max_input_length=0,
+        )
+        return [sum(result.log_probs) for result in results]
+
+    def _parts(self, line: str) -> list[Pieces]:
+        pieces = self._pieces(self.tokenizer.encode(line))
+        tag = [pieces.pop(0)] if self.tokenizer.split_tag(line)[0] else []
+        return [tag + part for part in cut(pieces, self.config.max_length)]
+
+    def _pieces(self, ids: Ids) -> Pieces:
+        return self.tokenizer.to_pieces(ids[:-1])  # CTranslate2 adds EOS.
 
     def _join(self, line: str, parts: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
         """Makes a line's k-th best translation of the k-th best of each of its parts."""

@@ -12,6 +12,7 @@ import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
 from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.tokenizer.graph import SOURCE
 
 _IN_THE_CALLERS_THREAD = -1
 
@@ -36,8 +37,9 @@ class SavedModelEngine:
                 os.symlink(os.path.abspath(path), path := os.path.join(folder, "model"))
             model = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], path)
         self._signatures = model.signature_def
-        (op,) = (node for node in model.graph_def.node if node.op == "SentencepieceOp")
-        self.tokenizer = Tokenizer(op.attr["model"].s)
+        ops = (node for node in model.graph_def.node if node.op == "SentencepieceOp")
+        # To count a text's pieces. A pretrained model has two ops, of which one splits sources.
+        self.tokenizer = Tokenizer(max(ops, key=lambda op: SOURCE in op.name).attr["model"].s)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         signature = self._signatures["n_best" if n_best > 1 else "serving_default"]

@@ -9,6 +9,7 @@ from tfm_paper.config import EXTRA_LENGTH, Config
 from tfm_paper.inference import decoder_step, engines
 from tfm_paper.inference.engines import BATCH_SIZE, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
+from tfm_paper.inference.scoring import Scorer
 from tfm_paper.inference.search import beam_search
 from tfm_paper.languages import joiner
 from tfm_paper.model import Transformer
@@ -28,7 +29,7 @@ class TranslationGraph:
         batch_size: int = BATCH_SIZE,
     ) -> None:
         self.models, self.config, self.batch_size = models, config, batch_size
-        self.tokenizer = tokenizer.in_graph()
+        self.tokenizer, self.log_probabilities = tokenizer.in_graph(), Scorer(models)
         self.translate = tf.function(
             self._translate,
             input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
@@ -45,7 +46,7 @@ class TranslationGraph:
     def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
         text = _one_line(text)
-        parts, owners = self._cut(self.tokenizer.tokenize(text))
+        parts, owners = self._cut(*self.tokenizer.encode(text))
         translations, scores = self._search_in_batches(parts, n_best)
 
         count, between = tf.size(text), joiner(self.config.target_lang)
@@ -54,14 +55,16 @@ class TranslationGraph:
         joined = tf.where(joined == "", text[:, None], joined)
         return joined, tf.math.unsorted_segment_sum(scores, owners, count)
 
-    def _cut(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    def _cut(
+        self, tags: tf.RaggedTensor, ids: tf.RaggedTensor
+    ) -> tuple[tf.RaggedTensor, tf.Tensor]:
         """Cuts texts into parts that the model can take: none for a blank text, one for most.
 
-        Returns the parts `[parts, (length)]`, each with EOS, and the index of each one's text.
+        Returns the parts `[parts, (length)]`, each with its tag and EOS, and its text's index.
         """
         owners, lengths = ids.value_rowids(), ids.row_lengths()
         place = tf.ragged.range(lengths).values
-        pieces = self.tokenizer.id_to_string(ids.values)
+        pieces = self.tokenizer.to_pieces(ids.values)
         opens_word = (place == 0) | tf.strings.regex_full_match(pieces, "▁.*")
         word = tf.cumsum(tf.cast(opens_word, tf.int64)) - 1
         in_word = place - tf.gather(tf.boolean_mask(place, opens_word), word)
@@ -72,7 +75,8 @@ class TranslationGraph:
         starts = tf.where((place == 0) | (part != tf.roll(part, 1, axis=0)))[:, 0]
         parts = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
         ends = tf.fill([tf.size(starts), 1], Tokenizer.EOS)
-        return tf.concat([parts, ends], 1), tf.gather(owners, starts)
+        owners = tf.gather(owners, starts)
+        return tf.concat([tf.gather(tags, owners), parts, ends], 1), owners
 
     def _search_in_batches(
         self, parts: tf.RaggedTensor, n_best: tf.Tensor
@@ -108,7 +112,7 @@ class TranslationGraph:
         step, state = decoder_step.begin(self.models, source, beam_size)
         found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
         ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
-        texts = self.tokenizer.detokenize(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
+        texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
         return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfm_paper import checkpoints, storage
 from tfm_paper.checkpoints import Checkpoint
-from tfm_paper.config import TrainingConfig
+from tfm_paper.config import Config
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.callbacks import Callback
@@ -19,10 +19,10 @@ log = logging.getLogger(__name__)
 
 
 class CheckpointManager(Callback):
-    def __init__(self, run: RunDir, config: TrainingConfig) -> None:
+    def __init__(self, run: RunDir, config: Config) -> None:
         self._run, self._config = run, config
         self._keep = config.keep_checkpoints or max(config.average_checkpoints, 2)
-        self._saved_step = self._first_step = 0
+        self._saved_step, self._first_step = -1, 0
 
     def restore(self, trainer: Trainer) -> None:
         """Puts the trainer at the last good checkpoint, or else at the weights of `init_from`."""
@@ -39,9 +39,14 @@ class CheckpointManager(Callback):
             parent = TrainedRun.open(self._config.init_from)
             checkpoints.assign(trainer.train_step.weights, parent.weights)
             trainer.state.history = parent.provenance.history
+            trainer.state.origin = parent.provenance.origin
             log.info("Starting from the weights of %s.", self._config.init_from)
         if trainer.workers.is_chief:
             self._rewind_logs(trainer.state)
+
+    def on_train_begin(self, trainer: Trainer) -> None:
+        if self._config.keeps_untouched and not trainer.state.step:
+            self._save(trainer)
 
     def on_step_end(self, trainer: Trainer) -> None:
         if trainer.state.step % self._config.checkpoint_every == 0:
@@ -62,8 +67,8 @@ class CheckpointManager(Callback):
             span = f"steps {recent[0]} to {recent[-1]}"  # Section 6.1.
             found[f"the average of {len(recent)} checkpoints, {span}"] = recent
         # One whose loss was dropped may still be the best.
-        for step in [*filter(None, [best]), *(s for s in kept if s not in state.valid_losses)]:
-            if step != state.step:
+        for step in [best, *(s for s in kept if s not in state.valid_losses)]:
+            if step and step != state.step:
                 found[f"the weights of step {step}, the best in validation"] = [step]
         return found
 
@@ -84,7 +89,8 @@ class CheckpointManager(Callback):
         self._remove_all_but([*self._by_worth(state)[: self._keep], state.best_step or state.step])
 
     def _remove_all_but(self, kept: list[int]) -> None:
-        for step in set(checkpoints.begun_steps(self._run)).difference(kept):
+        """Step 0, where there is one, has the untouched weights, which are needed to the end."""
+        for step in set(checkpoints.begun_steps(self._run)).difference(kept, [0]):
             Checkpoint.at(self._run, step).remove()
 
     def _by_worth(self, state: TrainerState) -> list[int]:

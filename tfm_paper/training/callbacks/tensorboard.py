@@ -41,7 +41,7 @@ _HPARAMS_SHOWN = ("num_layers", "d_model", "num_heads", "dropout", "warmup_steps
 _HPARAMS_TO_TICK = (
     *("d_ff", "key_dim", "value_dim", "norm", "positions", "attention", "vocab_size", "preset"),
     *("label_smoothing", "batch_tokens", "learning_rate_scale", "train_steps", "precision", "seed"),
-    *("optimizer", "schedule", "weight_decay"),
+    *("optimizer", "schedule", "weight_decay", "activation", "encoder_layers", "decoder_layers"),
 )
 _METRICS = ("valid/bleu", "valid/loss", "train/loss")
 _MOST_PIECES = 50  # Of each side of the pictured sentence.
@@ -172,7 +172,8 @@ def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step
 
 def write_hparams(config: Config) -> None:
     """Gives a run its row in the HParams table. Call it once, inside the run's summary writer."""
-    values = {name: getattr(config, name) for name in (*_HPARAMS_SHOWN, *_HPARAMS_TO_TICK)}
+    names, spelt_out = (*_HPARAMS_SHOWN, *_HPARAMS_TO_TICK), config.spelt_out()
+    values = {name: spelt_out.get(name, getattr(config, name)) for name in names}
     # `hp.hparams_config` cannot give a column a type without fixing its values for all runs.
     columns = [
         api_pb2.HParamInfo(

@@ -9,16 +9,15 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 
-import keras
 import numpy as np
 import tensorflow as tf
 
 from tfm_paper import checkpoints
 from tfm_paper.config import Config
-from tfm_paper.data.pipeline import plan_batches
+from tfm_paper.data.pipeline import padded_batches
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.metrics import bleu_metric
-from tfm_paper.model import Transformer, new_model
+from tfm_paper.model import Transformer, new_model, shifted_right
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import loss
 from tfm_paper.training.callbacks import Callback
@@ -51,7 +50,8 @@ class Validation(Callback):
 
     def on_step_end(self, trainer: Trainer) -> None:
         step, losses = trainer.state.step, trainer.state.valid_losses
-        if not step or step % self.config.checkpoint_every or step in losses:
+        due = step % self.config.checkpoint_every == 0 if step else self.config.keeps_untouched
+        if not due or step in losses:
             return
         found = self.validate(trainer, trainer.must_stop) if trainer.workers.is_chief else None
         # Every worker keeps count of patience, so all hear what the chief found.
@@ -96,6 +96,10 @@ class Validation(Callback):
         sentences = sum(len(source) for source, _ in self._batches)
         return per_token(sums) | {"tokens": int(sums["tokens"]), "sentences": sentences}
 
+    def loss_of(self, weights: checkpoints.Arrays) -> float:
+        self.load(weights)
+        return self.measure()["loss"] or 0.0
+
     def translate(
         self, pairs: Pairs, beam_size: int, should_stop: Callable[[], bool]
     ) -> list[str] | None:
@@ -123,10 +127,8 @@ class Validation(Callback):
             [Tokenizer.truncate(ids, longest) for ids in self.tokenizer.encode_batch(texts, target)]
             for texts, target in ((sources, False), (targets, True))
         ]
-        source, target = (np.array([len(ids) for ids in side]) for side in sides)
         return [
-            [keras.utils.pad_sequences([side[i] for i in rows], padding="post") for side in sides]
-            for rows in plan_batches(source, target, max(_BATCH_TOKENS, longest))
+            batch for _, *batch in padded_batches(sides[0], sides[1], max(_BATCH_TOKENS, longest))
         ]
 
     @functools.cached_property
@@ -134,7 +136,7 @@ class Validation(Callback):
         states_of = self.model.without_projection()
 
         def totals(source: tf.Tensor, target: tf.Tensor) -> loss.Totals:
-            states = states_of([source, loss.shifted_right(target)])
+            states = states_of([source, shifted_right(target)])
             output = self.model.embedding.output_layer()
             return loss.cross_entropy(states, output, target, self.config.label_smoothing)
 

@@ -3,22 +3,29 @@
 import functools
 import hashlib
 import os
+import zipfile
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING
 
 from tfm_paper import cpu, storage
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
+
+if TYPE_CHECKING:
+    from tfm_paper.tokenizer.graph import GraphTokenizer
 
 
 class Tokenizer:
     """A SentencePiece vocabulary that source and target share, and the ids that it reserves."""
 
     PAD = 0
-    UNK = 1  # Never produced: a character that has no piece is spelt in bytes.
+    UNK = 1  # Only for a pretrained vocabulary. Ours spell in bytes what has no piece.
     BOS = 2  # Starts the decoder's input.
     EOS = 3  # Ends every source and every target. Each id above it is text.
     NEVER_WRITTEN = (PAD, UNK, BOS)  # By a search.
+    FROZEN: tuple[int, ...] = ()  # The ids whose embeddings training leaves alone.
+
+    tags: tuple[str, ...] = ()  # Such as `>>fra<<`, which starts a source that is to become French.
 
     def __init__(self, serialized: bytes) -> None:
         """`serialized` is what `vocab.model` holds."""
@@ -29,15 +36,16 @@ class Tokenizer:
         self._processor.load_from_serialized_proto(serialized)
 
     @classmethod
-    def load(cls, model_dir: str | os.PathLike[str]) -> Self:
+    def load(cls, model_dir: str | os.PathLike[str]) -> "Tokenizer":
+        """Returns a run's tokenizer, of whichever kind it is."""
         path = RunDir(model_dir).vocabulary
         if not storage.exists(path):
             raise UserError(f"{path} is missing, and a model is of no use without it. Restore it.")
         damaged = UserError(f"{path} is damaged, or is another program's. Restore it.")
         try:
-            tokenizer = cls(storage.read(path))
+            tokenizer = _kind(serialized := storage.read(path))(serialized)
             tokenizer.pieces  # noqa: B018  (Each must be UTF-8.)
-        except (RuntimeError, OSError, ValueError) as error:
+        except (RuntimeError, OSError, ValueError, KeyError, zipfile.BadZipFile) as error:
             raise damaged from error
         found = tokenizer._processor
         reserved = found.pad_id(), found.unk_id(), found.bos_id(), found.eos_id()
@@ -65,6 +73,10 @@ class Tokenizer:
     def encode_batch(self, texts: Iterable[str], target: bool = False) -> list[list[int]]:
         """`encode` for many texts, on every core."""
         return self._processor.encode(list(texts), add_eos=True, num_threads=cpu.cores())
+
+    def split_tag(self, text: str) -> tuple[str, str]:
+        """Returns the one of `tags` that starts `text`, or "", and the rest."""
+        return "", text
 
     def decode(self, ids: Iterable[int]) -> str:
         """Returns the text of `ids`, to which PAD, BOS and EOS add nothing."""
@@ -95,11 +107,15 @@ class Tokenizer:
         """Whether a piece can be read: it is neither reserved nor a lone byte."""
         return id_ > self.EOS and not self._processor.is_byte(id_)
 
-    def in_graph(self) -> Any:
-        """Returns the same tokenizer as TensorFlow ops, which a SavedModel can hold.
+    def in_graph(self) -> "GraphTokenizer":
+        from tfm_paper.tokenizer.graph import GraphTokenizer
 
-        It has `tokenize`, which adds no EOS, `detokenize` and `id_to_string`.
-        """
-        import tensorflow_text
+        return GraphTokenizer(self.serialized)
 
-        return tensorflow_text.SentencepieceTokenizer(self.serialized)
+
+def _kind(serialized: bytes) -> type[Tokenizer]:
+    if not serialized.startswith(b"PK"):  # As a zip archive does, and no SentencePiece model.
+        return Tokenizer
+    from tfm_paper.tokenizer.marian import MarianTokenizer
+
+    return MarianTokenizer

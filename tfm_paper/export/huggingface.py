@@ -1,0 +1,103 @@
+"""Writes a run's model as a folder that transformers loads as a `MarianMTModel`."""
+
+import dataclasses
+import json
+import os
+from typing import Any
+
+from tfm_paper import marian, storage
+from tfm_paper.errors import require_extra
+from tfm_paper.export import model_card, other_programs
+from tfm_paper.languages import language_code
+from tfm_paper.marian import MarianConfig
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.tokenizer.marian import SOURCE, TARGET, VOCABULARY, MarianTokenizer
+from tfm_paper.trained_run import TrainedRun
+
+_HANDLED = (*other_programs.SIZES, "activation", "output_bias")
+_WEIGHTS, _SEARCH = "model.safetensors", "generation_config.json"
+
+
+def export_huggingface(run: TrainedRun, output: str = "") -> str:
+    """Returns the folder. An earlier export there is replaced once the new one is whole."""
+    require_extra("huggingface", "safetensors")
+    import safetensors.numpy
+
+    config = run.config
+    # Marian's ε is fixed. Beside a variance near 1, a smaller one differs by parts in a million.
+    handled = (*_HANDLED, "norm_epsilon") if config.norm_epsilon <= marian.EPSILON else _HANDLED
+    other_programs.check_expressible(config, "Hugging Face's Marian", handled)
+    folder = other_programs.output_folder(output, run.folder.huggingface, _SEARCH, model_card.JSON)
+
+    files, their_ids = _vocabulary(run.tokenizer)
+    # Where BOS and PAD are one piece there, the later of the two gives it its row.
+    our_ids = [ours for _, ours in sorted({t: o for o, t in enumerate(their_ids)}.items())]
+    weights = marian.to_their_weights(run.weights, config, our_ids)
+    files[_WEIGHTS] = safetensors.numpy.save(weights, {"format": "pt"})
+    for name, record in _records(run, their_ids).items():
+        files[name] = f"{json.dumps(record, indent=2)}\n".encode()
+    card = model_card.card_files(run, scored=False)  # transformers has another search.
+    files |= {model_card.JSON: card[model_card.JSON]}
+    files |= {"README.md": _front_matter(run) + card[model_card.MARKDOWN]}
+    with other_programs.replacing(folder, _WEIGHTS) as draft:
+        for name, content in files.items():
+            storage.write(os.path.join(draft, name), content)
+    return folder
+
+
+def _vocabulary(tokenizer: Tokenizer) -> tuple[dict[str, bytes], list[int]]:
+    """Returns the tokenizer's files, and the id that they give to each of our pieces."""
+    if isinstance(tokenizer, MarianTokenizer):
+        return dict(tokenizer.files), tokenizer.original_ids
+    table = json.dumps({piece: i for i, piece in enumerate(tokenizer.pieces)}).encode()
+    files = dict.fromkeys((SOURCE, TARGET), tokenizer.serialized) | {VOCABULARY: table}
+    return files, list(range(len(tokenizer)))
+
+
+def _records(run: TrainedRun, their_ids: list[int]) -> dict[str, dict[str, Any]]:
+    config, eos = run.config, their_ids[Tokenizer.EOS]
+    ids = {
+        "pad_token_id": their_ids[Tokenizer.PAD],
+        "decoder_start_token_id": their_ids[Tokenizer.BOS],
+        "eos_token_id": eos,
+    }
+    network = MarianConfig.of(config, vocab_size=max(their_ids) + 1, **ids)
+    longest = network.max_position_embeddings
+    return {
+        "config.json": {
+            "model_type": "marian",
+            "architectures": ["MarianMTModel"],
+            **dataclasses.asdict(network),
+            "forced_eos_token_id": eos,
+        },
+        _SEARCH: {
+            **ids,
+            "forced_eos_token_id": eos,
+            "bad_words_ids": [[i] for i in sorted({their_ids[i] for i in Tokenizer.NEVER_WRITTEN})],
+            "begin_suppress_tokens": [eos],
+            "max_length": longest,
+            "num_beams": config.beam_size,
+            **({"length_penalty": config.alpha} if config.beam_size > 1 else {}),
+        },
+        "tokenizer_config.json": {
+            "tokenizer_class": "MarianTokenizer",
+            "source_lang": config.source_lang,
+            "target_lang": config.target_lang,
+            "model_max_length": longest,
+            "clean_up_tokenization_spaces": False,
+        },
+    }
+
+
+def _front_matter(run: TrainedRun) -> bytes:
+    """What the Hub reads off a card. It is YAML, of which JSON's values are a part."""
+    origin, names = run.provenance.origin, (run.config.source_lang, run.config.target_lang)
+    about = {
+        "library_name": "transformers",
+        "pipeline_tag": "translation",
+        "language": list(filter(None, map(language_code, names))),
+        "license": origin and origin.license,
+        "base_model": origin and "/" in origin.name and origin.name,
+    }
+    lines = (f"{key}: {json.dumps(value)}\n" for key, value in about.items() if value)
+    return f"---\n{''.join(lines)}---\n\n".encode()

@@ -1,0 +1,104 @@
+"""`convert`: from a pretrained Marian model to a run folder."""
+
+import dataclasses
+import logging
+from typing import Any
+
+from tfm_paper import marian, provenance, storage, stored
+from tfm_paper.checkpoints import Checkpoint
+from tfm_paper.config import Config
+from tfm_paper.errors import UserError
+from tfm_paper.export.model_card import write_card
+from tfm_paper.marian import Inexpressible, MarianConfig
+from tfm_paper.presets import FINETUNE
+from tfm_paper.pretrained.repository import Repository
+from tfm_paper.pretrained.weight_files import read_weights
+from tfm_paper.provenance import Provenance
+from tfm_paper.run_dir import RunDir
+from tfm_paper.text import shown
+from tfm_paper.tokenizer.marian import FILES, MarianTokenizer
+from tfm_paper.trained_run import TrainedRun
+
+log = logging.getLogger(__name__)
+
+
+def convert(pretrained: str, model_dir: str) -> TrainedRun:
+    """Writes a new run, whole or not at all. All else is checked before the weights come."""
+    run, repository = RunDir(model_dir), Repository(pretrained)
+    _check_is_new(run)
+    try:
+        network, settings = _read_settings(repository)
+        tokenizer = _read_tokenizer(repository, network)
+        config = _config(run, settings | {"vocab_size": len(tokenizer)})
+        theirs = read_weights(repository)
+        weights = marian.to_our_weights(theirs, network, config, tokenizer.original_ids)
+    except Inexpressible as reason:
+        raise UserError(f"{pretrained} cannot be converted: {reason}.") from reason
+
+    origin = repository.origin()
+    if not origin.license:
+        log.warning(
+            "The header of the model's card names no licence. Look for one before you share it."
+        )
+    basis = provenance.basis_of(run, config)
+    basis |= {"vocabulary": tokenizer.digest, "weights": provenance.digest(weights)}
+    data = f"that of {origin.name}"
+    final = Provenance(0, data, basis=basis, weights="the pretrained weights", origin=origin)
+    with storage.new_folder(run.path) as folder:
+        draft = RunDir(folder)
+        Checkpoint(draft.final).save(dataclasses.asdict(final), weights=weights)
+        del weights
+        storage.write(draft.vocabulary, tokenizer.serialized)
+        dataclasses.replace(config, model_dir=folder).save()
+        write_card(TrainedRun.open(folder), folder)
+    return TrainedRun.open(run.path)
+
+
+def _check_is_new(run: RunDir) -> None:
+    storage.check_native(run.path)
+    if storage.list_dir(run.path):
+        raise UserError(f"--model_dir={run.path} is not empty. Name a new folder.")
+
+
+def _read_settings(repository: Repository) -> tuple[MarianConfig, dict[str, Any]]:
+    found = repository.record("config.json", required=True)
+    if "format_version" in found:
+        raise Inexpressible("it is a run already, which every command takes as it is")
+    if (kind := found.get("model_type")) != "marian":
+        raise Inexpressible(f"its model_type is {shown(str(kind))}, and only marian is read")
+    try:
+        network = stored.convert(found, MarianConfig)
+    except ValueError as error:
+        raise Inexpressible(f"its config.json is not understood ({error})") from error
+    texts = repository.record("tokenizer_config.json")
+    if texts.get("separate_vocabs"):
+        raise Inexpressible("it has a vocabulary for each side, and our model shares one")
+    search = found | repository.record("generation_config.json")
+    alpha = search.get("length_penalty")
+    return network, network.settings() | {
+        **{side: texts.get(side) or "" for side in ("source_lang", "target_lang")},
+        "beam_size": search.get("num_beams") or Config.defaults()["beam_size"],
+        "alpha": 1.0 if alpha is None else alpha,  # transformers then divides by the length.
+    }
+
+
+def _read_tokenizer(repository: Repository, network: MarianConfig) -> MarianTokenizer:
+    files = {name: storage.read(repository.require(name)) for name in FILES}
+    try:
+        tokenizer = MarianTokenizer.of(files)
+    except (RuntimeError, ValueError, TypeError) as error:
+        cause = shown(str(error), 200)
+        raise Inexpressible(f"one of {', '.join(FILES)} is damaged ({cause})") from error
+    ids, size = tokenizer.original_ids, len(tokenizer) - 1  # BOS is our own.
+    if size != network.vocab_size:
+        raise Inexpressible(f"vocab.json has {size:,} pieces, and the model {network.vocab_size:,}")
+    if ids[tokenizer.EOS] != network.eos_token_id or network.decoder_start_token_id not in ids:
+        raise Inexpressible("config.json and vocab.json disagree about the special ids")
+    return tokenizer
+
+
+def _config(run: RunDir, settings: dict[str, Any]) -> Config:
+    try:
+        return Config(model_dir=run.path, preset=FINETUNE, **settings)
+    except UserError as error:
+        raise Inexpressible(f"as our settings, {str(error).rstrip('.')}") from error

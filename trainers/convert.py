@@ -1,0 +1,68 @@
+"""The `convert` command."""
+
+import logging
+import shlex
+import sys
+from dataclasses import dataclass
+
+from tfm_paper.errors import UserError, require_extra
+from tfm_paper.flags import Settings, setting
+from tfm_paper.text import escaped
+from trainers import command
+
+log = logging.getLogger("tfm_paper.convert")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertFlags(Settings):
+    """Conversion."""
+
+    pretrained: str = setting(
+        "", "A Hugging Face name, such as Helsinki-NLP/opus-mt-en-de, or a folder with such files."
+    )
+    model_dir: str = setting("", "The run's folder, which must be new or empty.")
+
+
+def convert(given: command.Given) -> None:
+    """Makes a run of a pretrained OPUS-MT model, or of any other Marian model, and exports it.
+
+    Every other command takes that run, and `train --init_from` fine-tunes it.
+    """
+    flags = ConvertFlags(**given)
+    if not flags.pretrained:
+        raise UserError(
+            "Give --pretrained a name, such as Helsinki-NLP/opus-mt-en-de, or a folder."
+        )
+    require_extra("huggingface", "huggingface_hub", "safetensors")
+
+    from tfm_paper.pretrained import convert as conversion
+
+    run = conversion.convert(flags.pretrained, flags.model_dir)
+    log.info("Converted. Exporting a SavedModel, for `serve`.")
+
+    from tfm_paper.export.saved_model import export_saved_model
+
+    export_saved_model(run)
+    config, origin = run.config, run.provenance.origin
+    assert origin
+    languages = f"{config.source_lang or 'unnamed'} to {config.target_lang or 'unnamed'}"
+    about = f"{origin.name} ({languages}; licence: {origin.license or 'not stated'})"
+    print(f"Converted {escaped(about)} into {run.folder.path}", flush=True)
+
+    tag = f"{run.tokenizer.tags[0]} " if run.tokenizer.tags else ""
+    folder = shlex.quote(run.folder.path)
+    print(
+        "\nNext:\n"
+        f"  echo '{tag}A sentence.' | python -m trainers.translate --model_dir={folder}\n"
+        f"  python -m trainers.serve --model_dir={folder}\n"
+        f"  python -m trainers.train --model_dir=NEW --init_from={folder} --train_file=pairs.csv",
+        file=sys.stderr,
+    )
+
+
+def main() -> None:
+    command.run(convert, ConvertFlags)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""The `score` command."""
+
+import itertools
+from dataclasses import dataclass
+
+from tfm_paper.errors import UserError
+from tfm_paper.flags import Settings, setting
+from tfm_paper.inference.documents import is_stream
+from tfm_paper.inference.engines import engine_setting
+from tfm_paper.progress_bar import progress_bar
+from trainers import command
+
+_PAIRS_AT_ONCE = 1_024
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreFlags(Settings):
+    """Scoring."""
+
+    model_dir: str = setting("", "A run's folder. A,B scores with several, as an ensemble.")
+    source: str = setting("", "Source text, a sentence a line. - is standard input.")
+    target: str = setting("", "Its translations, line for line.")
+    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    engine: str = engine_setting()
+
+
+def score(given: command.Given) -> None:
+    """Prints how likely a model finds each translation.
+
+    A line for each pair has the target's log-probability, a tab, and its number of pieces with EOS.
+    """
+    from tfm_paper.data.formats.aligned import read_aligned  # NumPy would slow --help down.
+    from tfm_paper.inference.translator import Translator
+
+    flags = ScoreFlags(**given)
+    files = flags.source, flags.target
+    if not all(files) or files == ("-", "-"):
+        raise UserError("Give --source and --target, each a file of its own.")
+    # Files are read through first, so that a fault shows before the model loads.
+    count = (
+        None if any(map(is_stream, files)) else sum(1 for _ in read_aligned(*files, flags.encoding))
+    )
+    translator = Translator.load(command.folders(flags.model_dir), engine=flags.engine)
+    pairs = read_aligned(*files, flags.encoding)
+    with progress_bar("Scoring", "pairs", count) as bar:
+        while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
+            sources, targets, _, lines = zip(*block, strict=True)
+            found = translator.score(sources, targets, first_line=lines[0])
+            bar.clear()
+            print("\n".join(f"{total:.4f}\t{pieces}" for total, pieces in found), flush=True)
+            bar.update(len(block))
+
+
+def main() -> None:
+    command.run(score, ScoreFlags)
+
+
+if __name__ == "__main__":
+    main()
