@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-oracle lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m trainers.train --model_dir=runs/demo
@@ -16,6 +16,10 @@ test: lint
 # The notebooks, signals, two workers and more damaged runs. Each traces graphs of its own.
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup -m slow
+
+# Against transformers. Its two versions are installed apart, and `make test` needs neither.
+test-oracle: $(VENV)/transformers5/.installed $(VENV)/transformers4/.installed
+	TRANSFORMERS_4=$(VENV)/transformers4/bin/python $(VENV)/transformers5/bin/python -m pytest tests/oracle
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -34,3 +38,13 @@ $(VENV)/.installed: setup.cfg | $(BIN)/python
 $(VENV)/.installed-dev: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --disable-pip-version-check -q -e '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+# Each of these sees the packages of $(VENV) behind its own. Version 4 writes `tf_model.h5`.
+PACKAGES_5 := 'transformers>=5,<6' torch==2.13.0
+PACKAGES_4 := 'transformers>=4.57,<5' 'tf-keras>=2.22,<2.23'
+SITE := -c 'import site; print(site.getsitepackages()[0])'
+$(VENV)/transformers%/.installed: $(VENV)/.installed-dev
+	$(BIN)/python -m venv $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$($(@D)/bin/python $(SITE))/behind.pth"
+	$(@D)/bin/python -m pip install --disable-pip-version-check -q $(PACKAGES_$*)
+	@touch $@

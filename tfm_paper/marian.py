@@ -52,10 +52,11 @@ class MarianConfig:
     scale_embedding: bool = False
     share_encoder_decoder_embeddings: bool = True
     tie_word_embeddings: bool = True
-    # Old files have these three. transformers overlooks them, and would run another model.
+    # Old files have these four. transformers overlooks them, and would run another model.
     normalize_before: bool = False
     normalize_embedding: bool = False
     add_final_layer_norm: bool = False
+    static_position_embeddings: bool = True
 
     @classmethod
     def of(cls, config: ModelConfig, **ids: int) -> Self:
@@ -88,6 +89,7 @@ class MarianConfig:
             f"its activation is {shown(self.activation_function)}, and not relu, gelu or swish": (
                 self.activation_function not in _ACTIVATIONS
             ),
+            "its positions are learnt": not self.static_position_embeddings,
             "it sets normalize_before, normalize_embedding or add_final_layer_norm": (
                 self.normalize_before or self.normalize_embedding or self.add_final_layer_norm
             ),
@@ -138,7 +140,7 @@ def to_our_weights(
         ):
             ours[name] *= d_model**power
     for name in list(filter(_POSITIONS.fullmatch, theirs)):
-        table = _take(theirs, name, (marian.max_position_embeddings, d_model))
+        table = _take(theirs, name, (*theirs[name].shape[:1], d_model))
         if not np.allclose(table, _sinusoids(*table.shape), atol=0.01):  # It may have been rounded.
             raise Inexpressible(f"its {name} is not the paper's sines and cosines")
     if theirs:

@@ -75,6 +75,7 @@ def as_h5(folder, shared):
                 file[f"model/tf_marian_mt_model/{layer}/{names[kind == 'bias']}:0"] = array.T
             else:
                 file[shared if layer else f"{kind}/{kind}:0"] = array
+        file["model/tf_marian_mt_model/model/encoder/embed_positions/weight:0"] = np.ones((24, 12))
     path.unlink()
 
 

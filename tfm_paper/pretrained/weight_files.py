@@ -46,10 +46,11 @@ def _read_h5(path: str) -> Arrays:
     weights = {}
 
     def add(name: str, node: h5py.HLObject) -> None:
-        if not isinstance(node, h5py.Dataset):
+        # Early versions computed the positions' table wrongly. No model was trained on that.
+        if not isinstance(node, h5py.Dataset) or "embed_positions" in name:
             return
         layer, _, kind = name.removesuffix(":0").replace("/", ".").rpartition(".")
-        if known := re.search(r"\b(shared$|(en|de)coder\.(layers|embed_).*)", layer):
+        if known := re.search(r"\b(shared$|(en|de)coder\.(layers|embed_tokens).*)", layer):
             name = f"model.{known[0]}.{_KERAS_NAMES.get(kind, kind)}"
         elif kind == marian.LOGITS_BIAS:
             name = kind
