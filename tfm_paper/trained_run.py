@@ -73,6 +73,11 @@ class TrainedRun:
         checkpoints.assign(checkpoints.by_name(model.weights), weights)
         return model
 
+    def let_go_of_weights(self) -> None:
+        """Frees their arrays, and keeps their `provenance`."""
+        self.provenance  # noqa: B018
+        vars(self).pop("_newest", None)
+
     @functools.cached_property
     def _newest(self) -> tuple[Provenance, Arrays]:
         """Read together and once, since the run may still be training."""

@@ -7,14 +7,16 @@ import tensorflow as tf
 
 from tfm_paper import storage
 from tfm_paper.export import model_card
-from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
+from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.run_dir import numbered_versions
 from tfm_paper.trained_run import TrainedRun
 
 
 def export_saved_model(run: TrainedRun, output: str = "") -> str:
     """Writes the next version in `output`, or in the run's `export`. Returns its path."""
-    return export_graph(load_graph([run]), run, output, writer=uuid.uuid4().hex)
+    graph = TranslationGraph([run.load_model()], run.tokenizer, run.config)
+    run.let_go_of_weights()  # Saving takes the most memory.
+    return export_graph(graph, run, output, writer=uuid.uuid4().hex)
 
 
 def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, writer: str) -> str:
