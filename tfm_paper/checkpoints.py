@@ -7,13 +7,13 @@ out the layers that a Keras model holds in lists.
 import collections
 import contextlib
 import dataclasses
-import io
+import functools
 import json
 import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,14 +53,13 @@ class Checkpoint:
     def save(self, state: dict[str, Any], **parts: Mapping[str, Any]) -> None:
         """Writes each part, then the marker. If that fails, all that was there before stays."""
 
-        def files() -> Iterator[tuple[str, bytes]]:
-            for part, arrays in parts.items():
-                np.savez(buffer := io.BytesIO(), **arrays)
-                yield os.path.join(self.path, f"{part}.npz"), buffer.getvalue()
-            yield self._marker, json.dumps(state, indent=2).encode()
-
+        files: dict[str, storage.Content] = {
+            os.path.join(self.path, f"{part}.npz"): functools.partial(stored.write_arrays, arrays)
+            for part, arrays in parts.items()
+        }
+        files[self._marker] = json.dumps(state, indent=2).encode()
         try:
-            storage.write_together(files())
+            storage.write_together(files.items())
         except OSError as error:
             if not self.is_finished():
                 self.remove()
@@ -150,14 +149,14 @@ def first_state(candidates: Iterable[Checkpoint], parse: Parser[Record]) -> Reco
 
 
 def average(checkpoints: Sequence[Checkpoint]) -> Arrays:
-    """Returns the mean of the weights (section 6.1), reading one checkpoint at a time."""
+    """Returns the mean of the weights (section 6.1), holding one array of them at a time."""
     total: Arrays = {}
     for checkpoint in checkpoints:
-        for name, array in checkpoint.arrays().items():
-            if total.get(name, array).shape != array.shape:
+        for name, array in stored.each_array(os.path.join(checkpoint.path, "weights.npz")):
+            if total.setdefault(name, np.zeros(array.shape)).shape != array.shape:
                 raise Damaged(checkpoint.path, f"{name} has another shape in the one before")
-            total[name] = total.get(name, 0) + array.astype(np.float64)
-    return {name: (array / len(checkpoints)).astype(np.float32) for name, array in total.items()}
+            total[name] += array
+    return {name: (total.pop(name) / len(checkpoints)).astype(np.float32) for name in [*total]}
 
 
 def by_name(weights: Iterable[Any]) -> dict[str, Any]:

@@ -8,8 +8,10 @@ import functools
 import os
 import shutil
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
+
+Content = bytes | Callable[[BinaryIO], object]  # A file's bytes, or what writes them to it.
 
 # The part of `tf.io.gfile` that is used here, for local paths.
 _LOCAL = types.SimpleNamespace(
@@ -181,7 +183,7 @@ def write(path: str, content: bytes) -> None:
         file.write(content)
 
 
-def write_together(files: Iterable[tuple[str, bytes]]) -> None:
+def write_together(files: Iterable[tuple[str, Content]]) -> None:
     """Writes files that belong together, and touches none of the old ones until all are whole.
 
     The last marks the set as finished: its old self goes first, and it arrives last.
@@ -190,7 +192,10 @@ def write_together(files: Iterable[tuple[str, bytes]]) -> None:
     with contextlib.ExitStack() as undo:
         for path, content in files:
             with _writing(draft_of(path), path) as file:
-                file.write(content)
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content)
             undo.callback(remove, draft_of(path))
             paths.append(path)
         undo.pop_all()

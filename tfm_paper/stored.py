@@ -1,9 +1,10 @@
-"""Reads a run's JSON records and NumPy archives, which anything may have happened to."""
+"""A run's JSON records and NumPy archives. Before one is read, anything may happen to it."""
 
-import io
 import json
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+import types
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any, BinaryIO, TypeVar
 
 import msgspec
 import numpy as np
@@ -33,9 +34,27 @@ def read_record(path: str, parse: Callable[[dict[str, Any]], Record]) -> Record:
 
 
 def read_arrays(path: str) -> Arrays:
-    """Returns the arrays of an `.npz` file. Reading each one checks its CRC."""
+    return dict(each_array(path))
+
+
+def each_array(path: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yields the arrays of an `.npz` file, with their names. Reading each one checks its CRC."""
     try:
-        with np.load(io.BytesIO(storage.read(path)), allow_pickle=False) as archive:
-            return {name: np.asarray(array) for name, array in archive.items()}
+        with storage.open_file(path, "r") as file, np.load(file, allow_pickle=False) as archive:
+            yield from ((name, np.asarray(array)) for name, array in archive.items())
     except Exception as error:  # zipfile and NumPy have a dozen kinds between them.
         raise Damaged(path, error) from error
+
+
+def write_arrays(arrays: Mapping[str, Any], file: BinaryIO) -> None:
+    """`np.savez` for a file that cannot seek, as in an object store. Variables are read in turn."""
+
+    def write(data: bytes) -> int:  # `tf.io.gfile` does not say how much it wrote.
+        file.write(data := bytes(data))
+        return len(data)
+
+    stream: Any = types.SimpleNamespace(write=write, flush=file.flush)
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, np.asarray(array), allow_pickle=False)

@@ -41,7 +41,8 @@ def train(given: command.Given) -> None:
             about = f"with {seen:,} sources that were trained on" if seen else unseen
             print(f"{name.capitalize()} set, {about}: {scores}")
     if before := run.provenance.untouched:
-        print("Before and after fine-tuning:")
+        gain = "" if before.valid_loss != result.valid_loss else ", which brought no gain"
+        print(f"Before and after fine-tuning{gain}:")
         print(f"  Validation loss  {before.valid_loss:.3f} → {result.valid_loss:.3f}")
         sets = {"Validation": (before.valid, result.valid), "Test": (before.test, result.test)}
         for name, (old, new) in sets.items():

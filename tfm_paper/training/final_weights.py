@@ -2,8 +2,11 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
+import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from tfm_paper import checkpoints, metrics, provenance
 from tfm_paper.checkpoints import Checkpoint
@@ -18,7 +21,12 @@ from tfm_paper.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-_UNTOUCHED = "the untouched weights, which fine-tuning did not improve"
+
+class _Candidate(NamedTuple):
+    name: str
+    read: Callable[[], Arrays]  # So that only one is in memory at a time.
+    history: list[Stage]
+    loss: float | None = None
 
 
 def save_final_weights(
@@ -38,20 +46,23 @@ def save_final_weights(
     loss = state.valid_losses.get(state.step)
     if loss is None:
         loss = validation.validate(trainer, out_of_time)
-
-    chosen, weights = f"the weights of step {state.step}", trainer.weights()
     history = provenance.rewound(state.history, 0)
-    untouched = _untouched(run) if config.keeps_untouched else None
-    if untouched:  # However short the time is, since no run may end on worse.
-        loss, untouched_loss = (validation.loss_of(own) for own in (weights, untouched))
-        if untouched_loss < loss:
-            chosen, weights, loss = _UNTOUCHED, untouched, untouched_loss
-            history = provenance.rewound(state.history, state.step)
-    for name, candidate, its_history in _others(run, state, candidates, out_of_time):
-        its_loss = validation.loss_of(candidate)
-        if loss is None or its_loss < loss:
-            chosen, weights, history, loss = name, candidate, its_history, its_loss
-    log.info("Scoring and exporting %s.", chosen)
+    last = _Candidate(f"the weights of step {state.step}", trainer.weights, history, loss)
+
+    def measured(candidate: _Candidate) -> _Candidate | None:
+        try:
+            return candidate._replace(loss=validation.loss_of(candidate.read()))
+        except Damaged as error:
+            log.warning("%s So %s cannot be used.", error, candidate.name)
+            return None
+
+    found, untouched = [last], None
+    if config.keeps_untouched:  # However short the time is, since no such run may end on worse.
+        untouched = measured(_untouched(run, state))
+        found = [*filter(None, [last if last.loss else measured(last), untouched])]
+    found += filter(None, map(measured, _others(run, state, candidates, out_of_time)))
+    best = min(found, key=lambda candidate: math.inf if candidate.loss is None else candidate.loss)
+    log.info("Scoring and exporting %s.", best.name)
 
     def score(pairs: Pairs, name: str) -> metrics.Scores | None:
         translations = validation.translate(pairs, config.beam_size, out_of_time)
@@ -60,21 +71,21 @@ def save_final_weights(
         references = [target for _, target in pairs]
         return metrics.score(translations, references, config.target_lang) if translations else None
 
-    def figures(weights: Arrays, loss: float | None) -> Figures:
-        validation.load(weights)
-        return Figures(loss, score(validation.pairs, "validation"), score(data.test, "test"))
+    def figures(candidate: _Candidate) -> Figures:
+        validation.load(candidate.read())
+        return Figures(
+            candidate.loss, score(validation.pairs, "validation"), score(data.test, "test")
+        )
 
-    after, before = figures(weights, loss), None
-    if untouched:
-        before = after if weights is untouched else figures(untouched, untouched_loss)
-        validation.load(weights)
-    basis = state.basis | {"weights": provenance.digest(weights)}
+    after = figures(best)
+    before = untouched and (after if untouched is best else figures(untouched))
+    validation.load(weights := best.read())
     final = Provenance(
         step=state.step,
         data=state.data,
-        history=history,
-        basis=basis,
-        weights=chosen,
+        history=best.history,
+        basis=state.basis | {"weights": provenance.digest(weights)},
+        weights=best.name,
         **vars(after),
         overlap=data.report.overlap,
         untouched=before,
@@ -84,12 +95,9 @@ def save_final_weights(
     return result_of(final)
 
 
-def _untouched(run: RunDir) -> Arrays | None:
-    try:
-        return Checkpoint.at(run, 0).arrays()
-    except Damaged as error:
-        log.warning("%s So the result cannot be compared with the untouched model.", error)
-        return None
+def _untouched(run: RunDir, state: TrainerState) -> _Candidate:
+    history = provenance.rewound(state.history, state.step)
+    return _Candidate("the untouched weights", Checkpoint.at(run, 0).arrays, history)
 
 
 def _others(
@@ -97,20 +105,16 @@ def _others(
     state: TrainerState,
     candidates: dict[str, list[int]],
     out_of_time: Callable[[], bool],
-) -> Iterator[tuple[str, Arrays, list[Stage]]]:
-    """Yields the name, the weights and the history of each that may beat the last weights."""
+) -> Iterator[_Candidate]:
+    """Yields each of the others that may beat the last weights."""
     # Those that an earlier command chose at this step. Their checkpoints may have gone since.
     with contextlib.suppress(Damaged):
         earlier = Checkpoint(run.final).state(Provenance.from_state)
         other_choice = provenance.differ(earlier.basis, state.basis, "average_checkpoints")
         if earlier.weights and earlier.step == state.step and not other_choice:
-            yield earlier.weights, Checkpoint(run.final).arrays(), earlier.history
+            yield _Candidate(earlier.weights, Checkpoint(run.final).arrays, earlier.history)
     for name, steps in candidates.items():
         if out_of_time():
             return
-        try:
-            weights = checkpoints.average([Checkpoint.at(run, step) for step in steps])
-        except Damaged as error:
-            log.warning("%s So %s cannot be used.", error, name)
-        else:
-            yield name, weights, provenance.rewound(state.history, state.step - max(steps))
+        read = functools.partial(checkpoints.average, [Checkpoint.at(run, step) for step in steps])
+        yield _Candidate(name, read, provenance.rewound(state.history, state.step - max(steps)))

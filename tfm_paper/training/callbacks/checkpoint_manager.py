@@ -80,9 +80,9 @@ class CheckpointManager(Callback):
             checkpoint.write_state(state.to_state())
             self._remove_all_but(self._by_worth(state))  # Any later one is damaged.
             return
-        weights = trainer.weights()
-        optimizer = checkpoints.values(trainer.train_step.optimizer.variables)
-        if not all(np.isfinite(array).all() for array in (*weights.values(), *optimizer.values())):
+        # The variables themselves: a copy of them all would be three times the model's size.
+        weights, optimizer = trainer.train_step.weights, trainer.train_step.optimizer.variables
+        if not all(np.isfinite(v.numpy()).all() for v in (*weights.values(), *optimizer.values())):
             raise diverged(state.step)
         checkpoint.save(state.to_state(), weights=weights, optimizer=optimizer)
         self._saved_step = state.step
