@@ -12,6 +12,8 @@ from tfm_paper import storage
 from tfm_paper.errors import UserError
 
 FORMAT_VERSION = 1
+VOCABULARY = "vocab.model"
+ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
 SAVED_MODEL_PARTS = (
     "saved_model.pb",
     "variables/variables.index",
@@ -29,7 +31,7 @@ class RunDir:
         if os.path.isfile(self.path):
             raise UserError(f"--model_dir={self.path} is a file. Name a run's folder.")
         self.config = os.path.join(self.path, "config.json")
-        self.vocabulary = os.path.join(self.path, "vocab.model")
+        self.vocabulary = os.path.join(self.path, VOCABULARY)
         self.data = os.path.join(self.path, "data")
         self.checkpoints = os.path.join(self.path, "checkpoints")
         self.final = os.path.join(self.path, "final")

@@ -34,7 +34,8 @@ import sys, safetensors.numpy, transformers
 from transformers.modeling_tf_pytorch_utils import load_pytorch_state_dict_in_tf2_model as load
 model = transformers.TFMarianMTModel(transformers.MarianConfig.from_pretrained(sys.argv[1]))
 model.build_in_name_scope()
-load(model, safetensors.numpy.load_file(f"{sys.argv[1]}/model.safetensors"), allow_missing_keys=True)
+arrays = safetensors.numpy.load_file(f"{sys.argv[1]}/model.safetensors")
+load(model, arrays, allow_missing_keys=True)
 model.save_pretrained(sys.argv[1])
 """
 ODD = ["“Naïve” ﬁsh — 5 €…", "  two  spaces\u00a0and ☃ 🦈", "ＦＵＬＬ width", "你好，世界"]

@@ -89,10 +89,13 @@ def test_the_recipe_follows_the_parent(flags):
     assert recipe(init_from=flags["init_from"]) == (gentle, "deu")
 
 
-def test_text_outside_the_vocabulary_is_warned_of_by_side(flags, pairs, tmp_path, caplog):
+def test_missing_tags_and_text_outside_the_vocabulary_are_warned_of(flags, pairs, tmp_path, caplog):
     prepare_run(Config.for_run(flags.pop("model_dir"), **flags))
-    assert not caplog.messages
-    flags["train_file"] = table(tmp_path / "other.tsv", [(en, f"{de} 狗") for en, de in pairs])
+    (warning,) = caplog.messages
+    assert "no source starts with a tag" in warning
+    caplog.clear()
+    others = [(f">>deu<< {en}", f"{de} 狗") for en, de in pairs]
+    flags["train_file"] = table(tmp_path / "other.tsv", others)
     prepare_run(Config.for_run(tmp_path / "other", **flags))
     (warning,) = caplog.messages
     assert "of the target text's pieces are outside the vocabulary" in warning

@@ -15,7 +15,8 @@ from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Version
 
-BYTES = types.SimpleNamespace(encode=lambda text: [*text.encode(), 3])  # A piece for each, and EOS.
+# A piece for each byte, and EOS.
+BYTES = types.SimpleNamespace(encode=lambda t: [*t.encode(), 3], split_tag=lambda t: ("", t))
 
 
 class Shouter:

@@ -148,13 +148,13 @@ def _build(
             writer.add(ids.select(keep))
             bar.update(len(pairs))
     counts.finish()
-    unknown = counts.outside_the_vocabulary(tokenizer) if config.init_from else []
-    warnings += unknown
+    misfits = counts.misfits(tokenizer) if config.init_from else []
+    warnings += misfits
     if not report.kept or 2 * sum(report.dropped.values()) > report.read:
         cause = max(report.dropped, key=report.dropped.__getitem__)
         raise UserError(
             f"Most of the {report.read:,} pairs of {corpus.train.flags} cannot be trained on: "
-            f"{report.causes()}. {' '.join(unknown) or filters.REMEDIES[cause]}"
+            f"{report.causes()}. {' '.join([filters.REMEDIES[cause], *misfits])}"
         )
     splits.store(sets, folder)
     return tokenizer, writer.finish(), report

@@ -123,18 +123,24 @@ class Statistics:
             self._pieces[side] += (lengths[::step] - 1).sum()
             self._words[side] += sum(len(_WORD.findall(str(pair[side]))) for pair in kept[::step])
 
-    def outside_the_vocabulary(self, tokenizer: Tokenizer) -> list[str]:
-        """Warns of each side that a vocabulary which was learnt on other text does not suit."""
+    def misfits(self, tokenizer: Tokenizer) -> list[str]:
+        """Returns warnings of where the text does not suit a vocabulary that was learnt before."""
         known = np.array([*map(tokenizer.is_text, range(len(tokenizer)))])
         self._uses[:, Tokenizer.EOS] = 0
         shares = self._uses[:, ~known].sum(axis=1) / self._uses.sum(axis=1).clip(min=1)
-        return [
+        warnings = [
             f"{share:.0%} of the {side} text's pieces are outside the vocabulary of --init_from, "
             "which fine-tuning cannot extend. Check the order of the columns, and that the model "
             "is for these languages."
             for side, share in zip(SIDES, shares, strict=True)
             if share > _MOST_UNKNOWN
         ]
+        if len(tags := tokenizer.tags) > 1 and not self._uses[0, tokenizer.to_ids(tags)].any():
+            warnings.append(
+                "The model of --init_from has several target languages, and no source starts with "
+                f"a tag that names one, such as {tags[0]}."
+            )
+        return warnings
 
     def finish(self) -> None:
         report, hashes = self._report, np.frombuffer(self._hashes, np.int64)

@@ -8,6 +8,7 @@ import zipfile
 from tfm_paper import storage
 from tfm_paper.errors import UserError
 from tfm_paper.export.model_card import JSON, card_files
+from tfm_paper.run_dir import VOCABULARY
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -19,7 +20,7 @@ def export_keras(run: TrainedRun, output: str = "") -> str:
     if not output and storage.exists(path) and not _is_ours(path):
         raise UserError(f"{path} exists, and is not an export. Move it, or give --output.")
 
-    extras = card_files(run) | {"vocab.model": run.tokenizer.serialized}
+    extras = card_files(run) | {VOCABULARY: run.tokenizer.serialized}
     with tempfile.TemporaryDirectory() as folder:
         draft = os.path.join(folder, "model.keras")
         run.load_model().save(draft)

@@ -11,10 +11,9 @@ from tfm_paper.config import ModelConfig, SearchConfig
 from tfm_paper.errors import Damaged
 from tfm_paper.metrics import Scores
 from tfm_paper.provenance import RECIPE
-from tfm_paper.run_dir import SAVED_MODEL_PARTS
+from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS
 from tfm_paper.trained_run import TrainedRun
 
-ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
 JSON, MARKDOWN = "model_card.json", "model_card.md"
 IN_SAVED_MODEL = f"{ASSETS}/{JSON}"
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfm_paper import storage
 from tfm_paper.export import model_card
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
-from tfm_paper.run_dir import numbered_versions
+from tfm_paper.run_dir import ASSETS, VOCABULARY, numbered_versions
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -46,7 +46,8 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
     with storage.draft_folder(draft), storage.tensorflow_writing():
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, draft, {"serving_default": best, "n_best": n_best}, options)
-        model_card.write_card(run, os.path.join(draft, model_card.ASSETS))
+        model_card.write_card(run, os.path.join(draft, ASSETS))
+        storage.write(os.path.join(draft, ASSETS, VOCABULARY), run.tokenizer.serialized)
         path = os.path.join(folder, str(max(numbered_versions(folder), default=0) + 1))
         storage.rename(draft, path)
     return path

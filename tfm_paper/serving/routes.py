@@ -13,7 +13,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from tfm_paper.inference.sentences import sentences_of
 from tfm_paper.languages import joiner
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher
@@ -122,7 +121,7 @@ class _Service:
         body = await read_body(request, self._options.max_body_bytes)
         start, version = time.perf_counter(), self._watcher.current
         text = protocol.parse_text(protocol.parse_object(body).get("text"), '"text"', self._options)
-        lines = [sentences_of(line, version.source_lang) for line in text.split("\n")]
+        lines = [version.sentences_of(line) for line in text.split("\n")]
         sentences = [sentence for line in lines for sentence in line]
         work = self._batcher.translate(version, sentences, version.beam_size)
         found = iter(await while_connected(request, work))

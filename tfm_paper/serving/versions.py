@@ -10,8 +10,10 @@ from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
 from tfm_paper.inference.engines import Engine
-from tfm_paper.run_dir import SAVED_MODEL_PARTS, RunDir, numbered_versions
+from tfm_paper.inference.sentences import sentences_of
+from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, RunDir, numbered_versions
 from tfm_paper.serving.options import LANES
+from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
 
@@ -26,10 +28,15 @@ _WARM_UP = ["A first text.", "你好。"]
 class Version:
     number: int
     engine: Engine
-    tokenizer: Tokenizer  # To count what a text costs.
+    tokenizer: Tokenizer  # To count what a text costs, and to find its tag.
     beam_size: int
     source_lang: str
     target_lang: str
+
+    def sentences_of(self, line: str) -> list[str]:
+        """Each has the line's tag, if that has one."""
+        tag, text = self.tokenizer.split_tag(one_line(line))
+        return [tag + sentence for sentence in sentences_of(text, self.source_lang)]
 
 
 class Watcher:
@@ -95,13 +102,9 @@ class _SavedModels:
 
     def stamps(self) -> list[Stamp]:
         """Returns a stamp for each export, newest first."""
+        parts = (*SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL, f"{ASSETS}/{VOCABULARY}")
         return [
-            (
-                n,
-                *_stamp(
-                    os.path.join(self.folder, str(n)), *SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL
-                ),
-            )
+            (n, *_stamp(os.path.join(self.folder, str(n)), *parts))
             for n in reversed(numbered_versions(self.folder))
         ]
 

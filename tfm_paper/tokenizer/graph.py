@@ -3,8 +3,6 @@
 import tensorflow as tf
 from tensorflow_text import SentencepieceTokenizer
 
-SOURCE = "source_pieces"  # Names the op of a model that only splits sources.
-
 
 class GraphTokenizer(tf.Module):
     """`vocabulary` is the SentencePiece model that has the ids. Unless `source` does, it splits."""
@@ -12,7 +10,7 @@ class GraphTokenizer(tf.Module):
     def __init__(self, vocabulary: bytes, source: bytes = b"", tag_pattern: str = "") -> None:
         super().__init__()
         self._vocabulary, self._tag_pattern = SentencepieceTokenizer(vocabulary), tag_pattern
-        self._source = SentencepieceTokenizer(source, tf.string, name=SOURCE) if source else None
+        self._source = SentencepieceTokenizer(source, tf.string) if source else None
 
     def encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """Maps strings `[batch]` to the id of each one's tag, if any, and its ids without EOS."""

@@ -9,10 +9,11 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
 
+from tfm_paper import storage
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
+from tfm_paper.run_dir import ASSETS, VOCABULARY
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.graph import SOURCE
 
 _IN_THE_CALLERS_THREAD = -1
 
@@ -26,6 +27,7 @@ class SavedModelEngine:
 
     def __init__(self, path: str, d_model: int) -> None:
         tune_for_decoding(d_model)
+        assets = os.path.join(path, ASSETS)
         options = tf.compat.v1.ConfigProto(
             inter_op_parallelism_threads=_IN_THE_CALLERS_THREAD,
             intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
@@ -37,9 +39,11 @@ class SavedModelEngine:
                 os.symlink(os.path.abspath(path), path := os.path.join(folder, "model"))
             model = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], path)
         self._signatures = model.signature_def
-        ops = (node for node in model.graph_def.node if node.op == "SentencepieceOp")
-        # To count a text's pieces. A pretrained model has two ops, of which one splits sources.
-        self.tokenizer = Tokenizer(max(ops, key=lambda op: SOURCE in op.name).attr["model"].s)
+        if storage.exists(os.path.join(assets, VOCABULARY)):
+            self.tokenizer = Tokenizer.load(assets)
+        else:  # Format 1 has it only in the graph.
+            (op,) = (node for node in model.graph_def.node if node.op == "SentencepieceOp")
+            self.tokenizer = Tokenizer(op.attr["model"].s)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         signature = self._signatures["n_best" if n_best > 1 else "serving_default"]
