@@ -3,6 +3,7 @@
 The vocabulary is learnt from the demo, unless OPUS_MT_VOCABULARY names a real model's folder.
 """
 
+import collections
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+import sentencepiece
 import torch
 import transformers
 
@@ -43,9 +45,15 @@ ODD = ["“Naïve” ﬁsh — 5 €…", "  two  spaces\u00a0and ☃ 🦈", "�
 
 @pytest.fixture(scope="module")
 def pairs():
-    """A real vocabulary may have no Chinese, so with one the task is to reverse English."""
+    """A real vocabulary may have no Chinese. Each English word then stands for one of its own."""
     found = demo.generate()[0][:6_000]
-    return [(en, " ".join(en.split()[::-1])) for _, en in found] if REAL else found
+    if not REAL:
+        return found
+    target = sentencepiece.SentencePieceProcessor(f"{REAL}/target.spm")
+    pieces = map(target.id_to_piece, range(len(target)))
+    words = (piece[1:] for piece in pieces if piece[0] == "▁" and piece[1:].isalpha())
+    glossary = collections.defaultdict(words.__next__)
+    return [(en, " ".join(glossary[word] for word in en.split())) for _, en in found]
 
 
 @pytest.fixture(scope="module")
