@@ -119,10 +119,8 @@ class ModelConfig(VocabularyConfig):
                 f"--num_heads={self.num_heads} does not divide --d_model={self.d_model}. "
                 "Change one of them, or give both --d_k and --d_v."
             )
-        attention, (encoder, decoder) = (
-            self.num_heads * (self.key_dim + self.value_dim),
-            self.depths,
-        )
+        encoder, decoder = self.depths
+        attention = self.num_heads * (self.key_dim + self.value_dim)
         widths = encoder * (attention + self.d_ff) + decoder * (2 * attention + self.d_ff)
         if (parameters := 2 * self.d_model * widths) > _MOST_PARAMETERS:
             raise UserError(

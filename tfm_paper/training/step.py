@@ -40,10 +40,8 @@ class TrainStep:
             self.weights = checkpoints.by_name(self.model.weights)
             trainable = checkpoints.by_name(self.model.trainable_weights)
             self.optimizer = Optimizer(trainable, config, config.precision == "mixed_float16")
-        self._embeddings, self._frozen = (
-            [*trainable].index(checkpoints.EMBEDDINGS),
-            tokenizer.FROZEN,
-        )
+        self._embeddings = [*trainable].index(checkpoints.EMBEDDINGS)
+        self._frozen_rows = [[row] for row in tokenizer.FROZEN]
         replicas = strategy.num_replicas_in_sync
         self.gradients = Gradients(self.model, config, replicas, devices.batch_threads(config))
         self._trace()
@@ -103,11 +101,8 @@ class TrainStep:
         gradients, totals = self.replica_gradients(*batch, weights, step, replica, scale)
         if context.num_replicas_in_sync > 1:
             gradients, totals = context.all_reduce("sum", (gradients, totals))
-        if self._frozen:
-            rows, zeros = (
-                [[i] for i in self._frozen],
-                tf.zeros([len(self._frozen), self.config.d_model]),
-            )
+        if rows := self._frozen_rows:
+            zeros = tf.zeros([len(rows), self.config.d_model])
             of_all = gradients[self._embeddings]
             gradients[self._embeddings] = tf.tensor_scatter_nd_update(of_all, rows, zeros)
         return tf.stack([*totals, self.optimizer.apply(gradients, rate), rate])
