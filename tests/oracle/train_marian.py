@@ -36,5 +36,7 @@ def train_marian(folder, pairs, steps, **changes):
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
+    # As published models search. Left alone, transformers is greedy and stops after 20 pieces.
+    model.generation_config.update(num_beams=4, max_length=512, bad_words_ids=[[size - 1]])
     model.save_pretrained(folder)
     return model.eval()
