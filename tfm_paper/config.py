@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, checked, setting
-from tfm_paper.languages import language_code
+from tfm_paper.languages import is_one_language, language_code
 from tfm_paper.presets import FINETUNE, MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
 from tfm_paper.run_dir import RunDir
 
@@ -380,7 +380,10 @@ def _to_fine_tune(parent: dict[str, Any], saved: dict[str, Any]) -> dict[str, An
     """The languages and the search carry over. A recipe for new weights, saved before, does not."""
     if saved.get("preset") != FINETUNE:
         saved = {name: saved[name] for name in CorpusConfig.names() if saved.get(name)}
-    return _only(parent, ["source_lang", "target_lang", *SearchConfig.names()]) | saved
+    # Where the parent has a group of languages, the new corpus may be in any one of them.
+    sides = _only(parent, ["source_lang", "target_lang"])
+    languages = {side: name for side, name in sides.items() if is_one_language(name)}
+    return languages | _only(parent, SearchConfig.names()) | saved
 
 
 def _only(settings: dict[str, Any], names: list[str]) -> dict[str, Any]:

@@ -29,6 +29,14 @@ def language_code(name: str) -> str:
     return langcodes.get(code).prefer_macrolanguage().language or ""
 
 
+def is_one_language(name: str) -> bool:
+    """Tells `fr` from a name for several, such as `ROMANCE`, `roa` or `mul`."""
+    from langcodes.registry_parser import parse_registry
+
+    groups = (e["Subtag"] for e in parse_registry() if e.get("Scope") in ("collection", "special"))
+    return language_code(name) not in {"", *groups}
+
+
 def joiner(language: str) -> str:
     """Returns what a language puts between two sentences."""
     return "" if language_code(language) in _UNSPACED_SENTENCES else " "

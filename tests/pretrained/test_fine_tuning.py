@@ -12,6 +12,7 @@ from tests.pretrained import marian_in_numpy
 from tfm_paper import Config, UserError, checkpoints, train
 from tfm_paper.export.huggingface import export_huggingface
 from tfm_paper.presets import PRESETS
+from tfm_paper.pretrained.convert import convert
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.trainer import Trainer
@@ -87,6 +88,16 @@ def test_the_recipe_follows_the_parent(flags):
         model_dir=flags["model_dir"], train_file=flags["train_file"]
     ).save()  # As `prepare` does.
     assert recipe(init_from=flags["init_from"]) == (gentle, "deu")
+
+
+@pytest.mark.parametrize("group", ["ROMANCE", "gem", "mul"])
+def test_the_corpus_may_be_in_any_language_of_a_group(flags, theirs, tmp_path, group):
+    languages = {"source_lang": "en", "target_lang": group}
+    (theirs / "tokenizer_config.json").write_text(json.dumps(languages))
+    flags["init_from"] = convert(str(theirs), str(tmp_path / "group")).folder.path
+    config = Config.for_run(flags.pop("model_dir"), **flags)
+    assert (config.source_lang, config.target_lang) == ("en", "")
+    prepare_run(config)  # Its header names German.
 
 
 def test_missing_tags_and_text_outside_the_vocabulary_are_warned_of(flags, pairs, tmp_path, caplog):
