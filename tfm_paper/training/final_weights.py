@@ -71,15 +71,16 @@ def save_final_weights(
         references = [target for _, target in pairs]
         return metrics.score(translations, references, config.target_lang) if translations else None
 
-    def figures(candidate: _Candidate) -> Figures:
-        validation.load(candidate.read())
-        return Figures(
-            candidate.loss, score(validation.pairs, "validation"), score(data.test, "test")
-        )
+    def figures(loss: float | None) -> Figures:
+        return Figures(loss, score(validation.pairs, "validation"), score(data.test, "test"))
 
-    after = figures(best)
-    before = untouched and (after if untouched is best else figures(untouched))
     validation.load(weights := best.read())
+    after = figures(best.loss)
+    before = after if untouched is best else None
+    if untouched and untouched is not best:
+        validation.load(untouched.read())
+        before = figures(untouched.loss)
+        validation.load(weights)
     final = Provenance(
         step=state.step,
         data=state.data,
