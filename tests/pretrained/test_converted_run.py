@@ -88,6 +88,7 @@ def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator
     found = translator.n_best(TEXTS, 1, split_sentences=False)
     served = SavedModelEngine(f"{run.folder.export}/1", run.config.d_model)
     assert served(TEXTS) == [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
+    assert len(served.tokenizer.encode("the dog")) == len(run.tokenizer.encode("the dog"))
     version = Version(1, served, served.tokenizer, 2, "en", "de")
     assert version.sentences_of(" >>nld<< A dog. The dog.") == [">>nld<<A dog.", ">>nld<<The dog."]
     assert found[0][0].score != found[1][0].score and found[3][0].text == ">>deu<<"
