@@ -211,6 +211,9 @@ class LearningConfig(Settings):
         0.0, "Each update shrinks every matrix by this times the rate.", least=0
     )
     label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
+    vary_pairs: bool = setting(
+        False, "Put made-up names, numbers and markup into some pairs, to teach copying."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -259,6 +262,10 @@ class SearchConfig(Settings):
         4, "Hypotheses kept at each step. 1 is greedy search.", least=1, below=257
     )
     alpha: float = setting(0.6, "The exponent of the length penalty.", least=0, below=10)
+    stop_loops: bool = setting(True, "Search again, under a ban, where a translation loops.")
+    recase: bool = setting(
+        False, "Read a line in capitals or in Title Case as if its words had their usual case."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,11 +29,13 @@ _TUNED = {
     "schedule": "linear",
     "warmup_steps": 200,
     "weight_decay": 0.2,
+    "vary_pairs": True,
     "train_steps": 0,
     "checkpoint_every": 500,
     "average_checkpoints": 2,
     "beam_size": 5,
     "alpha": 1.2,
+    "recase": True,
 }
 # For a model that knows much, and must not forget it. At d_model 512 the rate peaks at 6.6e-5.
 _FINETUNE = {

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tfm_paper import checkpoints, stored
-from tfm_paper.config import Config, CorpusConfig, LearningConfig, ModelConfig
+from tfm_paper.config import Config, CorpusConfig, LearningConfig, ModelConfig, SearchConfig
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged
@@ -28,7 +28,7 @@ EDITED = "weights that were changed after training"
 
 MODEL = tuple(name for name in ModelConfig.names() if name not in ("dropout", "vocab_size"))
 
-_SEARCH = ("beam_size", "alpha", "target_lang")
+_SEARCH = (*SearchConfig.names(), "target_lang")
 _FLAGS = {
     "validation": ("valid_file", "valid_source", "valid_target"),
     "test": ("test_file", "test_source", "test_target"),
@@ -53,6 +53,10 @@ class Stage:
         # The linear schedule's rates depend on the run's length.
         names = (*RECIPE, "train_steps") if config.schedule == "linear" else RECIPE
         return cls(data, updates, {name: getattr(config, name) for name in names})
+
+    def has_the_recipe_of(self, other: Self) -> bool:
+        """A setting that is newer than this stage had its default."""
+        return LearningConfig.defaults() | self.recipe == other.recipe
 
 
 @dataclass(frozen=True)

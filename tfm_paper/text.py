@@ -19,6 +19,9 @@ LONGEST_LINE = 1_000_000
 # White space and control characters, in a form that Python's `re` and TensorFlow's RE2 both read.
 BLANKS = "[\\x00-\\x20\\x7f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 LINE_BREAKS = "[\\x00-\\x1f\\x7f\x85\u2028\u2029]+"
+ODD_SPACES = "[\xa0\u2000-\u200a\u202f\u205f]"  # No-break, and of other widths.
+# Soft hyphens and zero-width spaces. Not the joiners, which change how a word or an emoji looks.
+INVISIBLE = "[\xad\u200b\u2060\ufeff]"
 SURROGATES = re.compile("[\ud800-\udfff]")  # A Python string can hold them, and UTF-8 cannot.
 
 _BLOCK = 1 << 18

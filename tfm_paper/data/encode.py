@@ -1,10 +1,7 @@
 """The second pass over a training set: from text to ids."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.shards import Shard
@@ -16,11 +13,7 @@ _BATCH_CHARACTERS = 4_000_000
 def encode(pairs: list[Pair], tokenizer: Tokenizer) -> Shard:
     sources = tokenizer.encode_batch(pair.source for pair in pairs)
     targets = tokenizer.encode_batch((pair.target for pair in pairs), target=True)
-    arrays = []
-    for ids in (sources, targets):
-        arrays.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
-        arrays.append(np.fromiter(map(len, ids), np.int32))
-    return Shard(*arrays)
+    return Shard.of(sources, targets)
 
 
 def encode_batches(

@@ -4,14 +4,15 @@ The order of the batches depends on the seed alone. A place in the data is there
 and a resumed run starts there without replaying what came before.
 """
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper.data.shards import read_shard
+from tfm_paper.data.shards import Shard, read_shard
 from tfm_paper.errors import UserError
 
 
@@ -64,6 +65,7 @@ def training_batches(
     seed: int,
     position: Sequence[int] = (0, 0),
     lengths: Sequence[int] = (),
+    vary: Callable[[Shard, int], Shard] | None = None,
 ) -> tf.data.Dataset:
     """Returns an endless dataset of `Batch`es that holds one shard in memory at a time.
 
@@ -73,17 +75,21 @@ def training_batches(
     Args:
         position: Where to start, from `Batch.position`.
         lengths: If given, every batch is `[batch_tokens // length, length]` for one of these.
+        vary: Changes a shard's pairs at each visit, given a seed.
     """
 
     def padded(length: np.ndarray) -> np.ndarray:
         return np.append(lengths, batch_tokens + 1)[np.searchsorted(lengths, length)]
 
+    @functools.lru_cache(1)  # The first is made twice.
     def plan(visit: int) -> list[np.ndarray]:
-        epoch, place = divmod(int(visit), len(shards))
+        epoch, place = divmod(visit, len(shards))
         shard = read_shard(
             shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]
         )
         random = np.random.default_rng([seed, epoch, place + 1])
+        if vary:
+            shard = vary(shard, int(random.integers(2**63)))
         order = random.permutation(len(shard.source_lengths))
         sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
         source, target = padded(sides) if lengths else sides
@@ -93,7 +99,7 @@ def training_batches(
         return [np.asarray(array, np.int32) for array in (*shard, rows, list(map(len, batches)))]
 
     def batches_of(visit: tf.Tensor) -> tf.data.Dataset:
-        arrays = tf.numpy_function(plan, [visit], [tf.int32] * 6)
+        arrays = tf.numpy_function(lambda n: plan(int(n)), [visit], [tf.int32] * 6)
         arrays = [tf.ensure_shape(array, [None]) for array in arrays]
         sources, targets, batches = (
             tf.RaggedTensor.from_row_lengths(*arrays[i : i + 2], validate=False) for i in (0, 2, 4)

@@ -5,10 +5,11 @@ A shard is an uncompressed NumPy `.npz` archive of the four one-dimensional inte
 """
 
 import hashlib
+import itertools
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,22 @@ class Shard(NamedTuple):
     source_lengths: NDArray[np.int32]
     target_ids: NDArray[np.int32]
     target_lengths: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> "Shard":
+        arrays = []
+        for ids in (sources, targets):
+            arrays.append(np.fromiter(itertools.chain.from_iterable(ids), np.int32))
+            arrays.append(np.fromiter(map(len, ids), np.int32))
+        return cls(*arrays)
+
+    def rows(self) -> list[tuple[list[int], list[int]]]:
+        """Returns the ids of each pair's source and target."""
+        sources, targets = iter(self.source_ids.tolist()), iter(self.target_ids.tolist())
+        return [
+            ([*itertools.islice(sources, source)], [*itertools.islice(targets, target)])
+            for source, target in zip(self.source_lengths, self.target_lengths, strict=True)
+        ]
 
     def select(self, keep: NDArray[np.bool_]) -> "Shard":
         """Returns the pairs for which `keep` is true."""

@@ -10,6 +10,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.explain import page
 from tfm_paper.explain.embeddings import checked_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
+from tfm_paper.tokenizer.case import Recaser
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -53,15 +54,20 @@ def explain(
     *,
     beam_size: int | None = None,
     alpha: float | None = None,
+    stop_loops: bool | None = None,
+    recase: bool | None = None,
 ) -> Explanation:
     """Translates `text` as one sentence, and returns what happened inside the model.
 
     The search settings default to the run's own, as they do in `translate`.
     """
     text = checked_text(text, "--text")
-    run = TrainedRun.open(model_dir, beam_size=beam_size, alpha=alpha)
+    run = TrainedRun.open(
+        model_dir, beam_size=beam_size, alpha=alpha, stop_loops=stop_loops, recase=recase
+    )
     config, tokenizer = run.config, run.tokenizer
-    source = tokenizer.encode(text)
+    plain = tokenizer.normalize(text)
+    source = tokenizer.encode(Recaser(tokenizer)(plain) if config.recase else plain)
     if len(source) > config.max_length:
         raise UserError(
             f"--text has {len(source):,} pieces, and this model takes {config.max_length} at once. "

@@ -8,6 +8,8 @@ import tensorflow as tf
 from tfm_paper.config import EXTRA_LENGTH, SearchConfig
 from tfm_paper.explain.trace import Beam, Candidate, Finished
 from tfm_paper.inference import decoder_step, search
+from tfm_paper.inference.graph_loops import GraphLoops
+from tfm_paper.inference.loops import Loops
 from tfm_paper.model import Transformer
 from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
@@ -21,6 +23,19 @@ def follow_search(
     model: Transformer, tokenizer: Tokenizer, source: Sequence[int], config: SearchConfig
 ) -> tuple[list[list[Beam]], list[Finished]]:
     """Returns the beams before each step, and the finished hypotheses, best first."""
+    steps, finished = _follow(model, tokenizer, source, config, ban_loops=False)
+    if config.stop_loops and Loops(tokenizer).first(source, tokenizer.to_ids(finished[0].pieces)):
+        return _follow(model, tokenizer, source, config, ban_loops=True)
+    return steps, finished
+
+
+def _follow(
+    model: Transformer,
+    tokenizer: Tokenizer,
+    source: Sequence[int],
+    config: SearchConfig,
+    ban_loops: bool,
+) -> tuple[list[list[Beam]], list[Finished]]:
     step, state = decoder_step.begin([model], tf.constant([source]), config.beam_size)
     log_probs = np.empty((0, 0))  # The last step's: [beam, vocabulary].
 
@@ -30,10 +45,13 @@ def follow_search(
         log_probs = result.numpy()
         return result, state
 
+    loops = GraphLoops(tokenizer)
+    allowed, ban = loops.allowed(tf.constant([source])), tf.constant(ban_loops)
+    guarded, state = loops.banned_from(watched, state, allowed, config.beam_size, ban)
     limit = tf.constant([len(source) + EXTRA_LENGTH])
     now, steps = search.start(state, limit, config.beam_size), []
     while tf.size(now.rows):
-        before, now = now.live, search.advance(now, watched, limit, config.alpha, n_best=1)
+        before, now = now.live, search.advance(now, guarded, limit, config.alpha, n_best=1)
         # The fates are read off the search's own state, so none of its rules is repeated here.
         taken, beams = _scored(now.live) | _scored(now.finished), []
         for row in np.flatnonzero(before.scores[0] > search.NEVER / 2):

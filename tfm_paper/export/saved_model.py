@@ -22,17 +22,27 @@ def export_saved_model(run: TrainedRun, output: str = "") -> str:
 def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, writer: str) -> str:
     """`writer` keeps the drafts of several processes apart."""
     text, beam_size = tf.TensorSpec([None], tf.string, name="text"), graph.config.beam_size
+    stop_loops = graph.config.stop_loops
 
     @tf.function(input_signature=[text], autograph=False)
     def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        translations, scores = graph.translate(text, tf.constant(1))
+        translations, scores = graph.translate(text, tf.constant(1), tf.constant(stop_loops))
         return {"translation": translations[:, 0], "score": scores[:, 0]}
 
     @tf.function(input_signature=[text], autograph=False)
     def n_best(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        translations, scores = graph.translate(text, tf.constant(beam_size))
+        translations, scores = graph.translate(
+            text, tf.constant(beam_size), tf.constant(stop_loops)
+        )
         outputs = {"translation": translations, "score": scores}
         return {name: tf.ensure_shape(x, [None, beam_size]) for name, x in outputs.items()}
+
+    @tf.function(input_signature=[text, tf.TensorSpec([], tf.int32, name="n")], autograph=False)
+    def plain_search(text: tf.Tensor, n: tf.Tensor) -> dict[str, tf.Tensor]:
+        translations, scores = graph.translate(text, n, tf.constant(False))
+        return {"translation": translations, "score": scores}
+
+    signatures = {"serving_default": best, "n_best": n_best, "plain_search": plain_search}
 
     # Plain variables, without their layers: the weights are then stored once, and Keras is not
     # needed to load them.
@@ -45,7 +55,7 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
     draft = storage.draft_of(os.path.join(folder, writer))  # Servers heed only numbers.
     with storage.draft_folder(draft), storage.tensorflow_writing():
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, draft, {"serving_default": best, "n_best": n_best}, options)
+        tf.saved_model.save(module, draft, signatures, options)
         model_card.write_card(run, os.path.join(draft, ASSETS))
         storage.write(os.path.join(draft, ASSETS, VOCABULARY), run.tokenizer.serialized)
         path = os.path.join(folder, str(max(numbered_versions(folder), default=0) + 1))

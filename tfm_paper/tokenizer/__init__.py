@@ -3,16 +3,21 @@
 import functools
 import hashlib
 import os
+import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final, Literal
 
 from tfm_paper import cpu, storage
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
+from tfm_paper.text import INVISIBLE, ODD_SPACES
 
 if TYPE_CHECKING:
     from tfm_paper.tokenizer.graph import GraphTokenizer
+
+_FORMS: Final = ("NFC", "NFD")
 
 
 class Tokenizer:
@@ -73,6 +78,21 @@ class Tokenizer:
     def encode_batch(self, texts: Iterable[str], target: bool = False) -> list[list[int]]:
         """`encode` for many texts, on every core."""
         return self._processor.encode(list(texts), add_eos=True, num_threads=cpu.cores())
+
+    def normalize(self, text: str) -> str:
+        """Returns one spelling for all texts that look the same."""
+        if text.isascii():
+            return text
+        text = re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text))
+        return unicodedata.normalize(self.unicode_form, text)
+
+    @functools.cached_property
+    def unicode_form(self) -> Literal["NFC", "NFD"]:
+        """Whether the corpus had its accents composed, as nearly all have, or decomposed."""
+        nfc, nfd = (
+            sum(unicodedata.is_normalized(form, piece) for piece in self.pieces) for form in _FORMS
+        )
+        return "NFD" if nfd > nfc else "NFC"
 
     def split_tag(self, text: str) -> tuple[str, str]:
         """Returns the one of `tags` that starts `text`, or "", and the rest."""

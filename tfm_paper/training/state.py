@@ -68,7 +68,7 @@ class TrainerState:
         if provenance.differ(self.basis, basis, *provenance.MODEL, "validation", "label_smoothing"):
             self.valid_losses = {}
         self.basis, stage = basis, Stage.of(config, self.data)
-        if not (self.step and self.history and self.history[-1].recipe == stage.recipe):
+        if not (self.step and self.history and self.history[-1].has_the_recipe_of(stage)):
             self.history.append(stage)
 
     def add(self, update: Update) -> None:

@@ -17,6 +17,7 @@ from tfm_paper.config import Config
 from tfm_paper.data import pipeline
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
+from tfm_paper.data.variation import Variation
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.run_dir import RunDir
 from tfm_paper.training.callbacks import Callback
@@ -33,7 +34,7 @@ class Trainer:
     def __init__(self, config: Config, data: PreparedData, workers: Workers) -> None:
         self.config, self.workers, self._shards = config, workers, data.shards
         self.state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0])
-        self._vocabulary = data.tokenizer.digest
+        self._tokenizer = data.tokenizer
         self._interruption = Interruption()
         if config.fixed_shapes:
             lengths = pipeline.fixed_lengths(data.report.longest, config.batch_tokens)
@@ -52,9 +53,11 @@ class Trainer:
         """Trains until the steps or the patience run out, or a callback or a signal stops it."""
         self._callbacks, config, state = callbacks, self.config, self.state
         basis = provenance.basis_of(RunDir(config.model_dir), config)
-        state.go_on_with(config, basis | {"vocabulary": self._vocabulary})
+        state.go_on_with(config, basis | {"vocabulary": self._tokenizer.digest})
         dataset = pipeline.training_batches(
-            self._shards, config.batch_tokens, config.seed, state.position, self.train_step.lengths
+            *(self._shards, config.batch_tokens, config.seed, state.position),
+            lengths=self.train_step.lengths,
+            vary=Variation(self._tokenizer, config.recase) if config.vary_pairs else None,
         )
         batches = iter(dataset)
         self._restart_stopwatch()

@@ -18,10 +18,12 @@ from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Hypothesis, Ids
 from tfm_paper.inference.length_penalty import length_penalty
+from tfm_paper.inference.loops import BANNED_RUN, Loops
 from tfm_paper.languages import joiner
 from tfm_paper.run_dir import RunDir
 from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
 from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
@@ -111,10 +113,14 @@ class _Engine:
     batch_size: int
     shares: int  # The parts of a batch that are searched side by side.
 
+    def __post_init__(self) -> None:
+        self._loops, self._recase = Loops(self.tokenizer), Recaser(self.tokenizer)
+
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
-        lines = [one_line(text.encode(errors="replace").decode()) for text in texts]
-        parts = [self._parts(line) for line in lines]
+        valid = (text.encode(errors="replace").decode() for text in texts)
+        lines = [one_line(self.tokenizer.normalize(text)) for text in valid]
+        parts = [self._parts(self._recase(line) if self.config.recase else line) for line in lines]
         found = iter(self._search_in_batches(list(itertools.chain(*parts)), n_best))
         return [
             self._join(line, list(itertools.islice(found, len(own))), n_best)
@@ -141,10 +147,11 @@ class _Engine:
     def _join(self, line: str, parts: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
         """Makes a line's k-th best translation of the k-th best of each of its parts."""
         between = joiner(self.config.target_lang)
+        cased = in_capitals if self.config.recase and is_in_capitals(line) else str
         return [
             Hypothesis(
                 # A model can write nothing but spaces. The source is then of more use.
-                text=one_line(between.join(part[k].text for part in parts)) or line,
+                text=cased(one_line(between.join(part[k].text for part in parts))) or line,
                 score=sum((part[k].score for part in parts), 0.0),
             )
             for k in range(n_best)
@@ -164,10 +171,20 @@ class _Engine:
             for _, group in itertools.groupby(overran, key=lambda row: len(parts[row])):
                 again = list(group)
                 results.update(zip(again, self._search([parts[r] for r in again]), strict=True))
-            found |= {row: self._rank(result, n_best) for row, result in results.items()}
+            found |= {row: self._best(parts[row], results[row], n_best) for row in rows}
         return [found[row] for row in range(len(parts))]
 
-    def _search(self, sources: list[Pieces]) -> list[Any]:
+    def _best(self, source: Pieces, result: Any, n_best: int) -> list[Hypothesis]:
+        ranked, ids = self._rank(result), self.tokenizer.to_ids(source)
+        if self.config.stop_loops and self._loops.first(ids, ranked[0][1]):
+            # CTranslate2 has one kind of ban, which suits no source that repeats itself, and lets
+            # a few loops through. Those are cut out.
+            if self._loops.allowed(ids)[True] == 1:
+                ranked = self._rank(*self._search([source], banned_run=BANNED_RUN))
+            ranked = [(score, self._loops.cut_out(ids, target)) for score, target in ranked]
+        return [Hypothesis(self.tokenizer.decode(target), s) for s, target in ranked[:n_best]]
+
+    def _search(self, sources: list[Pieces], banned_run: int = 0) -> list[Any]:
         return self.translator.translate_batch(
             sources,
             max_batch_size=math.ceil(len(sources) / self.shares),
@@ -175,6 +192,7 @@ class _Engine:
             num_hypotheses=self.config.beam_size,
             length_penalty=self.config.alpha,
             suppress_sequences=[self.tokenizer.to_pieces([i]) for i in Tokenizer.NEVER_WRITTEN],
+            no_repeat_ngram_size=banned_run,
             min_decoding_length=1,
             max_decoding_length=max(map(_limit, sources)),
             max_input_length=0,
@@ -182,16 +200,15 @@ class _Engine:
             return_scores=True,
         )
 
-    def _rank(self, result: Any, n_best: int) -> list[Hypothesis]:
-        """Trades CTranslate2's length penalty, length^α, for the paper's, and keeps the best."""
+    def _rank(self, result: Any) -> list[tuple[float, list[int]]]:
+        """Trades CTranslate2's length penalty, length^α, for the paper's. The best comes first."""
         alpha = self.config.alpha
         scored = [
             (score * len(pieces) ** alpha / length_penalty(len(pieces), alpha), pieces)
             for pieces, score in zip(result.hypotheses, result.scores, strict=True)
         ]
         scored.sort(key=lambda pair: -pair[0])
-        decode, to_ids = self.tokenizer.decode, self.tokenizer.to_ids
-        return [Hypothesis(decode(to_ids(pieces)), s) for s, pieces in scored[:n_best]]
+        return [(score, self.tokenizer.to_ids(pieces)) for score, pieces in scored]
 
 
 def _limit(source: Pieces) -> int:

@@ -25,7 +25,7 @@ class SavedModelEngine:
     a long search keeps its thread to its end, and others wait.
     """
 
-    def __init__(self, path: str, d_model: int) -> None:
+    def __init__(self, path: str, d_model: int, stop_loops: bool = True) -> None:
         tune_for_decoding(d_model)
         assets = os.path.join(path, ASSETS)
         options = tf.compat.v1.ConfigProto(
@@ -39,6 +39,8 @@ class SavedModelEngine:
                 os.symlink(os.path.abspath(path), path := os.path.join(folder, "model"))
             model = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], path)
         self._signatures = model.signature_def
+        self.can_stop_loops = "plain_search" in self._signatures  # Or else it has no other search.
+        self._plain = self.can_stop_loops and not stop_loops
         if storage.exists(os.path.join(assets, VOCABULARY)):
             self.tokenizer = Tokenizer.load(assets)
         else:  # Format 1 has it only in the graph.
@@ -46,11 +48,14 @@ class SavedModelEngine:
             self.tokenizer = Tokenizer(op.attr["model"].s)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        signature = self._signatures["n_best" if n_best > 1 else "serving_default"]
+        name = "plain_search" if self._plain else "n_best" if n_best > 1 else "serving_default"
+        signature = self._signatures[name]
         outputs = [signature.outputs[name].name for name in ("translation", "score")]
 
         def translate(text: np.ndarray) -> list[np.ndarray]:
-            both = self._session.run(outputs, {signature.inputs["text"].name: text})
+            given = {"text": text, "n": n_best}
+            inputs = {tensor.name: given[key] for key, tensor in signature.inputs.items()}
+            both = self._session.run(outputs, inputs)
             return [x.reshape(len(text), -1)[:, :n_best] for x in both]
 
         return in_threads(translate, texts)

@@ -4,17 +4,19 @@ import dataclasses
 from collections.abc import Sequence
 
 import tensorflow as tf
+from tensorflow_text import normalize_utf8
 
 from tfm_paper.config import EXTRA_LENGTH, Config
 from tfm_paper.inference import decoder_step, engines
 from tfm_paper.inference.engines import BATCH_SIZE, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
+from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.scoring import Scorer
 from tfm_paper.inference.search import beam_search
 from tfm_paper.languages import joiner
 from tfm_paper.model import Transformer
-from tfm_paper.text import BLANKS, LINE_BREAKS
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES
+from tfm_paper.tokenizer import Tokenizer, graph_case
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -30,27 +32,35 @@ class TranslationGraph:
     ) -> None:
         self.models, self.config, self.batch_size = models, config, batch_size
         self.tokenizer, self.log_probabilities = tokenizer.in_graph(), Scorer(models)
+        self._loops, self._unicode_form = GraphLoops(tokenizer), tokenizer.unicode_form
+        inputs = [None], [], []
         self.translate = tf.function(
             self._translate,
-            input_signature=[tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)],
+            input_signature=[*map(tf.TensorSpec, inputs, (tf.string, tf.int32, tf.bool))],
             autograph=False,
         )
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
         translate = self.translate.get_concrete_function()
-        return in_threads(
-            lambda x: translate(tf.constant(x, tf.string), tf.constant(n_best)), texts
-        )
+        search = tf.constant(n_best), tf.constant(self.config.stop_loops)
+        return in_threads(lambda x: translate(tf.constant(x, tf.string), *search), texts)
 
-    def _translate(self, text: tf.Tensor, n_best: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _translate(
+        self, text: tf.Tensor, n_best: tf.Tensor, stop_loops: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
-        text = _one_line(text)
-        parts, owners = self._cut(*self.tokenizer.encode(text))
-        translations, scores = self._search_in_batches(parts, n_best)
+        source = text = _one_line(_normalized(text, self._unicode_form))
+        if self.config.recase:
+            source, capitals = graph_case.recase(text, self.tokenizer)
+        parts, owners = self._cut(*self.tokenizer.encode(source))
+        translations, scores = self._search_in_batches(parts, n_best, stop_loops)
 
         count, between = tf.size(text), joiner(self.config.target_lang)
         joined = _one_line(tf.strings.unsorted_segment_join(translations, owners, count, between))
+        if self.config.recase:
+            upper = graph_case.in_capitals(tf.reshape(joined, [-1]))
+            joined = tf.where(capitals[:, None], tf.reshape(upper, [count, n_best]), joined)
         # A model can write nothing but spaces. The source is then more use than an empty line.
         joined = tf.where(joined == "", text[:, None], joined)
         return joined, tf.math.unsorted_segment_sum(scores, owners, count)
@@ -79,41 +89,48 @@ class TranslationGraph:
         return tf.concat([tf.gather(tags, owners), parts, ends], 1), owners
 
     def _search_in_batches(
-        self, parts: tf.RaggedTensor, n_best: tf.Tensor
+        self, parts: tf.RaggedTensor, n_best: tf.Tensor, stop_loops: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Translates parts of similar length together. Returns `[parts, n_best]` in their order."""
         lengths = tf.cast(parts.row_lengths(), tf.int32)
         batch_tokens = engines.batch_tokens(self.batch_size, self.config.beam_size)
 
-        def translate_batch(waiting: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor) -> tuple:
+        def translate_batch(waiting: tf.Tensor, looped: tf.Tensor, *results: tf.Tensor) -> tuple:
+            again = tf.size(looped) > 0  # The last batch's parts that looped are the next batch.
+            waiting = tf.concat([looped, waiting], 0)
             longest = tf.maximum(lengths[waiting[0]], engines.TOKENS_A_SENTENCE)
-            size = tf.maximum(batch_tokens // longest, 1)
+            size = tf.where(again, tf.size(looped), tf.maximum(batch_tokens // longest, 1))
             rows = waiting[:size]
-            text, score = self._search(
-                tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best
+            *found, loops = self._search(
+                tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best, again
             )
-            return waiting[size:], tf.concat([texts, text], 0), tf.concat([scores, score], 0)
+            filled = map(tf.tensor_scatter_nd_update, results, [rows[:, None]] * 2, found)
+            return waiting[size:], rows[loops & stop_loops & ~again], *filled
 
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)
-        _, texts, scores = tf.while_loop(
-            lambda waiting, *_: tf.size(waiting) > 0,
+        shape = [tf.size(order), n_best]
+        *_, texts, scores = tf.while_loop(
+            lambda waiting, looped, *_: tf.size(waiting) + tf.size(looped) > 0,
             translate_batch,
-            (order, tf.zeros([0, n_best], tf.string), tf.zeros([0, n_best])),
-            shape_invariants=tuple(map(tf.TensorShape, ([None], [None, None], [None, None]))),
+            (order, order[:0], tf.zeros(shape, tf.string), tf.zeros(shape)),
+            shape_invariants=tuple(tf.TensorShape([None] * rank) for rank in (1, 1, 2, 2)),
             parallel_iterations=1,
         )
-        back = tf.math.invert_permutation(order)
-        return tf.gather(texts, back), tf.gather(scores, back)
+        return texts, scores
 
     def _search(
-        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor]:
+        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor, ban_loops: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Returns translations and scores, and for each sentence whether its best one loops."""
         beam_size, alpha = self.config.beam_size, self.config.alpha
+        allowed = self._loops.allowed(source)
         step, state = decoder_step.begin(self.models, source, beam_size)
+        step, state = self._loops.banned_from(step, state, allowed, beam_size, ban_loops)
         found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
         ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
         texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
-        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best]
+        loops = self._loops.found_in(found.ids[:, 0], allowed)
+        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], loops
 
 
 def load_graph(runs: Sequence[TrainedRun], batch_size: int = BATCH_SIZE) -> TranslationGraph:
@@ -121,6 +138,14 @@ def load_graph(runs: Sequence[TrainedRun], batch_size: int = BATCH_SIZE) -> Tran
     tune_for_decoding(max(run.config.d_model for run in runs))
     config = dataclasses.replace(runs[0].config, max_length=min(r.config.max_length for r in runs))
     return TranslationGraph([r.load_model() for r in runs], runs[0].tokenizer, config, batch_size)
+
+
+def _normalized(text: tf.Tensor, form: str) -> tf.Tensor:
+    """`Tokenizer.normalize` inside the graph, for any bytes."""
+    text = tf.strings.regex_replace(
+        tf.strings.unicode_transcode(text, "UTF-8", "UTF-8"), INVISIBLE, ""
+    )
+    return normalize_utf8(tf.strings.regex_replace(text, ODD_SPACES, " "), form)
 
 
 def _one_line(text: tf.Tensor) -> tf.Tensor:

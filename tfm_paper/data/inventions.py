@@ -1,0 +1,72 @@
+"""Made-up names, numbers and spans, which a model can only get right by copying them."""
+
+import random
+import string
+from collections.abc import Sequence
+
+_RARE_LETTERS = "áàâãåçéèêíîïñóôøúýäöüčćěłńřśšžżğış"
+_TAGS = ("b", "i", "u", "a", "em", "strong", "span", "small", "big", "tt", "code", "sup", "p")
+
+
+class Inventor:
+    """`words` are the corpus's, and `syllables` are pieces that go on a word."""
+
+    def __init__(self, rng: random.Random, words: Sequence[str], syllables: Sequence[str]) -> None:
+        self._rng, self._syllables = rng, [*syllables, *string.ascii_lowercase * 8]
+        self._words = [word.lower() for word in words if word.isascii()] or self._syllables
+
+    def name(self) -> str:
+        rng = self._rng
+        parts = [
+            rng.choice(string.ascii_uppercase) + self._stem() for _ in range(rng.randint(1, 2))
+        ]
+        if rng.random() < 0.1:
+            place = rng.randint(1, len(parts[0]))
+            parts[0] = parts[0][:place] + rng.choice(_RARE_LETTERS) + parts[0][place:]
+        elif rng.random() < 0.08:
+            parts[0] = parts[0][:5].upper()
+        return rng.choices([" ", "-", ""], [18, 1, 1])[0].join(parts)
+
+    def number(self) -> str:
+        rng = self._rng
+        digits = str(rng.randrange(10 ** rng.choice([2, 2, 3, 3, 4, 4, 4, 5, 6])))
+        return digits + (f"{rng.choice('-:/')}{rng.randrange(100)}" if rng.random() < 0.1 else "")
+
+    def placeholder(self) -> str:
+        rng, name = self._rng, self._identifier()
+        named = [f"%({name})s", f"%({name}){rng.choice('sdr')}", f"{{{name}}}", f"${{{name}}}"]
+        digit, letter = rng.randint(1, 4), rng.choice("sssddufi")
+        others = [f"%{letter}", f"%{digit}${letter}", f"{{{digit - 1}}}", f"%.{digit}f", "%ld"]
+        return rng.choices(named + others, [6, 3, 4, 1, 3, 1, 1, 0.5, 0.5])[0]
+
+    def link(self) -> str:
+        rng = self._rng
+        host = f"{self._label()}.{rng.choice(['com', 'org', 'net', 'de', 'io'])}"
+        if rng.random() < 0.25:
+            return f"{self._label()}@{host}"
+        path = "".join(f"/{self._label()}" for _ in range(rng.randint(0, 2)))
+        return rng.choice(["https://", "http://", "https://www.", "www."]) + host + path
+
+    def emoji(self) -> str:
+        return chr(self._rng.choice([*range(0x1F400, 0x1F4FD), *range(0x1F600, 0x1F650)]))
+
+    def tags(self) -> tuple[str, str]:
+        rng = self._rng
+        name = rng.choice(_TAGS) if rng.random() < 0.85 else self._label()
+        values = [self._label, self._label, self.link if name == "a" else self.number]
+        count = rng.randint(1, 2) if name in ("a", "span") else 0
+        quote = rng.choice('"""\'')
+        attributes = (
+            f" {self._label()}={quote}{rng.choice(values)()}{quote}" for _ in range(count)
+        )
+        return f"<{name}{''.join(attributes)}>", f"</{name}>"
+
+    def _stem(self) -> str:
+        return "".join(self._rng.choices(self._syllables, k=self._rng.randint(1, 4)))
+
+    def _label(self) -> str:
+        """Half are real words, which the model must learn not to translate here."""
+        return self._rng.choice(self._words) if self._rng.random() < 0.5 else self._stem()
+
+    def _identifier(self) -> str:
+        return "_".join(self._label() for _ in range(self._rng.choice([1, 1, 1, 2, 2, 3])))

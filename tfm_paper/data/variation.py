@@ -1,0 +1,121 @@
+"""Varies some of the training pairs in each epoch, so that a model learns to take real text.
+
+A clean corpus has few names, numbers and placeholders, and a model learns those few by heart. Given
+new ones each time, it has to learn to copy.
+"""
+
+import functools
+import random
+from collections.abc import Callable, Sequence
+
+import regex
+
+from tfm_paper.data.inventions import Inventor
+from tfm_paper.data.lexicon import Lexicon
+from tfm_paper.data.shards import Shard
+from tfm_paper.spans import Kind, find_spans
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.tokenizer.case import Recaser, in_capitals, with_words
+
+Pair = tuple[str, str]
+Cut = tuple[str, str, str]  # What comes before a word, the word, and what follows it.
+
+_OWN_SPANS = 0.25  # The share of pairs with spans in which those are replaced.
+_RECASED = 0.06  # The share of sources that are put in capitals or in Title Case.
+
+
+class Variation:
+    """Maps a shard and a seed to a shard of as many pairs, of which none is longer than before."""
+
+    def __init__(self, tokenizer: Tokenizer, recase: bool) -> None:
+        self._tokenizer, self._recase = tokenizer, Recaser(tokenizer) if recase else str
+        self._syllables = [p for p in tokenizer.pieces if regex.fullmatch("[a-z]{1,3}", p)]
+
+    def __call__(self, shard: Shard, seed: int) -> Shard:
+        tokenizer, rng, lexicon = (
+            self._tokenizer,
+            random.Random(seed),
+            Lexicon(shard, self._tokenizer),
+        )
+        edits = _Edits(rng, Inventor(rng, lexicon.words, self._syllables))
+        rows, longest = shard.rows(), max(shard.source_lengths.max(), shard.target_lengths.max())
+        for row, ids in enumerate(rows):
+            pair = old = tokenizer.decode(ids[0]), tokenizer.decode(ids[1])
+            if (edit := edits.draw()) and (links := lexicon.links(row)):
+                places = rng.choice(links)
+                pair = edit(*map(self._cut, pair, ids, places))
+            elif rng.random() < _OWN_SPANS:
+                pair = edits.other_spans(*pair)
+            pair = self._recase(tokenizer.normalize(edits.other_case(pair[0]))), pair[1]
+            if pair != old:
+                new = tokenizer.encode(pair[0]), tokenizer.encode(pair[1], target=True)
+                rows[row] = new if max(map(len, new)) <= longest else ids
+        return Shard.of(*zip(*rows, strict=True))
+
+    def _cut(self, text: str, ids: Sequence[int], place: int) -> Cut:
+        end = len(self._tokenizer.decode(ids[: place + 1]))
+        start = end - len(self._tokenizer.decode(ids[place : place + 1]))
+        return text[:start], text[start:end], text[end:]
+
+
+class _Edits:
+    """Most take a pair that is cut at two words which translate each other."""
+
+    def __init__(self, rng: random.Random, invent: Inventor) -> None:
+        self._rng, self._invent = rng, invent
+        shares: dict[Callable[[Cut, Cut], Pair] | None, float] = {
+            functools.partial(self._put_in, invent.name): 0.08,
+            functools.partial(self._put_in, invent.number): 0.04,
+            functools.partial(self._put_in, invent.placeholder): 0.02,
+            functools.partial(self._put_in, invent.link): 0.005,
+            self._with_emoji: 0.01,
+            self._in_tags: 0.02,
+            self._with_the_target_word: 0.02,
+            self._words_alone: 0.02,
+        }
+        self._edits, self._shares = [*shares, None], [*shares.values(), 1 - sum(shares.values())]
+
+    def draw(self) -> Callable[[Cut, Cut], Pair] | None:
+        return self._rng.choices(self._edits, self._shares)[0]
+
+    def other_case(self, source: str) -> str:
+        if self._rng.random() >= _RECASED:
+            return source
+        return in_capitals(source) if self._rng.random() < 0.4 else with_words(source, str.title)
+
+    def other_spans(self, source: str, target: str) -> Pair:
+        """Replaces placeholders that stand once on each side."""
+        for span in find_spans(source):
+            once = source.count(span.text) == target.count(span.text) == 1
+            if once and span.kind is Kind.PLACEHOLDER:
+                new = self._invent.placeholder()
+                source, target = source.replace(span.text, new), target.replace(span.text, new)
+        return source, target
+
+    def _put_in(self, invent: Callable[[], str], source: Cut, target: Cut) -> Pair:
+        """In the word's place, after it or before it; or in place of all up to it."""
+        new, forms = invent(), ["{0}{3}{2}", "{0}{1} {3}{2}", "{0}{3} {1}{2}"]
+        if max(len(side[0].split()) for side in (source, target)) <= 1:
+            forms += ["{3}{2}"] * 2
+        form = self._rng.choice(forms)
+        return form.format(*source, new), form.format(*target, new)
+
+    def _with_emoji(self, source: Cut, target: Cut) -> Pair:
+        form = self._rng.choice(["{0}{1} {3}{2}", "{0}{1}{2} {3}", "{3} {0}{1}{2}"])
+        emoji = self._invent.emoji()
+        return form.format(*source, emoji), form.format(*target, emoji)
+
+    def _in_tags(self, source: Cut, target: Cut) -> Pair:
+        form = self._rng.choice(["{0}{3}{1}{4}{2}", "{0}{3}{1}{4}{2}", "{3}{0}{1}{2}{4}"])
+        tags = self._invent.tags()
+        return form.format(*source, *tags), form.format(*target, *tags)
+
+    def _with_the_target_word(self, source: Cut, target: Cut) -> Pair:
+        """This is how a glossary's terms reach the model."""
+        return source[0] + target[1] + source[2], "".join(target)
+
+    def _words_alone(self, source: Cut, target: Cut) -> Pair:
+        """A model that has seen only sentences makes one of any word."""
+        if self._rng.random() < 0.5:
+            return source[1], target[1]
+        return source[1].title(), target[1].title()
