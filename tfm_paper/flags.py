@@ -39,8 +39,20 @@ def value_type(field: dataclasses.Field[Any]) -> type:
     return (typing.get_args(field.type) or (field.type,))[0]
 
 
+def is_repeated(field: dataclasses.Field[Any]) -> bool:
+    """A field of `tuple[str, ...]` is a flag that may be given several times."""
+    return typing.get_origin(field.type) is tuple
+
+
 def checked(field: dataclasses.Field[Any], value: Any, *, saved: bool = False) -> Any:
     """Returns `value` as the field's plain type, or says what is wrong with it."""
+    if not is_repeated(field):
+        return _checked(field, value, saved)
+    values = value if isinstance(value, list | tuple) else [value]
+    return tuple(_checked(field, each, saved) for each in values)
+
+
+def _checked(field: dataclasses.Field[Any], value: Any, saved: bool) -> Any:
     if value is None and field.default is None:
         return None
     kind, flag = value_type(field), f"--{field.name}={value}"

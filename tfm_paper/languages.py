@@ -11,6 +11,7 @@ _TAG = re.compile(r"([a-z]{2,3})(?:[-_].*)?")
 CHINESE = ("zh", "yue")
 _UNSPACED_SENTENCES = (*CHINESE, "ja")
 UNSPACED_WORDS = (*_UNSPACED_SENTENCES, "th", "lo", "km", "my")
+UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
 @functools.lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ from absl import flags
 
 from tfm_paper import cpu, trust
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting, value_type
+from tfm_paper.flags import Settings, is_repeated, setting, value_type
 from trainers import console
 
 Given = dict[str, Any]  # The flags that the user gave, by name, without the defaults.
@@ -97,7 +97,8 @@ def _parse(groups: Sequence[type[Settings]], argv: list[str]) -> Given:
     values = flags.FlagValues()
     for group in groups:
         for field in _own_fields(group):
-            _DEFINE[value_type(field)](field.name, None, field.metadata["help"], flag_values=values)
+            define = flags.DEFINE_multi_string if is_repeated(field) else _DEFINE[value_type(field)]
+            define(field.name, None, field.metadata["help"], flag_values=values)
     try:
         stray = values(argv)[1:]
     except (flags.Error, UnicodeDecodeError) as error:
@@ -119,7 +120,7 @@ def _help(action: Callable[..., None], groups: Sequence[type[Settings]]) -> str:
             text = field.metadata["help"]
             if choices := "|".join(filter(None, field.metadata["choices"])):
                 text += f" <{choices}>"
-            if field.default not in (None, ""):
+            if field.default not in (None, "", ()):
                 text += f" (default: {field.default})"
             flag = f"  --{'[no]' if value_type(field) is bool else ''}{field.name}".ljust(25) + " "
             lines += textwrap.wrap(text, width, initial_indent=flag, subsequent_indent=" " * 26)

@@ -4,10 +4,11 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from tfm_paper.config import SearchConfig, saved_settings
+from tfm_paper.config import Config, SearchConfig, saved_settings
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference.engines import engine_setting
+from tfm_paper.inference.options import Protection
 from tfm_paper.progress_bar import progress_bar
 from tfm_paper.run_dir import RunDir
 from tfm_paper.text import read_lines
@@ -42,7 +43,7 @@ def evaluate(given: command.Given) -> None:
 
     Each score comes with its 95% interval, by the bootstrap.
     """
-    from tfm_paper import metrics
+    from tfm_paper import metrics, spans
 
     flags = EvaluateFlags(**command.of_group(EvaluateFlags, given))
     if not flags.reference or bool(flags.hypothesis) == bool(flags.source):
@@ -57,10 +58,14 @@ def evaluate(given: command.Given) -> None:
     if flags.model_dir and not language:
         run = RunDir(command.folders(flags.model_dir)[0])
         language = saved_settings(run).get("target_lang", "")
+    kept = {}
     if flags.source:
-        lines = _translate(lines, flags, command.of_group(SearchConfig, given))
+        sources, lines = lines, _translate(lines, flags, given)
+        kept = {"spans_kept": spans.share_kept(sources, lines)}
     scores = metrics.estimate(lines, references, baseline, language, flags.tokenize)
-    print(json.dumps(dataclasses.asdict(scores)) if flags.json else scores)
+    print(json.dumps(dataclasses.asdict(scores) | kept) if flags.json else scores)
+    if kept and not flags.json and any(map(spans.find_spans, sources)):
+        print(f"Placeholders, tags, links and emoji kept: {kept['spans_kept']:.1%}")
 
 
 def _read_beside(references: list[str], path: str, flags: EvaluateFlags) -> list[str]:
@@ -73,22 +78,28 @@ def _read_beside(references: list[str], path: str, flags: EvaluateFlags) -> list
     return lines
 
 
-def _translate(sources: list[str], flags: EvaluateFlags, search: command.Given) -> list[str]:
+def _translate(sources: list[str], flags: EvaluateFlags, given: command.Given) -> list[str]:
+    from tfm_paper.inference.glossary import read_glossary
     from tfm_paper.inference.translator import Translator
 
-    translator = Translator.load(command.folders(flags.model_dir), engine=flags.engine, **search)
+    folders, search = command.folders(flags.model_dir), command.of_group(SearchConfig, given)
+    protection, run = Protection(**command.of_group(Protection, given)), Config.for_run(folders[0])
+    glossary = read_glossary(
+        protection.glossary, run.source_lang, run.target_lang, encoding=flags.encoding
+    )
+    translator = Translator.load(folders, engine=flags.engine, protect=protection.protect, **search)
     lines: list[str] = []
     with progress_bar("Translating", "lines", len(sources)) as bar:
         while block := sources[len(lines) : len(lines) + _LINES_AT_ONCE]:
             # As in validation: the lines of a test set are its sentences.
-            found = translator.n_best(block, 1, False, first_line=len(lines) + 1)
+            found = translator.n_best(block, 1, False, glossary=glossary, first_line=len(lines) + 1)
             lines += [best.text for (best,) in found]
             bar.update(len(block))
     return lines
 
 
 def main() -> None:
-    command.run(evaluate, EvaluateFlags, SearchConfig)
+    command.run(evaluate, EvaluateFlags, Protection, SearchConfig)
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 import os
 
 from tfm_paper.errors import require_extra
+from tfm_paper.inference.options import Protection
 from tfm_paper.serving.options import Limits, ServerOptions
 from trainers import command
 
 
 def serve(given: command.Given) -> None:
-    """Serves a run's newest export: TensorFlow Serving's REST protocol, and a page at /."""
+    """Serves each run's newest export: as TensorFlow Serving and LibreTranslate do, and a page."""
     options = ServerOptions(**given)
     require_extra("serve", "starlette", "uvicorn", "prometheus_client")
     if options.engine == "ctranslate2":
@@ -21,7 +22,7 @@ def serve(given: command.Given) -> None:
 
 
 def main() -> None:
-    command.run(serve, ServerOptions, Limits)
+    command.run(serve, ServerOptions, Protection, Limits)
 
 
 if __name__ == "__main__":

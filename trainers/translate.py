@@ -7,6 +7,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference import documents
 from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
+from tfm_paper.inference.options import Protection
 from trainers import command
 
 
@@ -17,7 +18,7 @@ class Options(Settings):
     model_dir: str = setting("", "A run's folder. A,B decodes with several, as an ensemble.")
     input: str = setting("-", "A plain or gzip file of text. - is standard input.")
     output: str = setting("-", "The file to write, in UTF-8. - is standard output.")
-    encoding: str = setting("", "The input's encoding. Default: UTF-8, or UTF-16 where it shows.")
+    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
     split_sentences: bool = setting(True, "Translate each sentence of a line alone.")
     n_best: int | None = setting(
         None,
@@ -34,25 +35,35 @@ def translate(given: command.Given) -> None:
 
     The search's settings default to those of the run.
     """
+    from tfm_paper.inference.glossary import read_glossary
     from tfm_paper.inference.translator import Translator  # NumPy would slow --help down.
 
     options = Options(**command.of_group(Options, given))
     search = command.of_group(SearchConfig, given)
     folders = command.folders(options.model_dir)
-    if options.n_best and options.n_best > Config.for_run(folders[0], **search).beam_size:
+    protection = Protection(**command.of_group(Protection, given))
+    config = Config.for_run(folders[0], **search)
+    if options.n_best and options.n_best > config.beam_size:
         if "beam_size" in search:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
         search["beam_size"] = options.n_best
 
     document = documents.Document(options.input or "-", options.output or "-", options.encoding)
-    translator = Translator.load(
-        folders, engine=options.engine, batch_size=options.batch_size, **search
+    glossary = read_glossary(
+        protection.glossary, config.source_lang, config.target_lang, encoding=options.encoding
     )
-    document.translate(translator, options.n_best, options.split_sentences)
+    translator = Translator.load(
+        folders,
+        engine=options.engine,
+        batch_size=options.batch_size,
+        protect=protection.protect,
+        **search,
+    )
+    document.translate(translator, options.n_best, options.split_sentences, glossary)
 
 
 def main() -> None:
-    command.run(translate, Options, SearchConfig)
+    command.run(translate, Options, Protection, SearchConfig)
 
 
 if __name__ == "__main__":

@@ -77,7 +77,7 @@ def test_five_thousand_words_between_two_short_lines(graph):
 
 
 def test_bytes_that_are_not_utf8_are_translated(graph):
-    texts, _ = graph.translate([b"a \xff\xfe dog"], 1)
+    texts, _ = graph.translate([b"a \xff\xfe dog"], 1, True)
     assert texts[0, 0].numpy().decode()
 
 

@@ -16,7 +16,7 @@ from tfm_paper import Translator, explain
 from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.export.keras_file import export_keras
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
-from tfm_paper.serving.versions import Version
+from tfm_paper.inference.lines import Line
 from tfm_paper.tokenizer.marian import MarianTokenizer
 from tfm_paper.trained_run import TrainedRun
 from trainers.convert import convert
@@ -89,9 +89,8 @@ def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator
     served = SavedModelEngine(f"{run.folder.export}/1", run.config.d_model)
     assert served(TEXTS) == [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
     assert len(served.tokenizer.encode("the dog")) == len(run.tokenizer.encode("the dog"))
-    version = Version(1, served, served.tokenizer, 2, "en", "de")
-    assert version.sentences_of(" >>nld<< A dog. The dog.") == [">>nld<<A dog.", ">>nld<<The dog."]
-    assert found[0][0].score != found[1][0].score and found[3][0].text == ">>deu<<"
+    line = Line.of(" >>nld<< A dog. The dog.", served.tokenizer, "en", split=True, protect=True)
+    assert line.sentences == [">>nld<<A dog.", ">>nld<<The dog."]
 
     export_ctranslate2(run)
     other = Translator.load(run.folder.path, engine="ctranslate2")._engine

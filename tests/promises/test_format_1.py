@@ -17,6 +17,7 @@ import requests
 from tests.promises import freeze
 from tfm_paper import Config, Translator, UserError, train
 from tfm_paper.export.model_card import card_files
+from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
@@ -68,7 +69,7 @@ def test_it_exports_a_saved_model():
 
 def test_its_own_saved_model_is_served():
     watcher = Watcher(find_exports("finished", "tensorflow", 64))
-    server = http_server(create_app(watcher, ServerOptions()))
+    server = http_server(create_app(Models([watcher], ServerOptions()), ServerOptions()))
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
         pool.submit(server.run, [listener])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

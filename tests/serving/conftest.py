@@ -10,13 +10,16 @@ import pytest
 import requests
 
 from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Version
 
 # A piece for each byte, and EOS.
-BYTES = types.SimpleNamespace(encode=lambda t: [*t.encode(), 3], split_tag=lambda t: ("", t))
+BYTES = types.SimpleNamespace(
+    encode=lambda t: [*t.encode(), 3], split_tag=lambda t: ("", t), normalize=str
+)
 
 
 class Shouter:
@@ -50,16 +53,21 @@ def until():
 
 @pytest.fixture
 def start():
-    """Returns a function that starts a server with the given options."""
+    """Returns a function that starts a server with the given options.
+
+    `others` are further models, each as an engine and its two languages.
+    """
     stack = contextlib.ExitStack()
 
-    def start(source_lang="en", target_lang="de", **options):
+    def start(source_lang="en", target_lang="de", others=(), **options):
         model = Shouter()
-        watcher = types.SimpleNamespace(
-            current=Version(7, model, BYTES, 3, source_lang, target_lang)
+        watcher, *more = (
+            types.SimpleNamespace(current=Version(7, engine, BYTES, 3, *pair))
+            for engine, *pair in [(model, source_lang, target_lang), *others]
         )
-        settings = ServerOptions(**options)
-        server = http_server(create_app(watcher, settings), settings.drain_seconds)
+        settings = ServerOptions(model_dir=["first", *["other"] * len(more)], **options)
+        app = create_app(Models([watcher, *more], settings), settings)
+        server = http_server(app, settings.drain_seconds)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

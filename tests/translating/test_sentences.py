@@ -64,8 +64,8 @@ def test_only_white_space_is_lost(text, repeats, language):
     assert all(sentence and sentence == sentence.strip() for sentence in sentences)
 
 
-@pytest.mark.parametrize(("language", "between"), [("de", " "), ("zh-CN", "")])
-def test_alternatives_are_the_best_of_all_combinations(language, between):
+@pytest.mark.parametrize("between", [" ", ""])
+def test_alternatives_are_the_best_of_all_combinations(between):
     generator = random.Random(1)
     for count in range(1, 5):
         sentences = [
@@ -76,7 +76,7 @@ def test_alternatives_are_the_best_of_all_combinations(language, between):
             for place in range(count)
         ]
         every = sorted(itertools.product(*sentences), key=lambda c: -sum(h.score for h in c))
-        assert joined(sentences, language, 4) == [
+        assert joined(sentences, ["", *[between] * (count - 1), ""], 4) == [
             (between.join(h.text for h in choice), pytest.approx(sum(h.score for h in choice)))
             for choice in every[:4]
         ]

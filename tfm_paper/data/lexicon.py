@@ -4,12 +4,12 @@ import numpy as np
 import regex
 
 from tfm_paper.data.shards import Shard
+from tfm_paper.languages import UNSPACED_SCRIPTS
 from tfm_paper.tokenizer import Tokenizer
 
 _MOST_MEETINGS = 3_000_000  # Of two words in a pair. They are all held at once.
 _LEAST_MEETINGS = 5
 _LEAST_DICE = 0.25
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
 class Lexicon:
@@ -19,8 +19,8 @@ class Lexicon:
         def pieces_like(pattern: str) -> np.ndarray:
             return np.array([*map(bool, map(regex.compile(pattern).match, tokenizer.pieces))])
 
-        opens = pieces_like(rf"(▁\p{{L}}|{_UNSPACED})[\p{{L}}\p{{M}}]*$")
-        goes_on = pieces_like(rf"(?!{_UNSPACED})[\p{{L}}\p{{M}}\d_'’-]|<0x")
+        opens = pieces_like(rf"(▁\p{{L}}|{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}]*$")
+        goes_on = pieces_like(rf"(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\d_'’-]|<0x")
         self._sides = []  # The ids, with 0 for all but words, and where each sentence starts.
         for ids, lengths in (shard[:2], shard[2:]):
             is_word = opens[ids] & ~goes_on[np.roll(ids, -1)]

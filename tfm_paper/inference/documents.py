@@ -16,6 +16,7 @@ from tfm_paper.progress_bar import progress_bar
 from tfm_paper.text import check_encoding, read_line_blocks
 
 if TYPE_CHECKING:
+    from tfm_paper.inference.glossary import Terms
     from tfm_paper.inference.translator import Translator
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,13 @@ class Document:
         self._check_target()
         self.line_count = None if is_stream(self.source) else sum(map(len, self._blocks()))
 
-    def translate(self, translator: "Translator", n_best: int | None, split: bool) -> None:
+    def translate(
+        self,
+        translator: "Translator",
+        n_best: int | None,
+        split: bool,
+        glossary: "Terms | None" = None,
+    ) -> None:
         """Writes a line for each line, or `n_best` rows of its number, a score and a text."""
         typed = self.source == "-" and sys.stdin.isatty()
         if typed:
@@ -58,7 +65,12 @@ class Document:
             bar.disable = typed or output.isatty()  # A bar would run through the text.
             for lines in _chunks(self._blocks()):
                 found = translator.n_best(
-                    lines, n_best or 1, split, first_line=done + 1, progress=within_lines
+                    lines,
+                    n_best or 1,
+                    split,
+                    glossary=glossary,
+                    first_line=done + 1,
+                    progress=within_lines,
                 )
                 rows = _scored(found, done + 1) if n_best else (f"{h.text}\n" for (h,) in found)
                 output.write("".join(rows).encode())
@@ -128,4 +140,5 @@ def _chunks(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
 
 def _scored(found: list[list[Hypothesis]], first_line: int) -> Iterator[str]:
     for number, hypotheses in enumerate(found, first_line):
-        yield from (f"{number}\t{score:.4f}\t{text}\n" for text, score in hypotheses)
+        for text, score in hypotheses:
+            yield f"{number}\t{score:.4f}\t{text.expandtabs(1)}\n"

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 import sentencex
 
 from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.languages import joiner, language_code
+from tfm_paper.languages import language_code
+from tfm_paper.spans import woven
 from tfm_paper.text import one_line
 
 # Characters that sentencex sees at once. On Chinese its time grows with the square of this.
@@ -58,10 +59,15 @@ def _ends_within(text: str, language: str) -> list[int]:
     )
 
 
-def joined(sentences: Sequence[list[Hypothesis]], language: str, n_best: int) -> list[Hypothesis]:
-    """Returns the `n_best` ways to choose a hypothesis for each sentence, by summed score."""
+def joined(
+    sentences: Sequence[list[Hypothesis]], gaps: Sequence[str], n_best: int
+) -> list[Hypothesis]:
+    """Returns the `n_best` ways to choose a hypothesis for each sentence, by summed score.
+
+    `gaps` go before each sentence, and after the last.
+    """
     if not sentences:
-        return [Hypothesis("", 0.0)] * n_best
+        return [Hypothesis("".join(gaps), 0.0)] * n_best
     # A choice is its score, and its rank in each sentence where it does not take the best.
     choices: list[tuple[float, dict[int, int]]] = [(0.0, {})]
     for place, hypotheses in enumerate(sentences):
@@ -73,6 +79,6 @@ def joined(sentences: Sequence[list[Hypothesis]], language: str, n_best: int) ->
         choices = heapq.nlargest(n_best, longer, key=lambda choice: choice[0])
 
     def text(ranks: dict[int, int]) -> str:
-        return joiner(language).join(h[ranks.get(i, 0)].text for i, h in enumerate(sentences))
+        return woven(gaps, (h[ranks.get(i, 0)].text for i, h in enumerate(sentences)))
 
     return [Hypothesis(text(ranks), score) for score, ranks in choices]

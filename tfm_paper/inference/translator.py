@@ -4,16 +4,24 @@ import itertools
 import logging
 import math
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
 from tfm_paper import chatter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engines import BATCH_SIZE, ENGINES, Hypothesis, ScoringEngine, check_n_best
-from tfm_paper.inference.sentences import joined, sentences_of
-from tfm_paper.languages import language_code
+from tfm_paper.inference.engines import (
+    BATCH_SIZE,
+    ENGINES,
+    Engine,
+    Hypothesis,
+    ScoringEngine,
+    check_n_best,
+)
+from tfm_paper.inference.glossary import Glossary, Terms
+from tfm_paper.inference.lines import Line
+from tfm_paper.inference.protection import Protected
+from tfm_paper.languages import joiner, language_code
 from tfm_paper.text import SURROGATES, one_line, shown
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
@@ -23,8 +31,6 @@ log = logging.getLogger(__name__)
 Folder = str | os.PathLike[str]
 
 _HUGE_LINE = 2_000  # Pieces. No paragraph is as long: the text has probably lost its line ends.
-# Even text with no sentence end reaches the engine in bounded stretches, cut at a space if any.
-_STRETCH = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
 _CHARACTERS_BETWEEN_REPORTS = 150_000
 
 
@@ -36,8 +42,11 @@ class PairScore(NamedTuple):
 class Translator:
     """Translates lines of any length: `Translator.load("runs/demo").translate(["你好。"])`."""
 
-    def __init__(self, engine: ScoringEngine, tokenizer: Tokenizer, config: Config) -> None:
+    def __init__(
+        self, engine: ScoringEngine, tokenizer: Tokenizer, config: Config, protect: bool = True
+    ) -> None:
         self._engine, self._tokenizer, self.config = engine, tokenizer, config
+        self._protect = protect
         self._warned_of_tags = False
 
     @classmethod
@@ -49,14 +58,20 @@ class Translator:
         beam_size: int | None = None,
         alpha: float | None = None,
         batch_size: int = BATCH_SIZE,
+        protect: bool = True,
+        stop_loops: bool | None = None,
+        recase: bool | None = None,
     ) -> Self:
         """Opens a run, or several that share a vocabulary as an ensemble.
 
         Args:
             engine: "tensorflow", or "ctranslate2" for a run that was exported in that format.
-            beam_size: Hypotheses kept at each step. Like `alpha`, it defaults to the first run's.
+            beam_size: Hypotheses kept at each step. Search settings default to the first run's.
             alpha: The exponent of the length penalty.
             batch_size: Sentences searched together.
+            protect: Keep placeholders, tags, links, emoji and the spaces at a line's edges.
+            stop_loops: Search again, under a ban, where a translation loops.
+            recase: Read capitals and Title Case as if the words had their usual case.
         """
         if engine not in ENGINES:
             raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")
@@ -65,9 +80,14 @@ class Translator:
         folders = [model_dir] if isinstance(model_dir, str | os.PathLike) else model_dir
         # A run that is deployed for CTranslate2 may have left its checkpoints behind.
         in_graph = engine == "tensorflow"
+        search = {
+            "beam_size": beam_size,
+            "alpha": alpha,
+            "stop_loops": stop_loops,
+            "recase": recase,
+        }
         runs = [
-            TrainedRun.open(folder, needs_weights=in_graph, beam_size=beam_size, alpha=alpha)
-            for folder in folders or [""]
+            TrainedRun.open(folder, needs_weights=in_graph, **search) for folder in folders or [""]
         ]
         with chatter.filtered():
             _check_ensemble(runs, engine)
@@ -75,17 +95,22 @@ class Translator:
             if not in_graph:
                 from tfm_paper.inference.engines.ctranslate2 import load_engine
 
-                return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config)
+                return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config, protect)
 
             from tfm_paper.inference.engines.tensorflow import load_graph
 
             graph = load_graph(runs, batch_size)
             graph([""])  # TensorFlow has more to say at a graph's first call.
-            return cls(graph, tokenizer, graph.config)
+            return cls(graph, tokenizer, graph.config, protect)
 
-    def translate(self, texts: Iterable[str], split_sentences: bool = True) -> list[str]:
-        """Returns one line for each text: an empty one for a blank text, and for no other."""
-        return [best.text for (best,) in self.n_best(texts, 1, split_sentences)]
+    def translate(
+        self, texts: Iterable[str], split_sentences: bool = True, *, glossary: Terms | None = None
+    ) -> list[str]:
+        """Returns one line for each text: an empty one for a blank text, and for no other.
+
+        `glossary` maps terms to their translations. One that has none stays as it is.
+        """
+        return [best.text for (best,) in self.n_best(texts, 1, split_sentences, glossary=glossary)]
 
     def n_best(
         self,
@@ -93,6 +118,7 @@ class Translator:
         n: int | None = None,
         split_sentences: bool = True,
         *,
+        glossary: Terms | None = None,
         first_line: int = 1,
         progress: Callable[[int, int], None] | None = None,
     ) -> list[list[Hypothesis]]:
@@ -106,13 +132,18 @@ class Translator:
         """
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
-        lines = [self._sentences(line, split_sentences) for line in _lines(texts)]
-        for number, sentences in enumerate(lines, first_line):
-            self._warn_if_long(number, sentences)
-            self._warn_if_untagged(number, sentences)
-        found = iter(self._search([*itertools.chain(*lines)], n, progress))
-        language = self.config.target_lang
-        return [joined([next(found) for _ in sentences], language, n) for sentences in lines]
+        about = self._tokenizer, self.config.source_lang, split_sentences, self._protect
+        lines = [Line.of(text, *about) for text in _checked(texts)]
+        for number, line in enumerate(lines, first_line):
+            self._warn_if_long(number, line.sentences)
+            self._warn_if_untagged(number, line.sentences)
+        terms = Glossary(glossary, self._tokenizer) if glossary else None
+        engine = Protected(
+            self._engine, self._tokenizer, self.config.beam_size, self._protect, terms
+        )
+        found = iter(_search(engine, [s for line in lines for s in line.sentences], n, progress))
+        between = joiner(self.config.target_lang)
+        return [line.joined([next(found) for _ in line.sentences], between, n) for line in lines]
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 1
@@ -121,8 +152,8 @@ class Translator:
 
         Texts are taken whole. A pair that is longer than the model takes gets -inf, and a warning.
         """
-        source_ids = self._tokenizer.encode_batch(_lines(sources))
-        target_ids = self._tokenizer.encode_batch(_lines(targets), target=True)
+        source_ids = self._tokenizer.encode_batch(map(one_line, _checked(sources)))
+        target_ids = self._tokenizer.encode_batch(map(one_line, _checked(targets)), target=True)
         if len(source_ids) != len(target_ids):
             raise UserError(
                 f"There are {len(source_ids):,} sources for {len(target_ids):,} targets."
@@ -141,25 +172,6 @@ class Translator:
         return [
             PairScore(found.get(row, -math.inf), len(ids)) for row, ids in enumerate(target_ids)
         ]
-
-    def _sentences(self, line: str, split: bool) -> list[str]:
-        """The line's tag, if it has one, goes before each."""
-        tag, text = self._tokenizer.split_tag(line)
-        sentences = sentences_of(text, self.config.source_lang) if split else [text]
-        parts = [tag + part for sentence in sentences for part in _STRETCH.findall(sentence)]
-        return [tag] if tag and not parts else parts
-
-    def _search(
-        self, sentences: list[str], n: int, progress: Callable[[int, int], None] | None
-    ) -> list[list[Hypothesis]]:
-        if not progress:
-            return self._engine(sentences, n) if sentences else []
-        found: list[list[Hypothesis]] = []
-        ends = itertools.accumulate(map(len, sentences))
-        for _, group in itertools.groupby(ends, lambda end: end // _CHARACTERS_BETWEEN_REPORTS):
-            found += self._engine(sentences[len(found) : len(found) + len([*group])], n)
-            progress(len(found), len(sentences))
-        return found
 
     def _warn_if_untagged(self, number: int, sentences: list[str]) -> None:
         tags = self._tokenizer.tags
@@ -188,10 +200,23 @@ class Translator:
             )
 
 
-def _lines(texts: Iterable[str]) -> list[str]:
+def _search(
+    engine: Engine, sentences: list[str], n: int, progress: Callable[[int, int], None] | None
+) -> list[list[Hypothesis]]:
+    if not progress:
+        return engine(sentences, n)
+    found: list[list[Hypothesis]] = []
+    ends = itertools.accumulate(map(len, sentences))
+    for _, group in itertools.groupby(ends, lambda end: end // _CHARACTERS_BETWEEN_REPORTS):
+        found += engine(sentences[len(found) : len(found) + len([*group])], n)
+        progress(len(found), len(sentences))
+    return found
+
+
+def _checked(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str | bytes):
         raise TypeError("Give a list of texts, such as translator.translate([text]).")
-    return [one_line(SURROGATES.sub("\ufffd", text)) for text in texts]
+    return [SURROGATES.sub("\ufffd", text) for text in texts]
 
 
 def _check_ensemble(runs: Sequence[TrainedRun], engine: str) -> None:

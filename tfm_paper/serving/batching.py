@@ -12,19 +12,29 @@ import bisect
 import dataclasses
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.serving.options import LANES, SENTENCE
 from tfm_paper.serving.protocol import Refusal
-from tfm_paper.serving.versions import Version
+from tfm_paper.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
 Found = list[list[Hypothesis]]
+Result = TypeVar("Result")
 
-_COUNTED_AT_ONCE = 5_000  # Characters. More would hold up the event loop, and go to a thread.
+_AT_ONCE = 5_000  # Characters. More would hold up the event loop.
+_HELPER = ThreadPoolExecutor(1)
+
+
+async def off_the_loop(work: Callable[[str], Result], texts: Sequence[str]) -> list[Result]:
+    """Returns the result for each text, from a thread if there is much text."""
+    if sum(map(len, texts)) + len(texts) <= _AT_ONCE:
+        return [*map(work, texts)]
+    return await asyncio.wrap_future(_HELPER.submit(list, map(work, texts)))
 
 
 @dataclasses.dataclass(eq=False)
@@ -43,27 +53,22 @@ _Batch = dict[_Job, list[str]]
 class Batcher:
     def __init__(self, batch_size: int, max_queue: int, on_batch: Callable[[int], None]) -> None:
         self._lanes = [_Lane(batch_size, max_queue, on_batch) for _ in LANES]
-        self._counter = ThreadPoolExecutor(1)
 
     @property
     def load(self) -> int:
         return sum(lane.load for lane in self._lanes)
 
-    async def translate(self, version: Version, texts: list[str], n_best: int) -> Found:
+    async def translate(
+        self, engine: Engine, tokenizer: Tokenizer, texts: list[str], n_best: int
+    ) -> Found:
         """Returns `engine(texts, n_best)`. Cancelling this drops the texts that still wait."""
         if not texts:
             return []
-
-        def count() -> list[int]:
-            return [len(version.tokenizer.encode(text)) for text in texts]
-
-        loop, few = asyncio.get_running_loop(), sum(map(len, texts)) <= _COUNTED_AT_ONCE
-        pieces = count() if few else await loop.run_in_executor(self._counter, count)
+        pieces = await off_the_loop(lambda text: len(tokenizer.encode(text)), texts)
         weights = [math.ceil(own / SENTENCE) for own in pieces]
         lane = self._lanes[bisect.bisect(LANES, sum(pieces)) - 1]
-        return await lane.translate(
-            _Job(version.engine, n_best, texts, weights, loop.create_future())
-        )
+        finished = asyncio.get_running_loop().create_future()
+        return await lane.translate(_Job(engine, n_best, texts, weights, finished))
 
 
 class _Lane:

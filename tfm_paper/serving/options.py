@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
+from tfm_paper.inference.options import Protection
 
 SENTENCE = 50  # Pieces. In a batch and in a queue, a longer text counts as several.
 LANES = (0, 64, 512, 4_096, 32_768)  # The least pieces of a request in each.
@@ -29,14 +30,17 @@ class Limits(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServerOptions(Limits):
+class ServerOptions(Limits, Protection):
     """Server."""
 
-    model_dir: str = setting("", "A run's folder, or a folder of numbered SavedModels.")
+    model_dir: tuple[str, ...] = setting(
+        (), "A run's folder, or a folder of numbered SavedModels. Repeat it for each language pair."
+    )
     host: str = setting("127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in.")
     port: int = setting(8501, "The port to listen on. 0 takes a free one.", least=0, below=65_536)
-    model_name: str = setting("translator", "The NAME in /v1/models/NAME.")
+    model_name: str = setting("translator", "The first model's NAME in /v1/models/NAME.")
     engine: str = engine_setting()
+    stop_loops: bool = setting(True, "--nostop_loops searches without the ban on loops.")
     batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
     allowed_hosts: str = setting(
         "", "Web sites whose pages may use a server on loopback, with commas between. * is any."

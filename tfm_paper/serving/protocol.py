@@ -1,6 +1,7 @@
 """The messages of TensorFlow Serving's REST protocol, for a model that maps text to text."""
 
 import base64
+import contextlib
 import json
 import reprlib
 from typing import Any, NamedTuple
@@ -77,6 +78,12 @@ def parse_object(body: bytes) -> Json:
     if not isinstance(request, dict):
         raise Refusal(400, f"The body must be a JSON object, and is {_kind(request)}.")
     return request
+
+
+def has_text(body: bytes) -> bool:
+    with contextlib.suppress(Refusal):
+        return "text" in parse_object(body)
+    return False
 
 
 def parse_text(value: Any, place: str, limits: Limits) -> str:

@@ -1,9 +1,8 @@
-"""The routes: TensorFlow Serving's, the page with its own, health and metrics."""
+"""The routes: TensorFlow Serving's, those of `translating.py`, the page, health and metrics."""
 
 import asyncio
 import html
 import string
-import time
 from collections.abc import Awaitable, Callable
 from importlib import resources
 
@@ -13,15 +12,16 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from tfm_paper.languages import joiner
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher
+from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.origins import check_origin
 from tfm_paper.serving.prometheus import Metrics
 from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.translating import Translating
 from tfm_paper.serving.transport import Refused, read_body, while_connected
-from tfm_paper.serving.versions import Version, Watcher
+from tfm_paper.serving.versions import Version
 
 Handler = Callable[[Request], Awaitable[Response]]
 
@@ -36,8 +36,9 @@ _PAGE_HEADERS = {
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
-def create_app(watcher: Watcher, options: ServerOptions) -> Starlette:
-    service = _Service(watcher, options)
+def create_app(models: Models, options: ServerOptions) -> Starlette:
+    service = _Service(models, options)
+    texts = Translating(models, service.batcher, options)
     routes: list[tuple[str, list[str], Handler]] = [
         *(
             (model + suffix, [method], handler)
@@ -50,7 +51,9 @@ def create_app(watcher: Watcher, options: ServerOptions) -> Starlette:
         ),
         ("/", ["GET"], service.page),
         *((path, ["GET"], service.asset) for path in _ASSETS),
-        ("/translate", ["POST"], service.translate),
+        ("/translate", ["POST"], texts.translate),
+        ("/languages", ["GET"], texts.languages),
+        ("/detect", ["POST"], texts.detect),
         ("/health", ["GET"], service.health),
         ("/metrics", ["GET"], service.metrics),
         ("/{rest:path}", _METHODS, service.unknown),
@@ -61,13 +64,13 @@ def create_app(watcher: Watcher, options: ServerOptions) -> Starlette:
 
 
 class _Service:
-    def __init__(self, watcher: Watcher, options: ServerOptions) -> None:
-        self._watcher, self._options, self._metrics = watcher, options, Metrics()
-        self._batcher = Batcher(
+    def __init__(self, models: Models, options: ServerOptions) -> None:
+        self._models, self._options, self._metrics = models, options, Metrics()
+        self.batcher = Batcher(
             options.batch_size, options.max_queue, self._metrics.batch_texts.observe
         )
-        self._metrics.queue.set_function(lambda: self._batcher.load)
-        self._metrics.version.set_function(lambda: watcher.current.number)
+        self._metrics.queue.set_function(lambda: self.batcher.load)
+        self._metrics.version.set_function(lambda: self._default.number)
 
     def measured(self, handler: Handler) -> Handler:
         """Counts and times a route's answers, and turns its refusals into answers too."""
@@ -93,52 +96,35 @@ class _Service:
         version = self._version(request)
         asked = protocol.parse_predict(body, self._options)
         n_best = version.beam_size if asked.alternatives else 1
-        work = self._batcher.translate(version, asked.texts, n_best)
+        work = self.batcher.translate(version.engine, version.tokenizer, asked.texts, n_best)
         return JSONResponse(asked.answer(await while_connected(request, work)))
 
     async def status(self, request: Request) -> Response:
         return JSONResponse(protocol.status(self._version(request).number))
 
     async def metadata(self, request: Request) -> Response:
-        version, name = self._version(request), self._options.model_name
+        version, name = self._version(request), request.path_params["name"]
         return JSONResponse(protocol.metadata(name, version.number, version.beam_size))
+
+    @property
+    def _default(self) -> Version:
+        return self._models.first.watcher.current
 
     def _version(self, request: Request) -> Version:
         """Returns the version that a request's address names."""
-        version, served = self._watcher.current, self._options.model_name
-        name = request.path_params["name"]
-        number = request.path_params.get("version", str(version.number))
-        if ":" in name or not number.isdecimal():
+        name, number = (request.path_params.get(key, "") for key in ("name", "version"))
+        if ":" in name or (number and not number.isdecimal()):
             raise self._no_route(request)
-        if name != served:
-            raise Refusal(404, f"There is no model {name!r}. This server has {served!r}.")
-        if number.lstrip("0") != str(version.number).lstrip("0"):
+        if name not in self._models.by_name:
+            served = ", ".join(map(repr, self._models.by_name))
+            raise Refusal(404, f"There is no model {name!r}. This server has {served}.")
+        version = self._models.by_name[name].watcher.current
+        if number and number.lstrip("0") != str(version.number).lstrip("0"):
             raise Refusal(404, f"Version {number} is not being served. {version.number} is.")
         return version
 
-    async def translate(self, request: Request) -> Response:
-        """Translates paragraphs for the page: each sentence of each line, with its alternatives."""
-        body = await read_body(request, self._options.max_body_bytes)
-        start, version = time.perf_counter(), self._watcher.current
-        text = protocol.parse_text(protocol.parse_object(body).get("text"), '"text"', self._options)
-        lines = [version.sentences_of(line) for line in text.split("\n")]
-        sentences = [sentence for line in lines for sentence in line]
-        work = self._batcher.translate(version, sentences, version.beam_size)
-        found = iter(await while_connected(request, work))
-        return JSONResponse(
-            {
-                "lines": [
-                    [{"source": s, "translations": [h._asdict() for h in next(found)]} for s in own]
-                    for own in lines
-                ],
-                "joiner": joiner(version.target_lang),
-                "version": version.number,
-                "milliseconds": round(1000 * (time.perf_counter() - start)),
-            }
-        )
-
     async def page(self, request: Request) -> Response:
-        version = self._watcher.current
+        version = self._default
         values = {
             "name": self._options.model_name,
             "source_lang": version.source_lang,
@@ -155,7 +141,7 @@ class _Service:
         return Response(content, headers=_PAGE_HEADERS, media_type=_ASSETS[path])
 
     async def health(self, request: Request) -> Response:
-        return JSONResponse({"status": "ok", "version": self._watcher.current.number})
+        return JSONResponse({"status": "ok", "version": self._default.number})
 
     async def metrics(self, request: Request) -> Response:
         text = prometheus_client.generate_latest(self._metrics.registry)

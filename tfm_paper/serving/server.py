@@ -14,9 +14,11 @@ from starlette.types import ASGIApp
 
 from tfm_paper.errors import UserError
 from tfm_paper.serving.connections import Connection, most_connections
+from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.versions import Watcher, find_exports
+from tfm_paper.text import read_text
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +31,20 @@ def serve(options: ServerOptions) -> None:
 
     A search or a load that outlasts `drain_seconds` cannot be stopped, and is left running.
     """
-    exports = find_exports(options.model_dir, options.engine, options.batch_size)
+    search = options.engine, options.batch_size, options.stop_loops
+    exports = [find_exports(folder, *search) for folder in options.model_dir or [""]]
+    if options.glossary:
+        next(read_text(options.glossary))  # A wrong path shows before the models load.
     with _address_errors(options):
         listener = _bind(options.host, options.port)
     with listener:
-        log.info("Loading the model in %s", exports.folder)
-        watcher = Watcher(exports)
+        log.info("Loading the model in %s", " and ".join(own.folder for own in exports))
+        watchers = [Watcher(own) for own in exports]
+        models = Models(watchers, options)
         host, port = listener.getsockname()[:2]
         allowed = f"{options.allowed_hosts},{options.host}"  # It may be a name for loopback.
         options = dataclasses.replace(options, host=host, allowed_hosts=allowed)
-        server = http_server(create_app(watcher, options), options.drain_seconds)
+        server = http_server(create_app(models, options), options.drain_seconds)
         # uvicorn raises a signal again once it has drained, which would make the exit a failure.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
@@ -46,8 +52,10 @@ def serve(options: ServerOptions) -> None:
         with _address_errors(options):
             listener.listen(server.config.backlog)
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        log.info("Serving version %d at %s", watcher.current.number, url)
-        with _following(watcher):
+        log.info("Serving version %d at %s", watchers[0].current.number, url)
+        with contextlib.ExitStack() as threads:
+            for watcher in watchers:
+                threads.enter_context(_following(watcher))
             server.run([listener])
 
 

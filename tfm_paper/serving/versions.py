@@ -10,10 +10,8 @@ from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
 from tfm_paper.inference.engines import Engine
-from tfm_paper.inference.sentences import sentences_of
 from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, RunDir, numbered_versions
 from tfm_paper.serving.options import LANES
-from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
 
@@ -28,15 +26,10 @@ _WARM_UP = ["A first text.", "你好。"]
 class Version:
     number: int
     engine: Engine
-    tokenizer: Tokenizer  # To count what a text costs, and to find its tag.
+    tokenizer: Tokenizer  # To count what a text costs, and to take a line apart.
     beam_size: int
     source_lang: str
     target_lang: str
-
-    def sentences_of(self, line: str) -> list[str]:
-        """Each has the line's tag, if that has one."""
-        tag, text = self.tokenizer.split_tag(one_line(line))
-        return [tag + sentence for sentence in sentences_of(text, self.source_lang)]
 
 
 class Watcher:
@@ -70,7 +63,9 @@ class Watcher:
         return False
 
 
-def find_exports(model_dir: str, engine: str, batch_size: int) -> "Exports":
+def find_exports(
+    model_dir: str, engine: str, batch_size: int, stop_loops: bool = True
+) -> "Exports":
     """Returns a folder's exports, or says at once that it has none."""
     run, command = RunDir(model_dir), f"python -m trainers.export --model_dir={model_dir}"
     try:
@@ -81,9 +76,12 @@ def find_exports(model_dir: str, engine: str, batch_size: int) -> "Exports":
         trust.check_classes(config)
     exports: Exports
     if engine == "ctranslate2":
-        exports, command = _CTranslate2(run, batch_size), f"{command} --format=ctranslate2"
+        exports, command = (
+            _CTranslate2(run, batch_size, stop_loops),
+            f"{command} --format=ctranslate2",
+        )
     else:
-        exports = _SavedModels(run.export if run.export_versions() else run.path)
+        exports = _SavedModels(run.export if run.export_versions() else run.path, stop_loops)
     if exports.stamps():
         return exports
     if run.read_settings():
@@ -97,8 +95,8 @@ def find_exports(model_dir: str, engine: str, batch_size: int) -> "Exports":
 class _SavedModels:
     """A folder of numbered SavedModels. As with TensorFlow Serving, the highest number wins."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, stop_loops: bool) -> None:
+        self.folder, self._stop_loops = folder, stop_loops
 
     def stamps(self) -> list[Stamp]:
         """Returns a stamp for each export, newest first."""
@@ -115,7 +113,9 @@ class _SavedModels:
         try:
             card = json.loads(storage.read(model_card.path_in(path)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
-            engine = SavedModelEngine(path, card["d_model"])
+            engine = SavedModelEngine(path, card["d_model"], self._stop_loops)
+            if self._stop_loops and "stop_loops" not in card:
+                log.warning("%s cannot stop loops. For that, export its run again.", path)
             return Version(number, engine, engine.tokenizer, *about)
         except Exception as error:
             raise UserError(f"{path} does not load ({error}).") from error
@@ -124,9 +124,9 @@ class _SavedModels:
 class _CTranslate2:
     """A run's one export for CTranslate2. It has no number, so each that loads takes the next."""
 
-    def __init__(self, run: RunDir, batch_size: int) -> None:
+    def __init__(self, run: RunDir, batch_size: int, stop_loops: bool) -> None:
         self.folder, self._run, self._batch_size = run.ctranslate2, run, batch_size
-        self._loaded = 0
+        self._loaded, self._search = 0, {} if stop_loops else {"stop_loops": False}
 
     def stamps(self) -> list[Stamp]:
         return [stamp] if (stamp := _stamp(self.folder, "model.bin")) else []
@@ -134,7 +134,7 @@ class _CTranslate2:
     def load(self, stamp: Stamp) -> Version:
         from tfm_paper.inference.engines.ctranslate2 import load_engine
 
-        config = Config.for_run(self._run.path)
+        config = Config.for_run(self._run.path, **self._search)
         engine = load_engine(TrainedRun(self._run, config), self._batch_size, callers=len(LANES))
         self._loaded += 1
         about = config.beam_size, config.source_lang, config.target_lang

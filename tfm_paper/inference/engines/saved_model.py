@@ -39,8 +39,8 @@ class SavedModelEngine:
                 os.symlink(os.path.abspath(path), path := os.path.join(folder, "model"))
             model = tf.compat.v1.saved_model.load(self._session, [tf.saved_model.SERVING], path)
         self._signatures = model.signature_def
-        self.can_stop_loops = "plain_search" in self._signatures  # Or else it has no other search.
-        self._plain = self.can_stop_loops and not stop_loops
+        # An older export has no other search than the plain one.
+        self._plain = not stop_loops and "plain_search" in self._signatures
         if storage.exists(os.path.join(assets, VOCABULARY)):
             self.tokenizer = Tokenizer.load(assets)
         else:  # Format 1 has it only in the graph.

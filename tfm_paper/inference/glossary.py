@@ -1,0 +1,101 @@
+"""The user's own terms: reading them, and finding them in a source and in a translation."""
+
+import collections
+import itertools
+from collections.abc import Iterator, Mapping
+
+import regex
+
+from tfm_paper.config import CorpusConfig
+from tfm_paper.data.formats import read_pairs
+from tfm_paper.errors import UserError
+from tfm_paper.languages import UNSPACED_SCRIPTS
+from tfm_paper.spans import Kind, Span, between, find_spans, woven
+from tfm_paper.text import one_line, shown
+from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.tokenizer.case import in_capitals, is_in_capitals
+
+_LETTER = rf"(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}]"
+_TOKEN = regex.compile(rf"(?:{_LETTER})+|\S")
+_LEAST_IN_A_COMPOUND = 5  # Letters. "Unterordner" holds "Ordner", but "Wort" does not hold "Ort".
+
+Terms = Mapping[str, str | None]  # From source to target. Without one, a term is not translated.
+
+
+def read_glossary(path: str, source_lang: str, target_lang: str, **table: str) -> dict[str, str]:
+    """Reads a table as a corpus is read. No path gives no terms."""
+    if not path:
+        return {}
+    config = CorpusConfig(source_lang=source_lang, target_lang=target_lang, **table)
+    terms: dict[str, str] = {}
+    for source, target, _, line in read_pairs(path, config):
+        if target and not source:
+            raise UserError(f'{path}, line {line} has no term for "{shown(target)}". Add it.')
+        if source and terms.setdefault(source, target) != target:
+            raise UserError(
+                f'{path}, line {line} gives "{shown(source)}" a second translation. Keep one.'
+            )
+    if not terms:
+        raise UserError(f"--glossary={path} holds no terms.")
+    return terms
+
+
+class Glossary:
+    """Finds terms as whole words and in any case, the longest first.
+
+    An abbreviation such as "IT", and a name that is not to be translated, must have their capitals.
+    """
+
+    def __init__(self, terms: Terms, tokenizer: Tokenizer) -> None:
+        self._entries = collections.defaultdict[tuple[str, ...], dict[str, str]](dict)
+        for entry in terms.items():
+            if not all(isinstance(text, str) for text in (entry[0], entry[1] or "")):
+                raise UserError(f"A glossary maps strings to strings, and this one has {entry!r}.")
+            source, target = (one_line(tokenizer.normalize(text or "")) for text in entry)
+            self._entries[tuple(map(_folded, _TOKEN.findall(source)))][source] = target
+        self._longest = max(map(len, self._entries), default=0)
+
+    def find(self, text: str) -> list[Span]:
+        """Returns the terms outside the text's other spans, each with its translation."""
+        spans = find_spans(text)
+        plain = woven(between(text, spans), ("\0" * len(span.text) for span in spans))
+        return [*self._find(plain, is_in_capitals(text))]
+
+    def _find(self, text: str, capitals: bool) -> Iterator[Span]:
+        tokens, place = [*_TOKEN.finditer(text)], 0
+        words = tuple(_folded(token[0]) for token in tokens)
+        while place < len(tokens):
+            for end in range(min(place + self._longest, len(tokens)), place, -1):
+                start, stop = tokens[place].start(), tokens[end - 1].end()
+                if target := self._target(words[place:end], written := text[start:stop], capitals):
+                    if place == 0 and written[0].isupper() and target.islower():
+                        target = target[0].upper() + target[1:]
+                    yield Span(start, stop, Kind.TERM, in_capitals(target) if capitals else target)
+                    break
+            place = end if target else place + 1
+
+    def _target(self, words: tuple[str, ...], written: str, capitals: bool) -> str:
+        entries = self._entries.get(words, {})
+        if written in entries:
+            return entries[written] or written
+        for source, target in entries.items():
+            if capitals or not (source.isupper() if target else source != source.lower()):
+                return target or written
+        return ""
+
+
+def uses(translation: str, term: str) -> bool:
+    """Whether the term is there, perhaps with an ending, or as the end of a compound."""
+    if len(term) >= _LEAST_IN_A_COMPOUND and term.istitle():
+        compounds = regex.finditer(rf"\p{{L}}{regex.escape(term.lower())}", translation)
+        if any(compounds):
+            return True
+    forms = term, term[0].upper() + term[1:], in_capitals(term)
+    start = rf"(?<!{_LETTER})" if regex.match(_LETTER, term) else ""
+    return any(
+        map(regex.search, (start + regex.escape(f) for f in forms), itertools.repeat(translation))
+    )
+
+
+def _folded(token: str) -> str:
+    return token.casefold().replace("’", "'")

@@ -1,0 +1,163 @@
+"""Shows a model a sentence with stand-ins for its spans, and puts the spans into its answer."""
+
+import bisect
+import collections
+import enum
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import regex
+
+from tfm_paper.languages import UNSPACED_SCRIPTS
+from tfm_paper.spans import Kind, Span, are_in_order, between, find_spans, woven
+
+_WORD = regex.compile(rf"{UNSPACED_SCRIPTS}|(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}_'’])+")
+_NUMBER = regex.compile("[0-9]+")
+_BARE_TAG = regex.compile(r"</?[\w:.-]+>")
+_FIRST_NUMBER = 23  # Smaller ones are often written out.
+SYNTAX = "%{}<>"  # One of these left over can break a format string or a page.
+
+
+class Level(enum.IntEnum):
+    """Each hides more from the model than the one before."""
+
+    AS_IT_IS = 0
+    HINTED = 1  # Terms are in the target language. Emoji, and tags round it all, are left out.
+    NUMBERED = 2  # Placeholders, links and entities are numbers, and tags have no attributes.
+    PLAIN = 3  # Terms are numbers too, and no tag is left.
+
+
+class Masked:
+    def __init__(self, source: str, spans: Sequence[Span], level: Level) -> None:
+        self._source, self._spans = source, spans
+        self._words = [w.start() for w in _WORD.finditer(_blanked(source, spans))]
+        self._hidden = dict(self._stand_ins(level))  # "" for a span that is left out.
+        texts = between(source, [*self._hidden])
+        for i, stand_in in enumerate(self._hidden.values()):
+            if stand_in.isdecimal():  # It must not run into other digits.
+                texts[i] = regex.sub(r"^$|(?<=\d)$", " ", texts[i]) if i or texts[i] else ""
+                texts[i + 1] = regex.sub(r"^(?=\d)", " ", texts[i + 1])
+        self.text = " ".join(woven(texts, self._hidden.values()).split()) if level else source
+
+    def restored(self, answer: str) -> str | None:
+        """Returns the answer with the spans in it, or None if it has lost a stand-in."""
+        slots, lost = self._slots(answer)
+        return (
+            None if any(self._hidden[span] for span in lost) else self._filled(answer, slots, lost)
+        )
+
+    def lost_in(self, answer: str) -> int:
+        return len(self._slots(answer)[1])
+
+    def forced(self, answer: str) -> str:
+        """Returns any answer with the spans in it, and without the junk in their place."""
+        numbers, seen = set(_NUMBER.findall(self._source)), set()
+
+        def once(number: regex.Match) -> str:
+            wanted = number[0] in self._hidden.values() and number[0] not in seen
+            seen.add(number[0])
+            return number[0] if wanted or number[0] in numbers or not self._hidden else ""
+
+        answer = " ".join(_NUMBER.sub(once, answer).split())
+        return self._filled(answer, *self._slots(answer), reorder=True)
+
+    def _stand_ins(self, level: Level) -> Iterator[tuple[Span, str]]:
+        taken = set(_NUMBER.findall(self._source))
+        numbers = (n for n in map(str, itertools.count(_FIRST_NUMBER, 3)) if n not in taken)
+        tags = [span for span in self._spans if span.kind is Kind.TAG]
+        outer = all(bisect.bisect(self._words, t.start) in (0, len(self._words)) for t in tags)
+        for span in self._spans if level else []:
+            if span.kind is Kind.TERM:
+                yield span, next(numbers) if level is Level.PLAIN else span.text
+            elif span.kind is Kind.EMOJI or (
+                span.kind is Kind.TAG and (outer or level is Level.PLAIN)
+            ):
+                yield span, ""
+            elif level is Level.HINTED:
+                continue
+            elif span.kind is Kind.TAG:
+                yield span, f"<{'/' * span.closes}{span.tag_name}>" if span.tag_name else ""
+            else:
+                yield span, next(numbers)
+
+    def _slots(self, answer: str) -> tuple[list[Span], list[Span]]:
+        """Returns the spans at the places of their stand-ins, and those that have none."""
+        places = collections.defaultdict(collections.deque)
+        for found in (*_BARE_TAG.finditer(answer), *_NUMBER.finditer(answer)):
+            places[found[0]].append(found.span())
+        slots, lost = [], []
+        for span, stand_in in self._hidden.items():
+            if span.kind is Kind.TERM and stand_in == span.text:
+                continue
+            if places[stand_in]:
+                slots.append(Span(*places[stand_in].popleft(), span.kind, span.text))
+            else:
+                lost.append(span)
+        return slots, lost
+
+    def _filled(
+        self, answer: str, slots: list[Span], lost: list[Span], reorder: bool = False
+    ) -> str:
+        padded = [(slot, ("", "")) for slot in slots] + [*self._placed(answer, lost)]
+        padded.sort(key=lambda pair: pair[0][:2])
+        slots = [slot for slot, _ in padded]
+        texts = between(answer, slots)
+        for i, (_, (before, after)) in enumerate(padded):
+            texts[i], texts[i + 1] = texts[i] + before, after + texts[i + 1]
+        spans = self._in_order(slots) if reorder else slots
+        texts = [regex.sub(" +", " ", text) for text in texts]
+        return woven(texts, (span.text for span in spans)).strip(" ")
+
+    def _placed(self, answer: str, lost: list[Span]) -> Iterator[tuple[Span, tuple[str, str]]]:
+        """Puts each span as far into the answer as it is into the source, with its spaces."""
+        source, words = self._source, [*_WORD.finditer(_blanked(answer, find_spans(answer)))]
+        blank, place = _blanked(source, self._spans), 0
+        first, last = len(blank) - len(blank.lstrip()), len(blank.rstrip())
+        for span in lost:
+            count = round(
+                bisect.bisect_left(self._words, span.start) * len(words) / max(len(self._words), 1)
+            )
+            if span.start <= first or not words:
+                new = 0
+            elif span.end >= last:
+                new = len(answer)
+            elif span.kind is Kind.TAG and not span.closes:
+                new = words[min(count, len(words) - 1)].start()
+            else:
+                new = words[max(count, 1) - 1].end()
+                if not source[span.start - 1].isalnum():  # It follows the word's punctuation.
+                    new = answer.find(" ", new) if " " in answer[new:] else words[-1].end()
+            place = max(place, new)
+            apart = span.kind not in (Kind.TAG, Kind.EMOJI)
+            before, after = (
+                " " * (apart or source[i : i + 1] == " ") for i in (span.start - 1, span.end)
+            )
+            yield Span(place, place, span.kind, span.text), (before, after)
+
+    def _in_order(self, slots: list[Span]) -> list[Span]:
+        """Swaps spans that a program needs in the source's order, and as few kinds as will do."""
+        kinds: list[Callable[[Span], bool]] = [
+            lambda span: span.is_filled_by_position and span.kind is not Kind.TAG,
+            lambda span: span.is_filled_by_position or span.kind is Kind.TAG,
+        ]
+        for is_bound in kinds:
+            if not are_in_order(self._spans, slots):
+                right = filter(is_bound, self._spans)
+                slots = [next(right) if is_bound(slot) else slot for slot in slots]
+        return slots
+
+
+def without_markup(answer: str, source: str) -> str:
+    """Removes all spans, and the characters of `SYNTAX` that the source's own text lacks."""
+    own = "".join(between(source, find_spans(source)))
+    while spans := find_spans(answer):
+        answer = " ".join(between(answer, spans))
+    return answer.translate({ord(char): " " for char in SYNTAX if char not in own})
+
+
+def _blanked(text: str, spans: Sequence[Span]) -> str:
+    """Returns a text as long, in which tags and emoji are spaces and other spans are words."""
+    fillers = (" " if span.kind in (Kind.TAG, Kind.EMOJI) else "0" for span in spans)
+    return woven(
+        between(text, spans), (c * (s.end - s.start) for c, s in zip(fillers, spans, strict=True))
+    )

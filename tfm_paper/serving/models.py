@@ -1,0 +1,135 @@
+"""The models of one server, and which of them a request means."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import langcodes
+
+from tfm_paper.errors import UserError, require_extra
+from tfm_paper.inference.glossary import Glossary, read_glossary
+from tfm_paper.languages import language_code
+from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.versions import Watcher
+from tfm_paper.text import shown
+
+log = logging.getLogger(__name__)
+
+_FARTHEST = 10  # As langcodes measures: de-AT is near enough to de, and zh-Hant is not to zh.
+
+
+@dataclasses.dataclass
+class Model:
+    watcher: Watcher
+    source: str  # Language tags, such as `en` or `pt-BR`, or "" if the run names none.
+    target: str
+    glossary: Glossary | None = None
+
+    @property
+    def pair(self) -> str:
+        return f"{self.source}-{self.target}"
+
+
+class Models:
+    """The first is the default, and has `--model_name`. The others are named by their pair."""
+
+    def __init__(self, watchers: Sequence[Watcher], options: ServerOptions) -> None:
+        self.all = [
+            Model(w, _tag(w.current.source_lang), _tag(w.current.target_lang)) for w in watchers
+        ]
+        self.first, *others = self.all
+        self.by_name = {options.model_name: self.first} | {model.pair: model for model in others}
+        for model, folder in zip(others, options.model_dir[1:], strict=False):
+            if not (model.source and model.target):
+                raise UserError(
+                    f"{folder} does not name its languages, so no request could choose it. "
+                    "Put source_lang and target_lang in its config.json, and export it again."
+                )
+            if [m.pair for m in self.all].count(model.pair) > 1 or model.pair == options.model_name:
+                raise UserError(f"Two models would be named {model.pair}. Serve one of them.")
+        if options.glossary:
+            self._read_glossary(options.glossary)
+        self.sources = [*dict.fromkeys(model.source for model in self.all if model.source)]
+        if len(self.sources) > 1:
+            self.detect("", self.sources)  # No client should wait for the detector to load.
+
+    def choose(self, source: str, target: str) -> Model:
+        """Returns the first of the nearest models. A language that is not given may be any."""
+
+        def distance(model: Model) -> int:
+            pairs = (source, model.source), (target, model.target)
+            return max((_distance(asked, own) for asked, own in pairs if asked), default=0)
+
+        if distance(nearest := min(self.all, key=distance)) <= _FARTHEST:
+            return nearest
+        served = (f"{m.source or 'unnamed'} to {m.target or 'unnamed'}" for m in self.all)
+        raise Refusal(
+            400,
+            f"No model translates {shown(source or 'anything')} to {shown(target or 'anything')}. "
+            f"This server has: {', '.join(served)}.",
+        )
+
+    def sources_for(self, target: str) -> list[str]:
+        """Returns the languages that `auto` chooses from. Text may already be in the target."""
+        self.choose("", target)
+        near = (
+            m
+            for m in self.all
+            if min(_distance(target, t) for t in (m.source, m.target)) <= _FARTHEST
+        )
+        return [*dict.fromkeys(model.source for model in near if model.source)]
+
+    def detect(self, text: str, among: Sequence[str]) -> list[tuple[str, float]]:
+        """Returns the languages with their shares of the probability, the likeliest first."""
+        if not among:
+            raise Refusal(400, "The model does not name its source language.")
+        found = dict(self._detector.rank(text)) if len(among) > 1 else {}
+        weights = {tag: found.get(language_code(tag), 0.0) + 1e-30 for tag in among}
+        total = sum(weights.values())
+        return sorted(((tag, w / total) for tag, w in weights.items()), key=lambda pair: -pair[1])
+
+    @functools.cached_property
+    def _detector(self) -> Any:
+        require_extra("serve", "py3langid")
+        from py3langid import langid
+
+        return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
+
+    def _read_glossary(self, path: str) -> None:
+        """A table is for the pairs that its header names. Without one, it is for the first."""
+        errors = []
+        for model in self.all:
+            version = model.watcher.current
+            languages = version.source_lang, version.target_lang
+            columns = "" if model is self.first else ",".join(languages)
+            try:
+                terms = read_glossary(path, *languages, columns=columns)
+                model.glossary = Glossary(terms, version.tokenizer)
+            except UserError as error:
+                errors.append((model.pair, error))
+        if len(errors) == len(self.all):
+            raise errors[0][1]
+        for pair, cause in errors:
+            log.warning("%s gets no glossary: %s", pair, cause)
+
+
+def is_same_language(asked: str, own: str) -> bool:
+    return _distance(asked, own) <= _FARTHEST
+
+
+def _tag(name: str) -> str:
+    """Returns `de` for `German` and `deu`, and `pt-BR` for `pt_br`."""
+    code, _, rest = name[:100].replace("_", "-").partition("-")
+    tag = f"{language_code(code)}-{rest}"
+    if rest and tag.isascii() and langcodes.tag_is_valid(tag):
+        return langcodes.standardize_tag(tag)
+    return language_code(name[:100])
+
+
+def _distance(asked: str, own: str) -> int:
+    tag = _tag(asked)
+    same = own and language_code(tag) == language_code(own)
+    return langcodes.tag_distance(tag, own) if same else _FARTHEST + 1

@@ -1,0 +1,102 @@
+"""The routes that take whole texts, and protect them: our own `/translate` and LibreTranslate's."""
+
+import time
+from collections.abc import Sequence
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from tfm_paper.inference.engines import Hypothesis
+from tfm_paper.inference.lines import Line
+from tfm_paper.inference.protection import Protected
+from tfm_paper.inference.sentences import joined
+from tfm_paper.languages import joiner
+from tfm_paper.serving import libretranslate, protocol
+from tfm_paper.serving.batching import Batcher, Found, off_the_loop
+from tfm_paper.serving.models import Model, Models, is_same_language
+from tfm_paper.serving.options import ServerOptions
+from tfm_paper.serving.protocol import Json
+from tfm_paper.serving.transport import read_body, while_connected
+from tfm_paper.serving.versions import Version
+
+
+class Translating:
+    def __init__(self, models: Models, batcher: Batcher, options: ServerOptions) -> None:
+        self._models, self._batcher, self._options = models, batcher, options
+
+    async def translate(self, request: Request) -> Response:
+        """A body that is a JSON object with `text` is ours. Otherwise `q` means LibreTranslate."""
+        body = await read_body(request, self._options.max_body_bytes)
+        fields = libretranslate.fields_of(request, body)
+        if "q" in fields and not protocol.has_text(body):
+            work = self._as_libretranslate(libretranslate.parse_translate(fields, self._options))
+        else:
+            work = self._by_sentences(fields | {"text": protocol.parse_object(body).get("text")})
+        return JSONResponse(await while_connected(request, work))
+
+    async def languages(self, request: Request) -> Response:
+        return JSONResponse(libretranslate.languages(self._models.all))
+
+    async def detect(self, request: Request) -> Response:
+        body = await read_body(request, self._options.max_body_bytes)
+        text = libretranslate.required(libretranslate.fields_of(request, body), "q", self._options)
+        found = self._models.detect(text, self._models.sources)
+        return JSONResponse(libretranslate.detections(found))
+
+    async def _by_sentences(self, fields: Json) -> Json:
+        """Translates paragraphs for the page: each sentence of each line, with its alternatives."""
+        start, model = time.perf_counter(), self._models.first
+        if len(self._models.all) > 1:
+            model = self._models.choose(*(str(fields.get(k) or "") for k in ("source", "target")))
+        version, n = model.watcher.current, model.watcher.current.beam_size
+        texts = protocol.parse_text(fields["text"], '"text"', self._options).split("\n")
+
+        def rows(line: Line, found: Found) -> list[Json]:
+            sentences = zip(line.sentences, line.framed(found), strict=True)
+            if not line.sentences and (text := line.gaps[0]):
+                sentences = zip([text], [[Hypothesis(text, 0.0)] * n], strict=True)
+            return [{"source": s, "translations": [h._asdict() for h in hs]} for s, hs in sentences]
+
+        lines = await self._lines(model, version, texts, n, self._options.protect)
+        return {
+            "lines": [rows(*line) for line in lines],
+            "joiner": joiner(version.target_lang),
+            "version": version.number,
+            "milliseconds": round(1000 * (time.perf_counter() - start)),
+        }
+
+    async def _as_libretranslate(self, asked: libretranslate.Translate) -> Json:
+        detected = [(asked.source, 1.0)] * len(asked.texts)
+        if auto := asked.source == libretranslate.AUTO:
+            among = self._models.sources_for(asked.target)
+            detected = await off_the_loop(lambda t: self._models.detect(t, among)[0], asked.texts)
+        found = [[Hypothesis(text, 0.0)] for text in asked.texts]
+        for source in dict.fromkeys(language for language, _ in detected):
+            if not (auto and is_same_language(asked.target, source)):
+                rows = [row for row, (language, _) in enumerate(detected) if language == source]
+                own = await self._texts(asked, source, [asked.texts[row] for row in rows])
+                for row, translations in zip(rows, own, strict=True):
+                    found[row] = translations
+        return asked.answer(found, detected)
+
+    async def _texts(self, asked: libretranslate.Translate, source: str, texts: list[str]) -> Found:
+        version = (model := self._models.choose(source, asked.target)).watcher.current
+        n = 1 if asked.is_html else min(1 + asked.alternatives, version.beam_size)
+        split = await off_the_loop(libretranslate.lines_of, texts)
+        every = [line for lines, _ in split for line in lines]
+        found = await self._lines(model, version, every, n, self._options.protect or asked.is_html)
+        whole = (line.joined(own, joiner(version.target_lang), n) for line, own in found)
+        return [joined([next(whole) for _ in lines], ["", *ends, ""], n) for lines, ends in split]
+
+    async def _lines(
+        self, model: Model, version: Version, texts: Sequence[str], n: int, protect: bool
+    ) -> list[tuple[Line, Found]]:
+        """Returns each line, with `n` translations of each of its sentences."""
+        about = version.tokenizer, version.source_lang, True, protect
+        lines = await off_the_loop(lambda text: Line.of(text, *about), texts)
+        engine = Protected(
+            version.engine, version.tokenizer, version.beam_size, protect, model.glossary
+        )
+        sentences = [sentence for line in lines for sentence in line.sentences]
+        found = iter(await self._batcher.translate(engine, version.tokenizer, sentences, n))
+        return [(line, [next(found) for _ in line.sentences]) for line in lines]
