@@ -25,6 +25,7 @@ from tfm_paper.tokenizer import Tokenizer
 from trainers import command
 
 _COMPARED = 500  # The pairs whose log-probabilities and greedy translations are compared.
+_BARE = {"protect": False, "stop_loops": False}  # transformers does neither.
 _FINE_TUNING_STEPS = 30
 
 
@@ -68,12 +69,12 @@ def _compare(theirs: Marian, run: str, pairs: list[tuple[str, str]]) -> None:
         print(f"The same pieces, {'target' if target else 'source'}: {same:,} of {len(texts):,}")
 
     _cost("export", f"--model_dir={run}", "--format=ctranslate2")
-    _cost("export", f"--model_dir={run}", "--beam_size=1")
+    _cost("export", f"--model_dir={run}", "--beam_size=1", "--nostop_loops")
     few = sources[:_COMPARED]
     totals = [sum(theirs.log_probabilities(*pair)) for pair in pairs[:_COMPARED]]
     greedy = {}
     for engine in ("tensorflow", "ctranslate2"):
-        translator = Translator.load(run, engine=engine, beam_size=1)
+        translator = Translator.load(run, engine=engine, beam_size=1, **_BARE)
         scores = zip(translator.score(few, references[:_COMPARED]), totals, strict=True)
         gap = max(abs(own.log_probability - total) / own.pieces for own, total in scores)
         print(f"The widest gap in log-probability a piece, {engine}: {gap:.1e}")
@@ -85,7 +86,7 @@ def _compare(theirs: Marian, run: str, pairs: list[tuple[str, str]]) -> None:
         same = sum(map(str.__eq__, found, expected))
         print(f"The same greedy translation, {engine}: {same} of {len(few)}", flush=True)
 
-    ours_in_full = Translator.load(run).translate(sources, split_sentences=False)
+    ours_in_full = Translator.load(run, **_BARE).translate(sources, split_sentences=False)
     for name, found in (("ours", ours_in_full), ("transformers", theirs.translate(sources))):
         print(
             f"Beam search, {name}:", metrics.score(found, references, translator.config.target_lang)

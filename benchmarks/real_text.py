@@ -1,7 +1,7 @@
 """What a trained run makes of real text. It prints the rows of `docs/real_text.md`.
 
-    python -m benchmarks.real_text software --model_dir=RUN --pairs=FILE --glossary=FILE
-    python -m benchmarks.real_text captions --model_dir=RUN --source=FILE --reference=FILE --news=FILE
+    python -m benchmarks.real_text software --model_dir=RUN --pairs=A --glossary=B
+    python -m benchmarks.real_text captions --model_dir=RUN --source=A --reference=B --news=C
 
 Its patterns are simpler than the package's own, and share nothing with them.
 """
@@ -20,11 +20,13 @@ import sacrebleu
 from tfm_paper import Translator, cpu
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
 from tfm_paper.inference.glossary import read_glossary
+from tfm_paper.inference.options import Protection
 from tfm_paper.run_dir import RunDir
 from tfm_paper.text import read_lines
 
 PATTERNS = {
-    "Placeholders": r"%(?:\(\w+\)|\d+\$)?[-+#0']*\d*(?:\.\d+)?l{0,2}[a-zA-Z]|\$?\{\w*(?::[^{}]*)?\}",
+    "Placeholders": r"%(?:\(\w+\)|\d+\$)?[-+#0']*\d*(?:\.\d+)?l{0,2}[a-zA-Z]"
+    r"|\$?\{\w*(?::[^{}]*)?\}",
     "Tags": r"</?[a-zA-Z]\w*(?: [^<>]*)?/?>",
     "URLs": r"https?://[^\s<>\"']*[\w/]",
     "Edge spaces": r"^ +| +$",
@@ -62,9 +64,10 @@ def capitals(text: str) -> str:
 
 
 def loops(text: str) -> bool:
-    """A word or phrase three times in a row, three words or more twice, or a syllable four times."""
+    """A word or phrase three times in a row, three words twice, or a syllable four times."""
     words = " ".join(re.findall(r"\w+", text.lower())) + " "
-    return bool(re.search(r"\b((?:\w+ ){1,8})\1\1|\b((?:\w+ ){3,8})\2|([^\W\d]{2,9})\3\3\3", words))
+    thrice, twice = r"\b((?:\w+ ){1,8})\1\1", r"\b((?:\w+ ){3,8})\2"
+    return bool(re.search(rf"{thrice}|{twice}|([^\W\d]{{2,9}})\3\3\3", words))
 
 
 def engines(model_dir: str) -> dict[str, Translate]:
@@ -85,7 +88,7 @@ def software(args: argparse.Namespace) -> None:
     def chrf(found: list[str], lowercase: bool = False) -> str:
         return f"{sacrebleu.CHRF(lowercase=lowercase).corpus_score(found, [references]).score:.1f}"
 
-    terms = read_glossary(args.glossary, *languages)
+    terms = read_glossary(Protection(glossary=args.glossary), *languages)
     wanted = [
         (number, target.lower())
         for number, text in enumerate(sources)

@@ -70,6 +70,11 @@ class Span(NamedTuple):
         return bool(_BY_POSITION.search(self.text))
 
     @property
+    def is_read(self) -> bool:
+        """Whether it is a part of its sentence, as a word is."""
+        return self.kind not in (Kind.TAG, Kind.EMOJI)
+
+    @property
     def tag_name(self) -> str:
         found = _TAG_NAME.match(self.text) if self.kind is Kind.TAG else None
         return found[2].lower() if found else ""

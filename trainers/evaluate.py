@@ -84,9 +84,7 @@ def _translate(sources: list[str], flags: EvaluateFlags, given: command.Given) -
 
     folders, search = command.folders(flags.model_dir), command.of_group(SearchConfig, given)
     protection, run = Protection(**command.of_group(Protection, given)), Config.for_run(folders[0])
-    glossary = read_glossary(
-        protection.glossary, run.source_lang, run.target_lang, encoding=flags.encoding
-    )
+    glossary = read_glossary(protection, run.source_lang, run.target_lang, flags.encoding)
     translator = Translator.load(folders, engine=flags.engine, protect=protection.protect, **search)
     lines: list[str] = []
     with progress_bar("Translating", "lines", len(sources)) as bar:

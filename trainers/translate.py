@@ -49,9 +49,7 @@ def translate(given: command.Given) -> None:
         search["beam_size"] = options.n_best
 
     document = documents.Document(options.input or "-", options.output or "-", options.encoding)
-    glossary = read_glossary(
-        protection.glossary, config.source_lang, config.target_lang, encoding=options.encoding
-    )
+    glossary = read_glossary(protection, config.source_lang, config.target_lang, options.encoding)
     translator = Translator.load(
         folders,
         engine=options.engine,

@@ -34,7 +34,8 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
     int8 = Config.for_run(shutil.copytree(config.model_dir, f"{config.model_dir}-int8"))
     export_ctranslate2(TrainedRun.open(int8.model_dir), quantization="int8")
 
-    ours = ["trainers.translate", f"--batch_size={BATCH}", "--nosplit_sentences", "--model_dir"]
+    ours = ["trainers.translate", f"--batch_size={BATCH}", "--nosplit_sentences"]
+    ours += ["--nostop_loops", "--model_dir"]  # The clockwork model's every answer is a loop.
     direct = "benchmarks.peers.translate_ctranslate2"
     opennmt = ["benchmarks.peers.translate_opennmt", config.model_dir]
     contenders = {

@@ -1,6 +1,7 @@
 """Small runs with random weights, which need no training."""
 
 import functools
+import importlib.util
 import random
 
 import numpy as np
@@ -10,6 +11,9 @@ from tests.ids import EOS
 from tfm_paper import checkpoints, storage
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import learn_vocabulary
+from tfm_paper.export.ctranslate2 import export_ctranslate2
+from tfm_paper.inference.engines.ctranslate2 import load_engine
+from tfm_paper.inference.engines.tensorflow import load_graph
 from tfm_paper.model import new_model
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
@@ -62,3 +66,12 @@ def make_run(tmp_path_factory, sentences):
 def dog(make_run):
     """The id of a piece that is a whole word."""
     return make_run().tokenizer.pieces.index("▁dog")
+
+
+@pytest.fixture(scope="module", params=["tensorflow", "ctranslate2"])
+def open_engine(request):
+    if request.param == "tensorflow":
+        return lambda run: load_graph([run], batch_size=8)
+    if not importlib.util.find_spec("ctranslate2"):
+        pytest.skip("needs the ctranslate2 extra")
+    return lambda run: export_ctranslate2(run) and load_engine(run, batch_size=8)

@@ -1,7 +1,5 @@
 """What both engines promise: the graph, and CTranslate2."""
 
-import importlib.util
-
 import pytest
 import tensorflow as tf
 
@@ -11,19 +9,10 @@ from tfm_paper.errors import UserError
 from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.inference.engines import ctranslate2
 from tfm_paper.inference.engines.ctranslate2 import load_engine
-from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
+from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.trained_run import TrainedRun
 
 NEWLINE = 4 + ord("\n")  # The id of the byte.
-
-
-@pytest.fixture(scope="module", params=["tensorflow", "ctranslate2"])
-def open_engine(request):
-    if request.param == "tensorflow":
-        return lambda run: load_graph([run], batch_size=8)
-    if not importlib.util.find_spec("ctranslate2"):
-        pytest.skip("needs the ctranslate2 extra")
-    return lambda run: export_ctranslate2(run) and load_engine(run, batch_size=8)
 
 
 @pytest.fixture(scope="module")
@@ -95,20 +84,20 @@ def test_a_model_that_favours_ending_and_reserved_ids_still_writes_a_word(
 
 
 def test_a_model_that_never_ends_stops_at_each_sentences_own_limit(open_engine, make_run, dog):
-    run = make_run({dog: 20, EOS: -20}, beam_size=1, positions="learned")
+    run = make_run({dog: 20, EOS: -20}, beam_size=1, positions="learned", stop_loops=False)
     lengths = [1, run.config.max_length - 1, 4]
     found = open_engine(run)(["a " * length for length in lengths])
     assert [len(best.text.split()) for (best,) in found] == [n + EXTRA_LENGTH for n in lengths]
 
 
 def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, make_run, dog):
-    engine = open_engine(make_run({NEWLINE: 20, dog: 15, EOS: -20}, beam_size=2))
+    engine = open_engine(make_run({NEWLINE: 20, dog: 15, EOS: -20}, beam_size=2, stop_loops=False))
     only_breaks, with_a_word = engine(["a cat"], 2)[0]
     assert (only_breaks.text, with_a_word.text) == ("a cat", "dog")
 
 
 def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
-    def search(graph, source, lengths, n_best):
+    def search(graph, source, lengths, n_best, stop_loops):
         """Scores each sentence with the size of its batch."""
         return tf.fill([len(source), 1], "a"), tf.fill([len(source), 1], float(len(source)))
 
@@ -122,6 +111,6 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
     for beam_size, size in ((8, 64), (32, 16), (256, 2)):
         wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
         graph = TranslationGraph([], run.tokenizer, wide.config)
-        _, scores = graph._translate(tf.constant(["a"] * 64), 1)
+        _, scores = graph._translate(tf.constant(["a"] * 64), 1, True)
         load_engine(wide)(["a"] * size * 2)
         assert scores.numpy().max() == max(sizes) == size

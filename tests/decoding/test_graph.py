@@ -14,7 +14,7 @@ from tfm_paper.inference.engines.tensorflow import load_graph
 
 @pytest.fixture(scope="module")
 def run(make_run):
-    return make_run(beam_size=1)
+    return make_run(beam_size=1, stop_loops=False)
 
 
 @pytest.fixture(scope="module")

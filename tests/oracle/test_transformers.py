@@ -29,6 +29,7 @@ from tfm_paper.pretrained.convert import convert
 from tfm_paper.trained_run import TrainedRun
 
 FROZEN = Path(__file__).parents[1] / "promises/format_1/finished"
+GREEDY = {"beam_size": 1, "stop_loops": False, "protect": False}  # As transformers searches.
 REAL = os.environ.get("OPUS_MT_VOCABULARY")
 # Its `from_pretrained` cannot open today's safetensors, so the arrays are handed to it.
 AS_H5 = """
@@ -88,7 +89,7 @@ def check_agreement(run, theirs, pairs):
     sources = [source for source, _ in pairs]
     expected = theirs.greedy(sources)
     assert len(set(expected)) > 20  # Or agreeing would be easy.
-    check_same(Translator.load(run.folder.path, beam_size=1).translate(sources, False), expected)
+    check_same(Translator.load(run.folder.path, **GREEDY).translate(sources, False), expected)
     return expected
 
 
@@ -100,9 +101,11 @@ def test_every_engine_agrees(run, folder, pairs, cli):
     expected = check_agreement(run, Marian(folder), pairs[:500])
     sources, path = [source for source, _ in pairs[:500]], run.folder.path
     export_ctranslate2(run)
-    other = Translator.load(path, engine="ctranslate2", beam_size=1)
+    other = Translator.load(path, engine="ctranslate2", **GREEDY)
     check_same(other.translate(sources, False), expected)
-    saved_model = cli("export", f"--model_dir={path}", "--beam_size=1").stdout.strip()
+    saved_model = cli(
+        "export", f"--model_dir={path}", "--beam_size=1", "--nostop_loops"
+    ).stdout.strip()
     check_same([h.text for (h,) in SavedModelEngine(saved_model, 32)(sources)], expected)
 
 
@@ -146,5 +149,5 @@ def test_a_run_of_our_own_goes_there_and_comes_back(tmp_path):
     folder = export_huggingface(own, str(tmp_path / "export"))
     expected = check_agreement(own, Marian(folder), pairs)
     convert(folder, str(tmp_path / "back"))
-    back = Translator.load(tmp_path / "back", beam_size=1)
+    back = Translator.load(tmp_path / "back", **GREEDY)
     check_same(back.translate([source for source, _ in pairs], False), expected)

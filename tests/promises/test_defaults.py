@@ -36,6 +36,7 @@ DEFAULTS = {
     "precision": "float32",
     "beam_size": 4,
     "alpha": 0.6,
+    "stop_loops": True,
 }
 
 

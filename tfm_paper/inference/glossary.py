@@ -9,6 +9,7 @@ import regex
 from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import read_pairs
 from tfm_paper.errors import UserError
+from tfm_paper.inference.options import Protection
 from tfm_paper.languages import UNSPACED_SCRIPTS
 from tfm_paper.spans import Kind, Span, between, find_spans, woven
 from tfm_paper.text import one_line, shown
@@ -22,11 +23,15 @@ _LEAST_IN_A_COMPOUND = 5  # Letters. "Unterordner" holds "Ordner", but "Wort" do
 Terms = Mapping[str, str | None]  # From source to target. Without one, a term is not translated.
 
 
-def read_glossary(path: str, source_lang: str, target_lang: str, **table: str) -> dict[str, str]:
-    """Reads a table as a corpus is read. No path gives no terms."""
-    if not path:
+def read_glossary(
+    flags: Protection, source_lang: str, target_lang: str, encoding: str = ""
+) -> dict[str, str]:
+    """Reads `--glossary` as a corpus is read. Without it there are no terms."""
+    if not (path := flags.glossary):
         return {}
-    config = CorpusConfig(source_lang=source_lang, target_lang=target_lang, **table)
+    config = CorpusConfig(
+        source_lang=source_lang, target_lang=target_lang, columns=flags.columns, encoding=encoding
+    )
     terms: dict[str, str] = {}
     for source, target, _, line in read_pairs(path, config):
         if target and not source:

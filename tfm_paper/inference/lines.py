@@ -1,5 +1,6 @@
 """A line taken apart: the sentences that go to an engine, and what stays round them."""
 
+import bisect
 import collections
 import dataclasses
 import itertools
@@ -36,7 +37,7 @@ class Line:
         tag, body = tokenizer.split_tag(one_line(text))
         if not (protect and body):
             plain = one_line(tokenizer.normalize(body))
-            parts = [*_sentences(plain, [], language, split)] or [""] * bool(tag)
+            parts = _sentences(plain, [], language, split) or [""] * bool(tag)
             return cls([tag + part for part in parts], _gaps("", len(parts)))
 
         body = body.lstrip() if tag else _on_one_line(text)
@@ -45,7 +46,7 @@ class Line:
             before, block, after = _edges(block)
             plain = _normalized(block, tokenizer)
             if has_words(plain, spans := find_spans(plain)):
-                parts = [*_sentences(plain, spans, language, split)]
+                parts = _sentences(plain, spans, language, split)
                 sentences += [tag + part for part in parts]
                 gaps[-1:] = _gaps(f"{gaps[-1]}{before}", len(parts))
                 before = block = ""
@@ -106,20 +107,26 @@ def _normalized(text: str, tokenizer: Tokenizer) -> str:
     return woven(plain, (span.text for span in spans)).strip(" ")
 
 
-def _sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> Iterator[str]:
-    """Splits the text with a character for each span, and then puts the spans back."""
-    # A tag at a sentence's end must look like the quotation mark or bracket that could be there.
-    marks = (")" if s.closes else "(" if s.kind is Kind.TAG else "0" for s in spans)
-    texts = between(text, spans)
-    masked = woven(texts, marks)
-    places = itertools.accumulate(len(before) + 1 for before in texts)
-    hidden = {place - 1: span.text for place, span in zip(places, spans, strict=False)}
-    start = 0
-    for sentence in sentences_of(masked, language) if split else [masked]:
-        for part in _STRETCH.findall(sentence):
-            start = masked.index(part, start)
-            yield "".join(map(hidden.get, itertools.count(start), part)) if spans else part
-            start += len(part)
+def _sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> list[str]:
+    """Splits the text as a reader sees it: with no tag or emoji, and a digit for any other span."""
+    texts, marks = between(text, spans), ["0" * span.is_read for span in spans]
+    seen = woven(texts, marks)
+    sentences = sentences_of(seen, language) if split else [seen]
+    parts = [part for sentence in sentences for part in _STRETCH.findall(sentence)]
+    if not spans:
+        return parts
+
+    places = [*range(len(texts[0]))]  # In the text, of each character that is seen.
+    for span, mark, after in zip(spans, marks, texts[1:], strict=True):
+        places += [*[span.start] * len(mark), *range(span.end, span.end + len(after))]
+    # Between two sentences, what closes stays with the first, and what opens goes with the second.
+    openings = [*(s.start for s in spans if s.kind is Kind.TAG and not s.closes), len(text)]
+    cuts, end = [0], 0
+    for part, following in itertools.pairwise(parts):
+        end = seen.index(part, end) + len(part)
+        opening = openings[bisect.bisect(openings, places[end - 1])]
+        cuts.append(min(opening, places[seen.index(following, end)]))
+    return [text[start:end].strip(" ") for start, end in itertools.pairwise([*cuts, len(text)])]
 
 
 def _spans(text: str) -> collections.Counter[str]:

@@ -14,6 +14,7 @@ from tfm_paper.spans import Kind, Span, are_in_order, between, find_spans, woven
 _WORD = regex.compile(rf"{UNSPACED_SCRIPTS}|(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}_'’])+")
 _NUMBER = regex.compile("[0-9]+")
 _BARE_TAG = regex.compile(r"</?[\w:.-]+>")
+_VALUES = {Kind.PLACEHOLDER, Kind.ENTITY, Kind.LINK}
 _FIRST_NUMBER = 23  # Smaller ones are often written out.
 SYNTAX = "%{}<>"  # One of these left over can break a format string or a page.
 
@@ -29,15 +30,10 @@ class Level(enum.IntEnum):
 
 class Masked:
     def __init__(self, source: str, spans: Sequence[Span], level: Level) -> None:
-        self._source, self._spans = source, spans
-        self._words = [w.start() for w in _WORD.finditer(_blanked(source, spans))]
+        self._source, self._spans = source, _grouped(spans)
+        self._words = [word.start() for word in _WORD.finditer(_blanked(source, spans))]
         self._hidden = dict(self._stand_ins(level))  # "" for a span that is left out.
-        texts = between(source, [*self._hidden])
-        for i, stand_in in enumerate(self._hidden.values()):
-            if stand_in.isdecimal():  # It must not run into other digits.
-                texts[i] = regex.sub(r"^$|(?<=\d)$", " ", texts[i]) if i or texts[i] else ""
-                texts[i + 1] = regex.sub(r"^(?=\d)", " ", texts[i + 1])
-        self.text = " ".join(woven(texts, self._hidden.values()).split()) if level else source
+        self.text = self._with_stand_ins() if level else source
 
     def restored(self, answer: str) -> str | None:
         """Returns the answer with the spans in it, or None if it has lost a stand-in."""
@@ -60,6 +56,15 @@ class Masked:
 
         answer = " ".join(_NUMBER.sub(once, answer).split())
         return self._filled(answer, *self._slots(answer), reorder=True)
+
+    def _with_stand_ins(self) -> str:
+        text, *rest = between(self._source, [*self._hidden])
+        for (span, stand_in), after in zip(self._hidden.items(), rest, strict=True):
+            if span.kind is Kind.EMOJI:
+                text = text.rstrip(" ") + " " * after[:1].isalnum()
+            for part in (stand_in, after):  # Two numbers must not run together.
+                text += " " * (text[-1:].isdecimal() and part[:1].isdecimal()) + part
+        return " ".join(text.split())
 
     def _stand_ins(self, level: Level) -> Iterator[tuple[Span, str]]:
         taken = set(_NUMBER.findall(self._source))
@@ -128,9 +133,9 @@ class Masked:
                 if not source[span.start - 1].isalnum():  # It follows the word's punctuation.
                     new = answer.find(" ", new) if " " in answer[new:] else words[-1].end()
             place = max(place, new)
-            apart = span.kind not in (Kind.TAG, Kind.EMOJI)
+            neighbours = source[: span.start][-1:], source[span.end :][:1]
             before, after = (
-                " " * (apart or source[i : i + 1] == " ") for i in (span.start - 1, span.end)
+                " " * (c == " " or (span.is_read and c not in "<>")) for c in neighbours
             )
             yield Span(place, place, span.kind, span.text), (before, after)
 
@@ -155,9 +160,18 @@ def without_markup(answer: str, source: str) -> str:
     return answer.translate({ord(char): " " for char in SYNTAX if char not in own})
 
 
+def _grouped(spans: Sequence[Span]) -> list[Span]:
+    """Makes one of such as `%d%%` and `%s&nbsp;%s`, so that no model can part them."""
+    groups: list[Span] = []
+    for span in spans:
+        if groups and groups[-1].end == span.start and {groups[-1].kind, span.kind} <= _VALUES:
+            groups[-1] = groups[-1]._replace(end=span.end, text=groups[-1].text + span.text)
+        else:
+            groups.append(span)
+    return groups
+
+
 def _blanked(text: str, spans: Sequence[Span]) -> str:
     """Returns a text as long, in which tags and emoji are spaces and other spans are words."""
-    fillers = (" " if span.kind in (Kind.TAG, Kind.EMOJI) else "0" for span in spans)
-    return woven(
-        between(text, spans), (c * (s.end - s.start) for c, s in zip(fillers, spans, strict=True))
-    )
+    fillers = (("0" if span.is_read else " ") * (span.end - span.start) for span in spans)
+    return woven(between(text, spans), fillers)

@@ -15,3 +15,4 @@ class Protection(Settings):
     glossary: str = setting(
         "", "A table of terms and their translations. A term without one stays as it is."
     )
+    columns: str = setting("", "The glossary's columns, as in 2,1. Default: by header, or 1,2.")

@@ -51,7 +51,7 @@ class Models:
             if [m.pair for m in self.all].count(model.pair) > 1 or model.pair == options.model_name:
                 raise UserError(f"Two models would be named {model.pair}. Serve one of them.")
         if options.glossary:
-            self._read_glossary(options.glossary)
+            self._read_glossary(options)
         self.sources = [*dict.fromkeys(model.source for model in self.all if model.source)]
         if len(self.sources) > 1:
             self.detect("", self.sources)  # No client should wait for the detector to load.
@@ -98,15 +98,16 @@ class Models:
 
         return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
 
-    def _read_glossary(self, path: str) -> None:
+    def _read_glossary(self, options: ServerOptions) -> None:
         """A table is for the pairs that its header names. Without one, it is for the first."""
         errors = []
         for model in self.all:
             version = model.watcher.current
             languages = version.source_lang, version.target_lang
-            columns = "" if model is self.first else ",".join(languages)
+            columns = options.columns if model is self.first else ",".join(languages)
+            table = dataclasses.replace(options, columns=columns)
             try:
-                terms = read_glossary(path, *languages, columns=columns)
+                terms = read_glossary(table, *languages, options.encoding)
                 model.glossary = Glossary(terms, version.tokenizer)
             except UserError as error:
                 errors.append((model.pair, error))

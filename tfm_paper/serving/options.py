@@ -41,6 +41,9 @@ class ServerOptions(Limits, Protection):
     model_name: str = setting("translator", "The first model's NAME in /v1/models/NAME.")
     engine: str = engine_setting()
     stop_loops: bool = setting(True, "--nostop_loops searches without the ban on loops.")
+    encoding: str = setting(
+        "", "The glossary's encoding. Default: UTF-8, or UTF-16 where it shows."
+    )
     batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
     allowed_hosts: str = setting(
         "", "Web sites whose pages may use a server on loopback, with commas between. * is any."

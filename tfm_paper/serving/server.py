@@ -34,7 +34,9 @@ def serve(options: ServerOptions) -> None:
     search = options.engine, options.batch_size, options.stop_loops
     exports = [find_exports(folder, *search) for folder in options.model_dir or [""]]
     if options.glossary:
-        next(read_text(options.glossary))  # A wrong path shows before the models load.
+        next(
+            read_text(options.glossary, options.encoding), ""
+        )  # A wrong path shows before the models load.
     with _address_errors(options):
         listener = _bind(options.host, options.port)
     with listener:

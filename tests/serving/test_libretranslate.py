@@ -1,0 +1,131 @@
+"""LibreTranslate's API, by hand and through two of its clients, and several models in a server."""
+
+import pytest
+import requests
+
+from tfm_paper.errors import UserError
+from tfm_paper.inference.engines import Hypothesis
+
+PAIR = {"source": "en", "target": "de"}
+FRENCH = "Le chien est dans la maison avec les enfants."
+
+
+def french(texts, n_best=1):
+    return [[Hypothesis(f"FR {text}", -1.0)] * n_best for text in texts]
+
+
+@pytest.fixture
+def url(start):
+    return start(others=[(french, "French", "deu")]).url
+
+
+def translate(url, **fields):
+    return requests.post(f"{url}/translate", json=PAIR | fields).json()
+
+
+def test_fields_come_from_json_a_query_or_a_form(url):
+    fields = {"q": "é & b", "source": "EN", "target": "de-AT", "api_key": ""}
+    multipart = {name: (None, value) for name, value in fields.items()}
+    for way in ({"json": fields}, {"params": fields}, {"data": fields}, {"files": multipart}):
+        assert requests.post(f"{url}/translate", **way).json() == {"translatedText": "É & B"}
+
+
+def test_a_json_object_with_text_is_still_our_own_route(url):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = requests.post(f"{url}/translate?q=x", b'{"text": "a&q=b %s"}', headers=form).json()
+    assert answer["lines"][0][0]["translations"][0]["text"] == "A&Q=B %s"
+    answer = translate(url, text="un", source="fr")
+    assert answer["lines"][0][0]["translations"][0]["text"] == "FR un"
+
+
+def test_a_list_gives_lists_and_keeps_line_breaks_and_placeholders(url):
+    assert translate(url, q=[" a [X1X]\r\n\nb {c}\n", "", "42"], alternatives=1) == {
+        "translatedText": [" A [X1X]\r\n\nB {c}\n", "", "42"],
+        "alternatives": [[" A [X1X]!\r\n\nB {c}\n"], [], []],
+    }
+
+
+def test_html_keeps_its_markup_even_without_protection(start):
+    page = '<p\n id="x">it&#39;s <b>a</b> &lt;dog</p><script>let a;\n</script>'
+    assert translate(start(protect=False).url, q=page, format="html", alternatives=2) == {
+        "translatedText": '<p\n id="x">IT\'S <b>A</b> &lt;DOG</p><script>let a;\n</script>',
+        "alternatives": [],
+    }
+
+
+def test_auto_and_detect_choose_among_the_served_sources(url):
+    found = translate(url, q=["The dog is in the house.", FRENCH], source="auto")
+    assert found["translatedText"] == ["THE DOG IS IN THE HOUSE.", f"FR {FRENCH}"]
+    assert [each["language"] for each in found["detectedLanguage"]] == ["en", "fr"]
+    spanish = requests.post(f"{url}/detect", json={"q": "El perro está en la casa."}).json()
+    assert {each["language"] for each in spanish} == {"en", "fr"}
+    assert sum(each["confidence"] for each in spanish) == pytest.approx(100, abs=0.2)
+
+
+def test_auto_leaves_text_that_is_in_the_target_language(start):
+    url = start(target_lang="fr", others=[(french, "fr", "en")]).url
+    assert translate(url, q=FRENCH, source="auto", target="fr")["translatedText"] == FRENCH
+
+
+def test_languages_and_a_route_for_each_model(url):
+    assert requests.get(f"{url}/languages").json() == [
+        {"code": "en", "name": "English", "targets": ["de"]},
+        {"code": "de", "name": "German", "targets": []},
+        {"code": "fr", "name": "French", "targets": ["de"]},
+    ]
+    answer = requests.post(f"{url}/v1/models/fr-de:predict", json={"inputs": ["un"]}).json()
+    assert answer["outputs"]["translation"] == ["FR un"]
+
+
+def test_zh_is_simplified_chinese(start):
+    url = start(source_lang="zh").url
+    assert translate(url, q="a", source="zh-Hans") == {"translatedText": "A"}
+    assert "No model" in translate(url, q="a", source="zh-Hant")["error"]
+
+
+def test_mistakes_are_400_with_their_cause(url):
+    for fields, cause in [
+        ({}, '"text"'),
+        ({"q": ""}, '"q" is missing'),
+        ({"q": []}, '"q" is missing'),
+        ({"q": [1]}, "must be a string"),
+        ({"q": "a" * 10_001}, "10,001 characters"),
+        ({"q": ["a"] * 1_025}, "too many"),
+        ({"q": "a", "target": None}, '"target" is missing'),
+        ({"q": "a", "source": "de", "target": "en"}, "This server has: en to de, fr to de"),
+        ({"q": "a", "source": "auto", "target": "-\x00"}, "No model"),
+        ({"q": "a", "format": "pdf"}, '"format"'),
+        ({"q": "a", "alternatives": "some"}, '"alternatives"'),
+    ]:
+        answer = requests.post(f"{url}/translate", json=PAIR | fields)
+        assert (answer.status_code, cause in answer.json()["error"]) == (400, True), answer.text
+    assert "Unicode" in requests.post(f"{url}/translate?q=%ff&source=en&target=de").json()["error"]
+
+
+@pytest.mark.parametrize(("pair", "cause"), [(("en", "de"), "Two models"), (("", ""), "not name")])
+def test_a_model_that_no_request_could_choose_is_refused(start, pair, cause):
+    with pytest.raises(UserError, match=cause):
+        start(others=[(french, *pair)])
+
+
+def test_each_model_gets_its_own_columns_of_the_glossary(start, tmp_path):
+    (tmp_path / "terms.csv").write_text("fr,en,de\nchien,dog,Köter\n", "utf-8")
+    url = start(others=[(french, "fr", "de")], glossary=str(tmp_path / "terms.csv")).url
+    assert translate(url, q="a dog")["translatedText"] == "A KÖTER"
+    assert translate(url, q="un chien", source="fr")["translatedText"] == "FR un Köter"
+
+
+def test_libretranslatepy(url):
+    client = pytest.importorskip("libretranslatepy").LibreTranslateAPI(url)
+    assert client.translate("a dog & %s", "en", "de") == "A DOG & %s"
+    assert client.detect(FRENCH)[0]["language"] == "fr"
+    assert [language["code"] for language in client.languages()] == ["en", "de", "fr"]
+
+
+def test_deep_translator(url):
+    libre = pytest.importorskip("deep_translator").LibreTranslator
+    client = libre(source="auto", target="de", api_key="any", custom_url=f"{url}/")
+    assert client.translate_batch(["The dog is here.", FRENCH]) == [
+        "THE DOG IS HERE.",
+        f"FR {FRENCH}",
+    ]
