@@ -5,20 +5,7 @@ import re
 import string
 from xml.dom import minidom
 
-WORDS = [
-    "the",
-    "dog",
-    "sees",
-    "a",
-    "Cat",
-    "in",
-    "street.",
-    "old,",
-    "park!",
-    "猫。",
-    "23",
-    "e\u0301",
-]
+WORDS = ["the", "dog", "sees", "a", "Cat", "street.", "old,", "park!", "猫。", "23", "e\u0301"]
 BY_POSITION = ["%s", "%d", "%5.2f", "{}"]
 OTHERS = [
     *("%(user)s", "%1$s", "{name}", "${home}", "{0}", "[X12X]", "&amp;", "&#169;", "<br/>"),

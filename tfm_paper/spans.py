@@ -32,7 +32,7 @@ _LINK = "|".join(
 )
 CODE = f"{_TAG}|{_LINK}|{_PLACEHOLDER}|{_ENTITY}"  # The spans that have letters.
 
-_NO_TEXT_INSIDE = r"<!--.{0,9999}?-->|(?i:<(?P<name>script|style)\b.{0,99999}?</(?P=name)>)"
+_NO_TEXT_INSIDE = r"(?is:<!--.{0,9999}?-->|<(?P<name>script|style)\b.{0,99999}?</(?P=name)>)"
 _PICTURE = r"(?![©®™](?!\ufe0f))[\p{Extended_Pictographic}\p{Emoji_Modifier}]"
 _EMOJI = (
     r"\p{Regional_Indicator}{1,2}|[0-9#*]\ufe0f?\u20e3|"
@@ -105,6 +105,10 @@ def woven(texts: Sequence[str], spans: Iterable[str]) -> str:
     return "".join(text + span for text, span in zip(texts, [*spans, ""], strict=True))
 
 
+def counted(spans: Iterable[Span]) -> collections.Counter[str]:
+    return collections.Counter(span.text for span in spans)
+
+
 def has_words(text: str, spans: Sequence[Span]) -> bool:
     return any(map(_LETTER.search, between(text, spans)))
 
@@ -119,7 +123,7 @@ def share_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
     """Returns the share of the sources' spans that stand in their translations exactly as often."""
     kept = total = 0
     for texts in zip(sources, translations, strict=True):
-        wanted, found = (collections.Counter(s.text for s in find_spans(text)) for text in texts)
+        wanted, found = (counted(find_spans(text)) for text in texts)
         kept += sum(count for text, count in wanted.items() if found[text] == count)
         total += wanted.total()
     return kept / total if total else 1.0

@@ -59,3 +59,18 @@ def test_a_baseline_of_another_length_is_refused(cli, folder):
     )
     assert done.returncode == 2
     assert "has 1 lines, and reference has 80" in done.stderr
+
+
+def test_a_run_keeps_spans_and_terms_unless_it_is_told_not_to(cli, trained_run, tmp_path):
+    (tmp_path / "source").write_text("我爱{name}。\n他是<b>猫</b>。\n", "utf-8")
+    (tmp_path / "terms.csv").write_text("猫,moggy\n", "utf-8")
+    flags = f"--model_dir={trained_run}", "--glossary=terms.csv"
+    cli("translate", *flags, "--input=source", "--output=ours", cwd=tmp_path)
+    assert re.search(r"\{name\}.*\n.*[Mm]oggy", (tmp_path / "ours").read_text("utf-8"))
+
+    flags += "--source=source", "--reference=ours"
+    printed = cli("evaluate", *flags, cwd=tmp_path).stdout
+    assert "100.00" in printed
+    assert "emoji kept: 100.0%" in printed
+    bare = cli("evaluate", *flags, "--noprotect", "--json", cwd=tmp_path).stdout
+    assert json.loads(bare)["spans_kept"] == 0  # The demo's corpus has no markup.

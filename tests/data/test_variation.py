@@ -20,7 +20,8 @@ def pairs():
     rng = random.Random(0)
     sources = [rng.sample([*DICTIONARY], rng.randint(2, 6)) for _ in range(1_500)]
     sources.append([*DICTIONARY] * 5)  # No varied pair may be longer than the longest.
-    return [(" ".join(s), " ".join(DICTIONARY[word] for word in reversed(s))) for s in sources]
+    targets = ([DICTIONARY[word] for word in s[:2] + s[:1:-1]] for s in sources)
+    return [(" ".join(s), " ".join(t)) for s, t in zip(sources, targets, strict=True)]
 
 
 @pytest.fixture(scope="module")

@@ -99,7 +99,8 @@ def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, ma
 def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
     def search(graph, source, lengths, n_best, stop_loops):
         """Scores each sentence with the size of its batch."""
-        return tf.fill([len(source), 1], "a"), tf.fill([len(source), 1], float(len(source)))
+        size = len(source)
+        return tf.fill([size, 1], "a"), tf.fill([size, 1], float(size)), tf.zeros(size, tf.bool)
 
     def search_in_ctranslate2(engine, sources, real=ctranslate2._Engine._search):
         sizes.append(len(sources))

@@ -32,11 +32,8 @@ class Variation:
         self._syllables = [p for p in tokenizer.pieces if regex.fullmatch("[a-z]{1,3}", p)]
 
     def __call__(self, shard: Shard, seed: int) -> Shard:
-        tokenizer, rng, lexicon = (
-            self._tokenizer,
-            random.Random(seed),
-            Lexicon(shard, self._tokenizer),
-        )
+        tokenizer, rng = self._tokenizer, random.Random(seed)
+        lexicon = Lexicon(shard, tokenizer)
         edits = _Edits(rng, Inventor(rng, lexicon.words, self._syllables))
         rows, longest = shard.rows(), max(shard.source_lengths.max(), shard.target_lengths.max())
         for row, ids in enumerate(rows):
@@ -95,7 +92,7 @@ class _Edits:
     def _put_in(self, invent: Callable[[], str], source: Cut, target: Cut) -> Pair:
         """In the word's place, after it or before it; or in place of all up to it."""
         new, forms = invent(), ["{0}{3}{2}", "{0}{1} {3}{2}", "{0}{3} {1}{2}"]
-        if max(len(side[0].split()) for side in (source, target)) <= 1:
+        if len(source[0].split()) == len(target[0].split()) <= 1:  # "A man" becomes a name.
             forms += ["{3}{2}"] * 2
         form = self._rng.choice(forms)
         return form.format(*source, new), form.format(*target, new)

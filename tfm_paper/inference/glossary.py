@@ -1,7 +1,6 @@
 """The user's own terms: reading them, and finding them in a source and in a translation."""
 
 import collections
-import itertools
 from collections.abc import Iterator, Mapping
 
 import regex
@@ -97,9 +96,7 @@ def uses(translation: str, term: str) -> bool:
             return True
     forms = term, term[0].upper() + term[1:], in_capitals(term)
     start = rf"(?<!{_LETTER})" if regex.match(_LETTER, term) else ""
-    return any(
-        map(regex.search, (start + regex.escape(f) for f in forms), itertools.repeat(translation))
-    )
+    return any(regex.search(start + regex.escape(form), translation) for form in forms)
 
 
 def _folded(token: str) -> str:

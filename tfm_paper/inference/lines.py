@@ -1,7 +1,6 @@
 """A line taken apart: the sentences that go to an engine, and what stays round them."""
 
 import bisect
-import collections
 import dataclasses
 import itertools
 import re
@@ -10,7 +9,7 @@ from typing import Self
 
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.sentences import joined, sentences_of
-from tfm_paper.spans import Kind, Span, between, find_spans, has_words, woven
+from tfm_paper.spans import Kind, Span, between, counted, find_spans, has_words, woven
 from tfm_paper.text import BLANKS, INVISIBLE, LINE_BREAKS, one_line
 from tfm_paper.tokenizer import Tokenizer
 
@@ -70,7 +69,8 @@ class Line:
         # Without a space, the next sentence can become part of a link.
         apart = joined(found, [" " if gap is None else gap for gap in self.gaps], n)
         return [
-            a if _spans(a.text) == _spans(b.text) else b for a, b in zip(lines, apart, strict=True)
+            a if counted(find_spans(a.text)) == counted(find_spans(b.text)) else b
+            for a, b in zip(lines, apart, strict=True)
         ]
 
 
@@ -127,7 +127,3 @@ def _sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> 
         opening = openings[bisect.bisect(openings, places[end - 1])]
         cuts.append(min(opening, places[seen.index(following, end)]))
     return [text[start:end].strip(" ") for start, end in itertools.pairwise([*cuts, len(text)])]
-
-
-def _spans(text: str) -> collections.Counter[str]:
-    return collections.Counter(span.text for span in find_spans(text))

@@ -33,9 +33,8 @@ class Loops:
     def allowed(self, source: Sequence[int]) -> tuple[int, int]:
         """Returns how many times a unit may stand in a row: one without letters, and one with."""
         found = [Repeat(0, 1, 1, True), *self._repeats(source)]
-        return max(r.times for r in found) + FREE_TIMES, max(
-            r.times for r in found if r.has_letters
-        )
+        with_letters = [r for r in found if r.has_letters]
+        return max(r.times for r in found) + FREE_TIMES, max(r.times for r in with_letters)
 
     def first(self, source: Sequence[int], target: Sequence[int]) -> Repeat | None:
         """Returns a loop of the shortest unit. A translation may repeat once more than allowed."""

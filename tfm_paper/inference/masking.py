@@ -38,9 +38,9 @@ class Masked:
     def restored(self, answer: str) -> str | None:
         """Returns the answer with the spans in it, or None if it has lost a stand-in."""
         slots, lost = self._slots(answer)
-        return (
-            None if any(self._hidden[span] for span in lost) else self._filled(answer, slots, lost)
-        )
+        if any(self._hidden[span] for span in lost):
+            return None
+        return self._filled(answer, slots, lost) if slots or lost else answer
 
     def lost_in(self, answer: str) -> int:
         return len(self._slots(answer)[1])

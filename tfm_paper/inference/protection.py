@@ -4,14 +4,13 @@ The model first sees the sentence as it is. Only where its answer is wrong does 
 tries, with more and more of the spans masked.
 """
 
-import collections
 import dataclasses
 from collections.abc import Sequence
 
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.glossary import Glossary, uses
 from tfm_paper.inference.masking import SYNTAX, Level, Masked, without_markup
-from tfm_paper.spans import Kind, Span, are_in_order, between, find_spans, has_words, woven
+from tfm_paper.spans import Kind, Span, are_in_order, between, counted, find_spans, has_words, woven
 from tfm_paper.tokenizer import Tokenizer
 
 _LONGEST_SHOWN = 300  # Characters. No model copies a longer span, such as a picture in a link.
@@ -84,11 +83,8 @@ class _Sentence:
                 return [Hypothesis(text, score)]
         # Nothing is left to translate, or the model's words run together with the spans.
         own = woven(between(self.text, self.terms), (term.text for term in self.terms))
-        return [
-            Hypothesis(
-                own if self._is_whole(own) else self.text, answers[0].score if answers else 0.0
-            )
-        ]
+        score = answers[0].score if answers else 0.0
+        return [Hypothesis(own if self._is_whole(own) else self.text, score)]
 
     @property
     def _all(self) -> list[Span]:
@@ -101,14 +97,9 @@ class _Sentence:
         if not self.spans:
             # A source with a percent sign is no format string, and German writes "100%ig".
             return all("%" in self.text and span.text[0] == "%" for span in found)
-        wanted, got = (
-            collections.Counter(span.text for span in side) for side in (self.spans, found)
-        )
-        if wanted != got or not are_in_order(self.spans, found):
+        if counted(self.spans) != counted(found) or not are_in_order(self.spans, found):
             return False
-        source, target = (
-            "".join(between(self.text, self.spans)),
-            "".join(between(translation, found)),
-        )
+        source = "".join(between(self.text, self.spans))
+        target = "".join(between(translation, found))
         has_syntax = any(span.kind in (Kind.PLACEHOLDER, Kind.TAG) for span in found)
         return not has_syntax or all(char in source or char not in target for char in SYNTAX)

@@ -64,10 +64,9 @@ def joined(
 ) -> list[Hypothesis]:
     """Returns the `n_best` ways to choose a hypothesis for each sentence, by summed score.
 
-    `gaps` go before each sentence, and after the last.
+    `gaps` go before each sentence, and after the last. If there are too few ways, the last repeats.
     """
-    if not sentences:
-        return [Hypothesis("".join(gaps), 0.0)] * n_best
+    sentences = [[*dict.fromkeys(hypotheses)] for hypotheses in sentences]
     # A choice is its score, and its rank in each sentence where it does not take the best.
     choices: list[tuple[float, dict[int, int]]] = [(0.0, {})]
     for place, hypotheses in enumerate(sentences):
@@ -81,4 +80,5 @@ def joined(
     def text(ranks: dict[int, int]) -> str:
         return woven(gaps, (h[ranks.get(i, 0)].text for i, h in enumerate(sentences)))
 
-    return [Hypothesis(text(ranks), score) for score, ranks in choices]
+    found = [Hypothesis(text(ranks), score) for score, ranks in choices]
+    return found + found[-1:] * (n_best - len(found))

@@ -52,11 +52,8 @@ def fields_of(request: Request, body: bytes) -> Json:
     if kind.lower().startswith("multipart/"):
         head = f"Content-Type: {kind}\r\n\r\n".encode("latin-1")
         for part in email.message_from_bytes(head + body, policy=email.policy.HTTP).iter_parts():
-            name, content = (
-                part.get_param("name", "", "content-disposition"),
-                part.get_payload(decode=True),
-            )
-            if isinstance(content, bytes):
+            name = part.get_param("name", "", "content-disposition")
+            if isinstance(content := part.get_payload(decode=True), bytes):
                 fields[str(name)] = content.decode(errors="surrogateescape")
         return fields
     return fields if "json" in kind.lower() else fields | _form(body)
