@@ -16,7 +16,7 @@ from tfm_paper.tokenizer import graph_case
 from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
 from tfm_paper.trained_run import TrainedRun
 
-THRICE = re.compile(r"([a-z][a-z ]*?) ?\1 ?\1")
+THRICE = re.compile(r"\b([a-z][a-z ]*?) \1 \1\b")
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_only_a_translation_that_loops_is_changed(open_engine, engine, run, sent
     texts = [text for text in sentences if len({*text.split()}) == len(text.split())]
     before, after = best(plain, texts), best(engine, texts)
     assert sum(bool(THRICE.search(text)) for text in before) > 5
-    assert not [text for text in after if THRICE.search(text) and " " in THRICE.search(text)[0]]
+    assert not [*filter(THRICE.search, after)]
     for old, new in zip(before, after, strict=True):
         assert old == new or re.search(r"(.+)\1", old)
 
