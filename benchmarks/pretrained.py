@@ -13,6 +13,7 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import transformers
 
@@ -25,7 +26,7 @@ from tfm_paper.tokenizer import Tokenizer
 from trainers import command
 
 _COMPARED = 500  # The pairs whose log-probabilities and greedy translations are compared.
-_BARE = {"protect": False, "stop_loops": False}  # transformers does neither.
+_BARE: dict[str, Any] = {"protect": False, "stop_loops": False}  # transformers does neither.
 _FINE_TUNING_STEPS = 30
 
 

@@ -95,12 +95,13 @@ def software(args: argparse.Namespace) -> None:
         for term, target in terms.items()
         if re.search(rf"\b{re.escape(term)}\b", SPAN.sub(" ", text), re.IGNORECASE)
     ]
+    finders: list[Callable[[str], list[str]]] = [re.compile(p).findall for p in PATTERNS.values()]
+    finders.append(numbers)
     ways = engines(args.model_dir)
     ways["With the glossary"] = lambda texts: translator.translate(texts, glossary=terms)
     row("", *PATTERNS, "Numbers", "Terms", "chrF", "Ignoring case", "In capitals")
     for name, translate in ways.items():
         found = translate(sources)
-        finders = [*(re.compile(pattern).findall for pattern in PATTERNS.values()), numbers]
         used = share([target in found[number].lower() for number, target in wanted])
         scores = chrf(found), chrf(found, True), chrf(translate([*map(capitals, sources)]), True)
         row(name, *(kept(find, sources, found) for find in finders), used, *scores)

@@ -88,7 +88,7 @@ def find_spans(text: str) -> list[Span]:
     if not _MAY_HOLD_ONE.search(text):
         return []
     return [
-        Span(*found.span(), Kind[str(found.lastgroup)], found[0])
+        Span(found.start(), found.end(), Kind[str(found.lastgroup)], found[0])
         for found in _SPAN.finditer(text)
         if html.unescape(found[0]) not in _QUOTES  # Tokenised corpora are full of `&quot;`.
     ]

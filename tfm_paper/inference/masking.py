@@ -87,15 +87,16 @@ class Masked:
 
     def _slots(self, answer: str) -> tuple[list[Span], list[Span]]:
         """Returns the spans at the places of their stand-ins, and those that have none."""
-        places = collections.defaultdict(collections.deque)
+        places = collections.defaultdict[str, collections.deque[regex.Match]](collections.deque)
         for found in (*_BARE_TAG.finditer(answer), *_NUMBER.finditer(answer)):
-            places[found[0]].append(found.span())
+            places[found[0]].append(found)
         slots, lost = [], []
         for span, stand_in in self._hidden.items():
             if span.kind is Kind.TERM and stand_in == span.text:
                 continue
             if places[stand_in]:
-                slots.append(Span(*places[stand_in].popleft(), span.kind, span.text))
+                found = places[stand_in].popleft()
+                slots.append(span._replace(start=found.start(), end=found.end()))
             else:
                 lost.append(span)
         return slots, lost

@@ -68,7 +68,7 @@ class _Sentence:
         self, masked: Masked | None, answers: list[Hypothesis], last: bool
     ) -> list[Hypothesis]:
         """Returns the answers that are whole with the spans put back. The `last` try makes one."""
-        restored = [(masked and masked.restored(text), score) for text, score in answers]
+        restored = [(masked.restored(text), score) for text, score in answers] if masked else []
         good = [
             Hypothesis(text, score)
             for text, score in restored

@@ -33,12 +33,9 @@ class TranslationGraph:
         self.models, self.config, self.batch_size = models, config, batch_size
         self.tokenizer, self.log_probabilities = tokenizer.in_graph(), Scorer(models)
         self._loops, self._unicode_form = GraphLoops(tokenizer), tokenizer.unicode_form
-        inputs = [None], [], []
-        self.translate = tf.function(
-            self._translate,
-            input_signature=[*map(tf.TensorSpec, inputs, (tf.string, tf.int32, tf.bool))],
-            autograph=False,
-        )
+        texts, n_best = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
+        inputs = texts, n_best, tf.TensorSpec([], tf.bool)
+        self.translate = tf.function(self._translate, input_signature=inputs, autograph=False)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
