@@ -13,7 +13,7 @@ import pytest
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from tfm_paper import Config, UserError
+from tfm_paper import Config, Translator, UserError
 from tfm_paper.export.keras_file import export_keras
 from tfm_paper.trained_run import TrainedRun
 from trainers.__main__ import COMMANDS
@@ -103,7 +103,7 @@ def test_the_demos_schedule_does_not_outlive_the_demo(tmp_path):
     assert Config.for_run(tmp_path, dataset="multi30k") == fresh
 
 
-def test_the_saved_model_stands_alone_and_answers_as_translate_does(trained_run, translator):
+def test_the_saved_model_stands_alone_and_answers_as_translate_does(trained_run):
     command = [
         sys.executable,
         "-c",
@@ -112,7 +112,7 @@ def test_the_saved_model_stands_alone_and_answers_as_translate_does(trained_run,
         json.dumps(TEXTS),
     ]
     answers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    expected = translator.n_best(TEXTS, split_sentences=False)
+    expected = Translator.load(trained_run, protect=False).n_best(TEXTS, split_sentences=False)
     assert answers["n_best"]["translation"] == [[h.text for h in row] for row in expected]
     assert answers["serving_default"]["translation"] == [row[0].text for row in expected]
     assert answers["serving_default"]["score"] == pytest.approx(

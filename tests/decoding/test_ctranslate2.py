@@ -64,7 +64,7 @@ def test_it_gives_our_log_probabilities(make_run, settings, quantization, tolera
 
 
 def test_greedy_translations_agree_with_the_graph(exported, sentences):
-    greedy = TrainedRun.open(exported.folder.path, beam_size=1)
+    greedy = TrainedRun.open(exported.folder.path, beam_size=1, stop_loops=False)
     texts = [*sentences, " ".join(sentences[:5])]
     theirs, ours = load_engine(greedy)(texts), load_graph([greedy])(texts)
     assert [h.text for (h,) in theirs] == [h.text for (h,) in ours]

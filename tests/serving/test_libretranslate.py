@@ -41,7 +41,7 @@ def test_a_json_object_with_text_is_still_our_own_route(url):
 def test_a_list_gives_lists_and_keeps_line_breaks_and_placeholders(url):
     assert translate(url, q=[" a [X1X]\r\n\nb {c}\n", "", "42"], alternatives=1) == {
         "translatedText": [" A [X1X]\r\n\nB {c}\n", "", "42"],
-        "alternatives": [[" A [X1X]!\r\n\nB {c}\n"], [], []],
+        "alternatives": [[" A [X1X]\r\n\nB {c}!\n"], [], []],
     }
 
 

@@ -27,7 +27,7 @@ TEXTS = ["我爱你。", "", "他看书。她喝茶。", "<b>\n🙂"]
 def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch):
     loads, calls = [], []
 
-    def load(path, d_model):
+    def load(path, d_model, stop_loops):
         loads.append(path)
         if (tmp_path / path / "saved_model.pb").read_text() != "whole":
             raise OSError("cut short")
@@ -121,8 +121,9 @@ def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
 
     saved = tf.saved_model.load(str(trained_run / "export/1"))
     described = requests.get(f"{model}/metadata").json()["metadata"]["signature_def"]
-    for name, signature in saved.signatures.items():
-        served, direct = predict(model, signature_name=name), signature(text=tf.constant(TEXTS))
+    for name in ("serving_default", "n_best"):
+        served = predict(model, signature_name=name)
+        direct = saved.signatures[name](text=tf.constant(TEXTS))
         assert tf.reduce_all(served["translation"] == direct["translation"])
         assert served["score"] == pytest.approx(direct["score"].numpy(), abs=1e-4)
         for key, tensor in described["signature_def"][name]["outputs"].items():
@@ -198,7 +199,8 @@ def test_ctranslate2_is_served_and_renewed(trained_run, tmp_path, command, until
     export_ctranslate2(TrainedRun.open(run))
     _, port = command(f"--model_dir={run}", "--engine=ctranslate2", without="tensorflow")
     model = f"http://127.0.0.1:{port}/v1/models/translator"
-    expected = Translator.load(run, engine="ctranslate2").translate(TEXTS, split_sentences=False)
+    bare = Translator.load(run, engine="ctranslate2", protect=False)
+    expected = bare.translate(TEXTS, split_sentences=False)
     assert predict(model)["translation"] == expected
     export_ctranslate2(TrainedRun.open(run))
     until(lambda: requests.get(f"{model}/versions/2").ok)

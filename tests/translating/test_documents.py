@@ -19,7 +19,7 @@ from tfm_paper.trained_run import TrainedRun
 from trainers.translate import translate
 
 TEXT = "café one\n\n \t\nwith\rcr and\u2028more\x00\nHi there. Go on.\n"
-SHOUTED = "<CAFÉ ONE>\n\n\n<WITH CR AND MORE>\n<HI THERE.> <GO ON.>\n"
+SHOUTED = "[CAFÉ ONE]\n\n\n[WITH CR AND MORE]\n[HI THERE.] [GO ON.]\n"
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def batches(monkeypatch):
 
     def shout(texts, n_best=1):
         batches.append(texts)
-        return [[Hypothesis(f"<{t.upper()}>", -1.0 - k) for k in range(n_best)] for t in texts]
+        return [[Hypothesis(f"[{t.upper()}]", -1.0 - k) for k in range(n_best)] for t in texts]
 
     def load(folders, **flags):
         search = {name: flags[name] for name in flags.keys() & {"beam_size"}}
@@ -59,12 +59,12 @@ def test_one_line_out_for_each_line_in_however_it_was_saved(run):
     assert run(gzip.compress(TEXT.encode())) == SHOUTED
     assert run("我爱你\n".encode("gbk"), encoding="gbk") == "<我爱你>\n"
     assert run("") == ""
-    assert run("Hi there. Go on.", split_sentences=False) == "<HI THERE. GO ON.>\n"
+    assert run("Hi there. Go on.", split_sentences=False) == "[HI THERE. GO ON.]\n"
 
 
 def test_a_large_file_goes_through_in_bounded_chunks_and_in_order(run, batches):
     lines = [f"line {i} {'x' * 40}" for i in range(8_000)]
-    assert run("\n".join(lines)).splitlines() == [f"<{line.upper()}>" for line in lines]
+    assert run("\n".join(lines)).splitlines() == [f"[{line.upper()}]" for line in lines]
     assert len(batches[0]) <= 8
     assert 64 < max(map(len, batches)) <= 1_024
 
@@ -80,7 +80,7 @@ def test_a_huge_line_is_named_in_a_warning(run, huge, caplog, monkeypatch):
 
 def test_n_best_rows(run):
     rows = [row.split("\t") for row in run("a\tb\n\n", n_best=2).splitlines()]
-    assert rows == [["1", f"-{k}.0000", "<A B>"] for k in (1, 2)] + [["2", "0.0000", ""]] * 2
+    assert rows == [["1", f"-{k}.0000", "[A B]"] for k in (1, 2)] + [["2", "0.0000", ""]] * 2
     assert len(run("a", n_best=9).splitlines()) == 9  # The beam grows to fit.
     with pytest.raises(UserError, match="--beam_size"):
         run("a", n_best=3, beam_size=2)
@@ -92,19 +92,19 @@ def test_a_bad_input_leaves_the_earlier_output_alone(run, tmp_path):
         run(b"a\n" * 200_000 + b"caf\xe9\n")
     with pytest.raises(UserError, match="cannot be read"):
         run("a", input=str(tmp_path / "missing"))
-    assert (tmp_path / "new/out.txt").read_text() == "<GOOD>\n"
+    assert (tmp_path / "new/out.txt").read_text() == "[GOOD]\n"
 
 
 def test_an_earlier_output_stays_until_the_new_one_is_whole(run, tmp_path, full_disk, contents):
     run("good")
     (tmp_path / "new/out.txt").chmod(0o600)
     (tmp_path / "link").symlink_to("new/out.txt")
-    assert run("better", output=str(tmp_path / "link")) == "<BETTER>\n"
+    assert run("better", output=str(tmp_path / "link")) == "[BETTER]\n"
     assert (tmp_path / "new/out.txt").stat().st_mode & 0o777 == 0o600
     full_disk("out.txt")
     with pytest.raises(OSError, match="No space"):
         run("best")
-    assert contents(tmp_path / "new") == {"out.txt": b"<BETTER>\n"}
+    assert contents(tmp_path / "new") == {"out.txt": b"[BETTER]\n"}
 
 
 @pytest.mark.parametrize("text", ["A dog runs by here. ", "dog ", "狗"])
@@ -116,7 +116,7 @@ def test_one_huge_line_shows_its_progress_by_sentence(run, batches, monkeypatch,
 
     monkeypatch.setattr(documents, "progress_bar", eager_bar)
     line = text * (400_000 // len(text))
-    assert re.sub("[<> \n]", "", run(line)) == line.upper().replace(" ", "")
+    assert re.sub(r"[][ \n]", "", run(line)) == line.upper().replace(" ", "")
     assert len(re.findall(r"sentence [\d,]+ of [\d,]+", capsys.readouterr().err)) == 2
     assert max(len(sentence) for batch in batches for sentence in batch) <= 20_000
 
@@ -124,7 +124,7 @@ def test_one_huge_line_shows_its_progress_by_sentence(run, batches, monkeypatch,
 def test_a_log_behind_a_descriptor_is_appended_to(run, tmp_path):
     run("first")
     with open(tmp_path / "new/out.txt", "a") as log:
-        assert run("second", output=f"/dev/fd/{log.fileno()}") == "<FIRST>\n<SECOND>\n"
+        assert run("second", output=f"/dev/fd/{log.fileno()}") == "[FIRST]\n[SECOND]\n"
 
 
 def test_a_line_past_the_limit_is_refused_before_any_work(run, batches):
@@ -158,12 +158,12 @@ def test_a_pipe_is_answered_line_by_line(trained_run, batches, monkeypatch):
         monkeypatch.setattr(sys, "stdout", stdout)
         done = pool.submit(translate, {"model_dir": str(trained_run)})
         try:
-            for question, answer in [(b"a\n", b"<A>\n"), (b"\n", b"\n"), (b"b\nc", b"<B>\n")]:
+            for question, answer in [(b"a\n", b"[A]\n"), (b"\n", b"\n"), (b"b\nc", b"[B]\n")]:
                 os.write(ask, question)
                 assert select.select([hear], [], [], 60)[0]
                 assert os.read(hear, 100) == answer
         finally:
             os.close(ask)
         done.result()
-        assert os.read(hear, 100) == b"<C>\n"
+        assert os.read(hear, 100) == b"[C]\n"
     os.close(hear)

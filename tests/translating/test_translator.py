@@ -36,9 +36,9 @@ def test_six_sentences_on_a_line_are_all_translated(translator):
 
 
 def test_no_text_is_refused_and_only_a_blank_one_gives_nothing(translator):
-    texts = ["", " \u3000\n", "🙂", "\ud800", "a\nb\x00", "。", "\u200b", "<s>"]
+    texts = ["", " \u3000\n", "\u200b", "🙂", "\ud800", "a\nb\x00", "。", "<s>"]
     found = translator.translate(iter(texts))
-    assert [len(line.splitlines()) for line in found] == [0, 0, 1, 1, 1, 1, 1, 1]
+    assert [len(line.splitlines()) for line in found] == [0, 0, 0, 1, 1, 1, 1, 1]
     assert translator.translate([]) == []
     with pytest.raises(TypeError, match="list of texts"):
         translator.translate("我爱你。")

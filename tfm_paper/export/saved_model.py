@@ -22,25 +22,23 @@ def export_saved_model(run: TrainedRun, output: str = "") -> str:
 def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, writer: str) -> str:
     """`writer` keeps the drafts of several processes apart."""
     text, beam_size = tf.TensorSpec([None], tf.string, name="text"), graph.config.beam_size
-    stop_loops = graph.config.stop_loops
+
+    def search(text: tf.Tensor, n: int, stop_loops: bool) -> dict[str, tf.Tensor]:
+        found = graph.translate(text, tf.constant(n), tf.constant(stop_loops))
+        translations, scores = (tf.ensure_shape(x, [None, n]) for x in found)
+        return {"translation": translations, "score": scores}
 
     @tf.function(input_signature=[text], autograph=False)
     def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        translations, scores = graph.translate(text, tf.constant(1), tf.constant(stop_loops))
-        return {"translation": translations[:, 0], "score": scores[:, 0]}
+        return {name: x[:, 0] for name, x in search(text, 1, graph.config.stop_loops).items()}
 
     @tf.function(input_signature=[text], autograph=False)
     def n_best(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        translations, scores = graph.translate(
-            text, tf.constant(beam_size), tf.constant(stop_loops)
-        )
-        outputs = {"translation": translations, "score": scores}
-        return {name: tf.ensure_shape(x, [None, beam_size]) for name, x in outputs.items()}
+        return search(text, beam_size, graph.config.stop_loops)
 
-    @tf.function(input_signature=[text, tf.TensorSpec([], tf.int32, name="n")], autograph=False)
-    def plain_search(text: tf.Tensor, n: tf.Tensor) -> dict[str, tf.Tensor]:
-        translations, scores = graph.translate(text, n, tf.constant(False))
-        return {"translation": translations, "score": scores}
+    @tf.function(input_signature=[text], autograph=False)
+    def plain_search(text: tf.Tensor) -> dict[str, tf.Tensor]:
+        return search(text, beam_size, stop_loops=False)
 
     signatures = {"serving_default": best, "n_best": n_best, "plain_search": plain_search}
 

@@ -53,9 +53,7 @@ class SavedModelEngine:
         outputs = [signature.outputs[name].name for name in ("translation", "score")]
 
         def translate(text: np.ndarray) -> list[np.ndarray]:
-            given = {"text": text, "n": n_best}
-            inputs = {tensor.name: given[key] for key, tensor in signature.inputs.items()}
-            both = self._session.run(outputs, inputs)
+            both = self._session.run(outputs, {signature.inputs["text"].name: text})
             return [x.reshape(len(text), -1)[:, :n_best] for x in both]
 
         return in_threads(translate, texts)
