@@ -66,7 +66,7 @@ def test_a_run_keeps_spans_and_terms_unless_it_is_told_not_to(cli, trained_run, 
     (tmp_path / "terms.csv").write_text("猫,moggy\n", "utf-8")
     flags = f"--model_dir={trained_run}", "--glossary=terms.csv"
     cli("translate", *flags, "--input=source", "--output=ours", cwd=tmp_path)
-    assert re.search(r"\{name\}.*\n.*[Mm]oggy", (tmp_path / "ours").read_text("utf-8"))
+    assert re.search(r"\{name\}.*\n.*\b[Mm]oggy\b", (tmp_path / "ours").read_text("utf-8"))
 
     flags += "--source=source", "--reference=ours"
     printed = cli("evaluate", *flags, cwd=tmp_path).stdout

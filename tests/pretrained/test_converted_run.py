@@ -85,7 +85,7 @@ def test_odd_pieces_keep_their_ids(converted):
 
 
 def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator):
-    found = translator.n_best(TEXTS, 1, split_sentences=False)
+    found = Translator.load(run.folder.path, protect=False).n_best(TEXTS, 1, split_sentences=False)
     served = SavedModelEngine(f"{run.folder.export}/1", run.config.d_model)
     assert served(TEXTS) == [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
     assert len(served.tokenizer.encode("the dog")) == len(run.tokenizer.encode("the dog"))

@@ -36,10 +36,10 @@ def translations(run, **options):
     return [[list(hypothesis) for hypothesis in row] for row in found]
 
 
-def scores(run):
+def scores(run, **options):
     lines = Path("pairs.tsv").read_text("utf-8").splitlines()
     sources, targets = zip(*(line.split("\t") for line in lines), strict=True)
-    found = tfm_paper.Translator.load(run).translate(sources)
+    found = tfm_paper.Translator.load(run, **options).translate(sources)
     return {
         "bleu": sacrebleu.corpus_bleu(found, [targets]).score,
         "chrf": sacrebleu.corpus_chrf(found, [targets]).score,

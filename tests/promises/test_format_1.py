@@ -48,12 +48,14 @@ def thawed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("run", ["finished", "stopped"])
 def test_it_translates_and_no_file_changes(run, contents):
     before = contents(run)
-    assert freeze.translations(run) == near(EXPECTED[f"{run} translations"])
+    plain = {"stop_loops": False} if run == "stopped" else {}  # That one writes spaces without end.
+    assert freeze.translations(run, **plain) == near(EXPECTED[f"{run} translations"])
     assert contents(run) == before
 
 
 def test_it_scores():
-    assert freeze.scores("finished") == near(EXPECTED["scores"], 0.5)
+    assert freeze.scores("finished", stop_loops=False) == near(EXPECTED["scores"], 0.5)
+    assert freeze.scores("finished")["bleu"] >= EXPECTED["scores"]["bleu"]
 
 
 def test_it_explains():
@@ -62,7 +64,9 @@ def test_it_explains():
 
 def test_it_exports_a_saved_model():
     export({"model_dir": "finished"})
-    assert freeze.signatures("finished/export/2") == near(EXPECTED["signatures"])
+    answers = freeze.signatures("finished/export/2")
+    assert answers.pop("plain_search") == near(EXPECTED["signatures"]["n_best"])
+    assert answers == near(EXPECTED["signatures"])
     old, new = (Path(f"finished/export/{n}/assets.extra/model_card.json") for n in (1, 2))
     assert json.loads(old.read_text()).items() <= json.loads(new.read_text()).items()
 

@@ -108,7 +108,10 @@ class Masked:
         padded.sort(key=lambda pair: pair[0][:2])
         slots = [slot for slot, _ in padded]
         texts = between(answer, slots)
-        for i, (_, (before, after)) in enumerate(padded):
+        for i, (slot, (before, after)) in enumerate(padded):
+            if slot.is_read and slot.start == slot.end:  # It was placed, and must not join a word.
+                before += " " * texts[i][-1:].isalnum()
+                after += " " * texts[i + 1][:1].isalnum()
             texts[i], texts[i + 1] = texts[i] + before, after + texts[i + 1]
         spans = self._in_order(slots) if reorder else slots
         texts = [regex.sub(" +", " ", text) for text in texts]
