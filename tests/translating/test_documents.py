@@ -57,7 +57,7 @@ def test_one_line_out_for_each_line_in_however_it_was_saved(run):
     for content in (TEXT, TEXT[:-1], "\ufeff" + windows, windows.encode("utf-16")):
         assert run(content) == SHOUTED
     assert run(gzip.compress(TEXT.encode())) == SHOUTED
-    assert run("我爱你\n".encode("gbk"), encoding="gbk") == "<我爱你>\n"
+    assert run("我爱你\n".encode("gbk"), encoding="gbk") == "[我爱你]\n"
     assert run("") == ""
     assert run("Hi there. Go on.", split_sentences=False) == "[HI THERE. GO ON.]\n"
 
