@@ -62,6 +62,13 @@ def test_placeholders_that_a_model_swaps_keep_the_order_of_their_values(translat
     assert found == ["%s has %d", "{b} has %(a)s"]
 
 
+def test_a_stand_in_that_a_model_doubles_never_shows(translating_with):
+    translator = translating_with(
+        lambda text, _: re.sub(r"\d+", r"\g<0> \g<0>", forgetful(text, 0))
+    )
+    assert translator.translate(["Copy %s now"]) == ["COPY %s NOW"]
+
+
 def test_a_line_without_words_reaches_no_model(translating_with):
     lines = ["---", " 42 ", "https://x.org", "<br/>", "%s: %d", "😀", ""]
     assert translating_with(None).translate([*lines, " \t"]) == [*lines, ""]

@@ -36,9 +36,10 @@ class Masked:
         self.text = self._with_stand_ins() if level else source
 
     def restored(self, answer: str) -> str | None:
-        """Returns the answer with the spans in it, or None if it has lost a stand-in."""
+        """Returns the answer with the spans in it, or None if a stand-in is lost or doubled."""
         slots, lost = self._slots(answer)
-        if any(self._hidden[span] for span in lost):
+        spare = set(_NUMBER.findall(" ".join(between(answer, sorted(slots)))))
+        if any(self._hidden[span] for span in lost) or spare & set(self._hidden.values()):
             return None
         return self._filled(answer, slots, lost) if slots or lost else answer
 
