@@ -5,7 +5,8 @@ import string
 from collections.abc import Sequence
 
 _RARE_LETTERS = "áàâãåçéèêíîïñóôøúýäöüčćěłńřśšžżğış"
-_TAGS = ("b", "i", "u", "a", "em", "strong", "span", "small", "big", "tt", "code", "sup", "p")
+_TAGS = ("b", "i", "u", "em", "strong", "small", "big", "tt", "code", "sup", "p")
+_ATTRIBUTES = ("href", "class", "id", "title", "style", "color", "size", "weight", "font", "name")
 
 
 class Inventor:
@@ -30,6 +31,8 @@ class Inventor:
     def number(self) -> str:
         rng = self._rng
         digits = str(rng.randrange(10 ** rng.choice([2, 2, 3, 3, 4, 4, 4, 5, 6])))
+        if rng.random() < 0.1:  # Such as the name of a standard.
+            digits = self._stem()[:4].upper() + rng.choice(["-", " ", ""]) + digits
         return digits + (f"{rng.choice('-:/')}{rng.randrange(100)}" if rng.random() < 0.1 else "")
 
     def placeholder(self) -> str:
@@ -52,14 +55,15 @@ class Inventor:
 
     def tags(self) -> tuple[str, str]:
         rng = self._rng
-        name = rng.choice(_TAGS) if rng.random() < 0.85 else self._label()
+        name = rng.choices([rng.choice(_TAGS), "span", "a", self._label()], [10, 6, 2, 2])[0]
+        count, quote = rng.randint(1, 2) * (name in ("a", "span")), rng.choice('"""\'')
+        keys = (rng.choice([rng.choice(_ATTRIBUTES), self._label()]) for _ in range(count))
         values = [self._label, self._label, self.link if name == "a" else self.number]
-        count = rng.randint(1, 2) if name in ("a", "span") else 0
-        quote = rng.choice('"""\'')
-        attributes = (
-            f" {self._label()}={quote}{rng.choice(values)()}{quote}" for _ in range(count)
-        )
-        return f"<{name}{''.join(attributes)}>", f"</{name}>"
+        attributes = "".join(f" {key}={quote}{rng.choice(values)()}{quote}" for key in keys)
+        inner = rng.choice(_TAGS)
+        if rng.random() < 0.1:
+            return f"<{name}{attributes}><{inner}>", f"</{inner}></{name}>"
+        return f"<{name}{attributes}>", f"</{name}>"
 
     def _stem(self) -> str:
         return "".join(self._rng.choices(self._syllables, k=self._rng.randint(1, 4)))

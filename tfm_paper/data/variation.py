@@ -13,7 +13,7 @@ import regex
 from tfm_paper.data.inventions import Inventor
 from tfm_paper.data.lexicon import Lexicon
 from tfm_paper.data.shards import Shard
-from tfm_paper.spans import Kind, find_spans
+from tfm_paper.spans import Kind, between, find_spans, woven
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.tokenizer.case import Recaser, in_capitals, with_words
 
@@ -66,7 +66,7 @@ class _Edits:
             functools.partial(self._put_in, invent.placeholder): 0.02,
             functools.partial(self._put_in, invent.link): 0.005,
             self._with_emoji: 0.01,
-            self._in_tags: 0.02,
+            self._in_tags: 0.025,
             self._with_the_target_word: 0.02,
             self._words_alone: 0.02,
         }
@@ -81,13 +81,13 @@ class _Edits:
         return in_capitals(source) if self._rng.random() < 0.4 else with_words(source, str.title)
 
     def other_spans(self, source: str, target: str) -> Pair:
-        """Replaces placeholders that stand once on each side."""
-        for span in find_spans(source):
-            once = source.count(span.text) == target.count(span.text) == 1
-            if once and span.kind is Kind.PLACEHOLDER:
-                new = self._invent.placeholder()
-                source, target = source.replace(span.text, new), target.replace(span.text, new)
-        return source, target
+        """Replaces the placeholders, and the first two tags, that stand once on each side."""
+        spans = [s for s in find_spans(source) if source.count(s.text) == target.count(s.text) == 1]
+        new = {s.text: self._invent.placeholder() for s in spans if s.kind is Kind.PLACEHOLDER}
+        tags = [span for span in spans if span.kind is Kind.TAG][:2]
+        if [tag.closes for tag in tags] == [False, True] and tags[0].tag_name == tags[1].tag_name:
+            new |= zip((tag.text for tag in tags), self._invent.tags(), strict=True)
+        return _with_spans(source, new), _with_spans(target, new)
 
     def _put_in(self, invent: Callable[[], str], source: Cut, target: Cut) -> Pair:
         """In the word's place, after it or before it; or in place of all up to it."""
@@ -116,3 +116,8 @@ class _Edits:
         if self._rng.random() < 0.5:
             return source[1], target[1]
         return source[1].title(), target[1].title()
+
+
+def _with_spans(text: str, new: dict[str, str]) -> str:
+    spans = find_spans(text) if new else []
+    return woven(between(text, spans), (new.get(span.text, span.text) for span in spans))
