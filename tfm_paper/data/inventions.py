@@ -30,7 +30,10 @@ class Inventor:
 
     def number(self) -> str:
         rng = self._rng
-        digits = str(rng.randrange(10 ** rng.choice([2, 2, 3, 3, 4, 4, 4, 5, 6])))
+        # A model loses its place where a digit comes again, so half have only a few different ones.
+        choices = rng.sample(string.digits, rng.choice([4, 10]))
+        digits = "".join(rng.choices(choices, k=rng.choice([2, 3, 4, 4, 5, 5, 6])))
+        digits = digits.lstrip("0") or "0"
         if rng.random() < 0.1:  # Such as the name of a standard.
             digits = self._stem()[:4].upper() + rng.choice(["-", " ", ""]) + digits
         return digits + (f"{rng.choice('-:/')}{rng.randrange(100)}" if rng.random() < 0.1 else "")

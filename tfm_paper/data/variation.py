@@ -62,7 +62,7 @@ class _Edits:
         self._rng, self._invent = rng, invent
         shares: dict[Callable[[Cut, Cut], Pair] | None, float] = {
             functools.partial(self._put_in, invent.name): 0.08,
-            functools.partial(self._put_in, invent.number): 0.04,
+            functools.partial(self._put_in, invent.number): 0.05,
             functools.partial(self._put_in, invent.placeholder): 0.02,
             functools.partial(self._put_in, invent.link): 0.005,
             self._with_emoji: 0.01,

@@ -54,6 +54,6 @@ class SavedModelEngine:
 
         def translate(text: np.ndarray) -> list[np.ndarray]:
             both = self._session.run(outputs, {signature.inputs["text"].name: text})
-            return [x.reshape(len(text), -1)[:, :n_best] for x in both]
+            return [x[:, :n_best] if x.ndim == 2 else x[:, None] for x in both]
 
         return in_threads(translate, texts)
