@@ -69,6 +69,21 @@ def test_a_stand_in_that_a_model_doubles_never_shows(translating_with):
     assert translator.translate(["Copy %s now"]) == ["COPY %s NOW"]
 
 
+@pytest.mark.parametrize(
+    ("source", "answer", "expected"),
+    [
+        ("Bus 4711 or 23", "Bus 411 oder 23", "Bus 4711 oder 23"),
+        ("See ISO-8859-10", "Siehe ISO-859-10", "Siehe ISO-8859-10"),
+        ("Bus 411 or 4711", "Bus 411", "Bus 411"),
+        ("Pay 1,500 at 5 pm", "Zahle 1500 um 17 Uhr", "Zahle 1500 um 17 Uhr"),
+        ("Pay 12345", "Zahle 12.345", "Zahle 12.345"),
+        ("共1230亿", "123 billion", "123 billion"),
+    ],
+)
+def test_only_a_number_that_is_nearly_right_is_mended(translating_with, source, answer, expected):
+    assert translating_with(lambda *_: answer).translate([source]) == [expected]
+
+
 def test_a_line_without_words_reaches_no_model(translating_with):
     lines = ["---", " 42 ", "https://x.org", "<br/>", "%s: %d", "😀", ""]
     assert translating_with(None).translate([*lines, " \t"]) == [*lines, ""]

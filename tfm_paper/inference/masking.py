@@ -4,16 +4,17 @@ import bisect
 import collections
 import enum
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import regex
 
+from tfm_paper.inference.digits import NUMBER
 from tfm_paper.languages import UNSPACED_SCRIPTS
 from tfm_paper.spans import Kind, Span, are_in_order, between, find_spans, woven
 
 _WORD = regex.compile(rf"{UNSPACED_SCRIPTS}|(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}_'’])+")
-_NUMBER = regex.compile("[0-9]+")
-_BARE_TAG = regex.compile(r"</?[\w:.-]+>")
+_BARE_TAG = re.compile(r"</?[\w:.-]+>")
 _VALUES = {Kind.PLACEHOLDER, Kind.ENTITY, Kind.LINK}
 _FIRST_NUMBER = 23  # Smaller ones are often written out.
 SYNTAX = "%{}<>"  # One of these left over can break a format string or a page.
@@ -38,7 +39,7 @@ class Masked:
     def restored(self, answer: str) -> str | None:
         """Returns the answer with the spans in it, or None if a stand-in is lost or doubled."""
         slots, lost = self._slots(answer)
-        spare = set(_NUMBER.findall(" ".join(between(answer, sorted(slots)))))
+        spare = set(NUMBER.findall(" ".join(between(answer, sorted(slots)))))
         if any(self._hidden[span] for span in lost) or spare & set(self._hidden.values()):
             return None
         return self._filled(answer, slots, lost) if slots or lost else answer
@@ -48,14 +49,14 @@ class Masked:
 
     def forced(self, answer: str) -> str:
         """Returns any answer with the spans in it, and without the junk in their place."""
-        numbers, seen = set(_NUMBER.findall(self._source)), set()
+        numbers, seen = set(NUMBER.findall(self._source)), set()
 
-        def once(number: regex.Match) -> str:
+        def once(number: re.Match[str]) -> str:
             wanted = number[0] in self._hidden.values() and number[0] not in seen
             seen.add(number[0])
             return number[0] if wanted or number[0] in numbers or not self._hidden else ""
 
-        answer = " ".join(_NUMBER.sub(once, answer).split())
+        answer = " ".join(NUMBER.sub(once, answer).split())
         return self._filled(answer, *self._slots(answer), reorder=True)
 
     def _with_stand_ins(self) -> str:
@@ -68,7 +69,7 @@ class Masked:
         return " ".join(text.split())
 
     def _stand_ins(self, level: Level) -> Iterator[tuple[Span, str]]:
-        taken = set(_NUMBER.findall(self._source))
+        taken = set(NUMBER.findall(self._source))
         numbers = (n for n in map(str, itertools.count(_FIRST_NUMBER, 3)) if n not in taken)
         tags = [span for span in self._spans if span.kind is Kind.TAG]
         outer = all(bisect.bisect(self._words, t.start) in (0, len(self._words)) for t in tags)
@@ -88,8 +89,8 @@ class Masked:
 
     def _slots(self, answer: str) -> tuple[list[Span], list[Span]]:
         """Returns the spans at the places of their stand-ins, and those that have none."""
-        places = collections.defaultdict[str, collections.deque[regex.Match]](collections.deque)
-        for found in (*_BARE_TAG.finditer(answer), *_NUMBER.finditer(answer)):
+        places = collections.defaultdict[str, collections.deque[re.Match]](collections.deque)
+        for found in (*_BARE_TAG.finditer(answer), *NUMBER.finditer(answer)):
             places[found[0]].append(found)
         slots, lost = [], []
         for span, stand_in in self._hidden.items():

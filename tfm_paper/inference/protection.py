@@ -7,6 +7,7 @@ tries, with more and more of the spans masked.
 import dataclasses
 from collections.abc import Sequence
 
+from tfm_paper.inference.digits import with_numbers_mended
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.glossary import Glossary, uses
 from tfm_paper.inference.masking import SYNTAX, Level, Masked, without_markup
@@ -68,6 +69,8 @@ class _Sentence:
         self, masked: Masked | None, answers: list[Hypothesis], last: bool
     ) -> list[Hypothesis]:
         """Returns the answers that are whole with the spans put back. The `last` try makes one."""
+        if masked and self.spans is not None:
+            answers = [a._replace(text=with_numbers_mended(a.text, masked.text)) for a in answers]
         restored = [(masked.restored(text), score) for text, score in answers] if masked else []
         good = [
             Hypothesis(text, score)
