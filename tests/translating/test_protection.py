@@ -84,6 +84,20 @@ def test_only_a_number_that_is_nearly_right_is_mended(translating_with, source, 
     assert translating_with(lambda *_: answer).translate([source]) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("source", "beam", "chosen"),
+    [
+        ("Bus 47", ["Bus", "Bus 47 47", "Bus 47", "47"], 2),
+        ("Type A-2", ["Typ A", "Typ A-2", "A", "Typ"], 1),
+        ("Bus 47", ["Bus", "Ein Bus", "Der Bus", "Wagen"], 0),
+        ("2 dogs", ["Zwei Hunde", "2 Hunde", "Hunde", "Hund"], 0),
+        ("At 10:30 pm", ["Um 22:30", "Um 10:30", "Um", "Spät"], 0),
+    ],
+)
+def test_a_beam_that_keeps_a_number_is_preferred(translating_with, source, beam, chosen):
+    assert translating_with(lambda _, rank: beam[rank]).translate([source]) == [beam[chosen]]
+
+
 def test_a_line_without_words_reaches_no_model(translating_with):
     lines = ["---", " 42 ", "https://x.org", "<br/>", "%s: %d", "😀", ""]
     assert translating_with(None).translate([*lines, " \t"]) == [*lines, ""]

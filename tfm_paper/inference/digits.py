@@ -1,16 +1,26 @@
-"""Mends a number that a model has copied nearly right, as `411` for `4711`.
+"""Tells the numbers that a model has got wrong from those that it has translated.
 
-A number may rightly change, as where "5 pm" becomes "17 Uhr", so no other is touched.
+They are not part of the guarantee, since they may rightly change, as "5 pm" does to "17 Uhr".
 """
 
 import difflib
 import re
+from collections import Counter
 
 NUMBER = re.compile("[0-9]+")
+_SMALL = re.compile(r"(?<![\w-])(?:1[0-2]|[1-9])(?![\w-])", re.ASCII)  # May be a word, or a month.
 _LEAST_LIKENESS = 0.8  # One digit of three or more is lost or added, or one of five is wrong.
 
 
+def keeps_numbers(translation: str, source: str) -> bool:
+    """False if a number is dropped or doubled, and no new one may stand for it."""
+    own, found = (Counter(NUMBER.findall(text)) for text in (source, translation))
+    needed = own - Counter(_SMALL.findall(source))
+    return needed <= found <= own or not found.keys() <= own.keys()
+
+
 def with_numbers_mended(translation: str, source: str) -> str:
+    """Mends each number that is copied nearly right, as `411` for `4711`."""
     if not (own := NUMBER.findall(source)):
         return translation
     # Separators differ by language, and zeros go with the unit: 1500万 is 15 million.

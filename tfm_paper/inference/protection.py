@@ -7,7 +7,7 @@ tries, with more and more of the spans masked.
 import dataclasses
 from collections.abc import Sequence
 
-from tfm_paper.inference.digits import with_numbers_mended
+from tfm_paper.inference.digits import keeps_numbers, with_numbers_mended
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.glossary import Glossary, uses
 from tfm_paper.inference.masking import SYNTAX, Level, Masked, without_markup
@@ -39,7 +39,11 @@ class Protected:
                 asked |= zip(((text, n) for text in new), self.engine(new, n), strict=True)
             for row, masked in waiting.items():
                 answers = asked[shown[row], n] if masked else []
-                if good := sentences[row].accepted(masked, answers, last=level is Level.PLAIN):
+                good = sentences[row].accepted(masked, answers, last=level is Level.PLAIN)
+                if self.protect:  # Wrong numbers will do only if the whole beam has them.
+                    exact = [h for h in good if keeps_numbers(h.text, sentences[row].text)]
+                    good = exact if exact or n < self.beam_size else good
+                if good:
                     found[row] = (good + good[-1:] * n_best)[:n_best]
         return [found[row] for row in range(len(texts))]
 
