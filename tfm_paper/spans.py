@@ -96,6 +96,8 @@ def find_spans(text: str) -> list[Span]:
 
 def between(text: str, spans: Sequence[Span]) -> list[str]:
     """Returns the text before each span, and that after the last."""
+    if not spans:
+        return [text]
     starts, ends = [0, *(span.end for span in spans)], [*(span.start for span in spans), len(text)]
     return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 

@@ -14,6 +14,8 @@ _LEAST_LIKENESS = 0.8  # One digit of three or more is lost or added, or one of 
 
 def keeps_numbers(translation: str, source: str) -> bool:
     """False if a number is dropped or doubled, and no new one may stand for it."""
+    if not NUMBER.search(source):
+        return True
     own, found = (Counter(NUMBER.findall(text)) for text in (source, translation))
     needed = own - Counter(_SMALL.findall(source))
     return needed <= found <= own or not found.keys() <= own.keys()

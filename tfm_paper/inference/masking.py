@@ -3,6 +3,7 @@
 import bisect
 import collections
 import enum
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -32,12 +33,13 @@ class Level(enum.IntEnum):
 class Masked:
     def __init__(self, source: str, spans: Sequence[Span], level: Level) -> None:
         self._source, self._spans = source, _grouped(spans)
-        self._words = [word.start() for word in _WORD.finditer(_blanked(source, spans))]
-        self._hidden = dict(self._stand_ins(level))  # "" for a span that is left out.
+        self._hidden = dict(self._stand_ins(level) if level else [])  # "" if it is left out.
         self.text = self._with_stand_ins() if level else source
 
     def restored(self, answer: str) -> str | None:
         """Returns the answer with the spans in it, or None if a stand-in is lost or doubled."""
+        if not self._hidden:
+            return answer
         slots, lost = self._slots(answer)
         spare = set(NUMBER.findall(" ".join(between(answer, sorted(slots)))))
         if any(self._hidden[span] for span in lost) or spare & set(self._hidden.values()):
@@ -59,6 +61,11 @@ class Masked:
         answer = " ".join(NUMBER.sub(once, answer).split())
         return self._filled(answer, *self._slots(answer), reorder=True)
 
+    @functools.cached_property
+    def _words(self) -> list[int]:
+        """Where the source's words start."""
+        return [word.start() for word in _WORD.finditer(_blanked(self._source, self._spans))]
+
     def _with_stand_ins(self) -> str:
         text, *rest = between(self._source, [*self._hidden])
         for (span, stand_in), after in zip(self._hidden.items(), rest, strict=True):
@@ -73,7 +80,7 @@ class Masked:
         numbers = (n for n in map(str, itertools.count(_FIRST_NUMBER, 3)) if n not in taken)
         tags = [span for span in self._spans if span.kind is Kind.TAG]
         outer = all(bisect.bisect(self._words, t.start) in (0, len(self._words)) for t in tags)
-        for span in self._spans if level else []:
+        for span in self._spans:
             if span.kind is Kind.TERM:
                 yield span, next(numbers) if level is Level.PLAIN else span.text
             elif span.kind is Kind.EMOJI or (
