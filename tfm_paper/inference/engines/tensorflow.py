@@ -92,25 +92,26 @@ class TranslationGraph:
         lengths = tf.cast(parts.row_lengths(), tf.int32)
         batch_tokens = engines.batch_tokens(self.batch_size, self.config.beam_size)
 
-        def translate_batch(waiting: tf.Tensor, looped: tf.Tensor, *results: tf.Tensor) -> tuple:
-            again = tf.size(looped) > 0  # The last batch's parts that looped are the next batch.
-            waiting = tf.concat([looped, waiting], 0)
+        def translate_batch(waiting: tf.Tensor, new: tf.Tensor, *results: tf.Tensor) -> tuple:
+            """The first `new` of the `waiting` parts have had no search. The others have looped."""
             longest = tf.maximum(lengths[waiting[0]], engines.TOKENS_A_SENTENCE)
-            size = tf.where(again, tf.size(looped), tf.maximum(batch_tokens // longest, 1))
+            size, again = tf.maximum(batch_tokens // longest, 1), new <= 0
+            size = tf.where(again, size, tf.minimum(size, new))
             rows = waiting[:size]
             *found, loops = self._search(
                 tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best, again
             )
             filled = map(tf.tensor_scatter_nd_update, results, [rows[:, None]] * 2, found)
-            return waiting[size:], rows[loops & stop_loops & ~again], *filled
+            looped = rows[loops & stop_loops & ~again]
+            return tf.concat([waiting[size:], looped], 0), new - size, *filled
 
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)
         shape = [tf.size(order), n_best]
         *_, texts, scores = tf.while_loop(
-            lambda waiting, looped, *_: tf.size(waiting) + tf.size(looped) > 0,
+            lambda waiting, *_: tf.size(waiting) > 0,
             translate_batch,
-            (order, order[:0], tf.zeros(shape, tf.string), tf.zeros(shape)),
-            shape_invariants=tuple(tf.TensorShape([None] * rank) for rank in (1, 1, 2, 2)),
+            (order, tf.size(order), tf.zeros(shape, tf.string), tf.zeros(shape)),
+            shape_invariants=tuple(tf.TensorShape([None] * rank) for rank in (1, 0, 2, 2)),
             parallel_iterations=1,
         )
         return texts, scores
