@@ -111,8 +111,7 @@ def check_encoding(encoding: str) -> None:
 
 def one_line(text: str) -> str:
     """Strips `text`, and puts a space for each run of line breaks and control characters."""
-    text = re.sub(LINE_BREAKS, " ", text)
-    return re.sub(f"^{BLANKS}+|(?<!{BLANKS}){BLANKS}+$", "", text)
+    return re.sub(LINE_BREAKS, " ", text).strip()
 
 
 def escaped(text: str) -> str:

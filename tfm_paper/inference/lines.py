@@ -89,6 +89,8 @@ def _edges(text: str) -> tuple[str, str, str]:
 
 def _on_one_line(text: str) -> str:
     """Unlike `one_line`, it keeps tabs, and the spaces at the edges."""
+    if text.isprintable():
+        return text
     start, middle, end = _edges(text)
     return (
         _BREAKS.sub("", start) + _BREAKS.sub(" ", middle) + _BREAKS.sub("", end) if middle else ""

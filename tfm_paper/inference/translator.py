@@ -189,6 +189,8 @@ class Translator:
             )
 
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:
+        if len(" ".join(["", *sentences]).encode()) < self.config.max_length:
+            return  # A piece is a byte at least.
         lengths = [len(self._tokenizer.encode(sentence)) - 1 for sentence in sentences]
         if max(lengths, default=0) >= self.config.max_length or sum(lengths) > _HUGE_LINE:
             log.warning(
