@@ -1,7 +1,8 @@
 """A `Tokenizer` as TensorFlow ops, which a SavedModel can hold."""
 
 import tensorflow as tf
-from tensorflow_text import SentencepieceTokenizer
+
+from tfm_paper.text_ops import SentencepieceTokenizer
 
 
 class GraphTokenizer(tf.Module):

@@ -1,9 +1,9 @@
 """`case.py` inside a graph."""
 
 import tensorflow as tf
-from tensorflow_text import regex_split
 
 from tfm_paper.spans import CODE
+from tfm_paper.text_ops import regex_split
 from tfm_paper.tokenizer.case import CAPITALISED, CAPITALS, MOST_PIECES, SMALL_WORD, WORD
 from tfm_paper.tokenizer.graph import GraphTokenizer
 

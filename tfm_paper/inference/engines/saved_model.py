@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
-import tensorflow_text  # noqa: F401  (It registers the tokenizer's ops.)
 
-from tfm_paper import storage
+from tfm_paper import storage, text_ops  # noqa: F401  (The graph needs those ops.)
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
 from tfm_paper.run_dir import ASSETS, VOCABULARY
