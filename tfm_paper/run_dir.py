@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import json
+import logging
 import operator
 import os
 from collections.abc import Iterator
@@ -10,6 +11,8 @@ from typing import Any
 
 from tfm_paper import storage
 from tfm_paper.errors import UserError
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 VOCABULARY = "vocab.model"
@@ -84,6 +87,12 @@ class RunDir:
                     f"Another process is training in {self.path}. "
                     "Stop it first, or name another --model_dir."
                 ) from None
+            except OSError as error:  # Lustre and NFS can be mounted without locks.
+                log.warning(
+                    "%s cannot be locked (%s), so train there with only one command at a time.",
+                    self.path,
+                    error.strerror,
+                )
             yield
 
 

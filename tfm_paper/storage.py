@@ -60,6 +60,12 @@ def _file_system(path: str) -> Iterator[Any]:
         return
     import tensorflow as tf
 
+    schemes = sorted(f"{name}://" for name in tf.io.gfile.get_registered_schemes() if name)
+    if not path.startswith(tuple(schemes)):
+        raise OSError(
+            f"{path} cannot be opened: TensorFlow has file systems only for {', '.join(schemes)}. "
+            "Mount it as a folder, or copy it."
+        )
     try:
         yield tf.io.gfile
     except tf.errors.OpError as error:
@@ -98,7 +104,8 @@ def make_dirs(path: str) -> None:
         files.makedirs(path or ".")
 
 
-def rename(source: str, target: str) -> None:
+def rename(source: str, target: str, last: str = "") -> None:
+    """On a bucket, a folder moves file by file. Its file named `last` then arrives last."""
     if not is_remote(source):
         os.replace(source, target)
         return
@@ -106,10 +113,10 @@ def rename(source: str, target: str) -> None:
         if not gfile.isdir(source):
             gfile.rename(source, target, overwrite=True)
             return
-        # Not every file system can rename a folder. Its own files go last, and so mark it whole.
+        # Its own files follow its folders, and so mark it whole.
         # Backwards, because ram:// takes `assets.extra` for a part of `assets` while both exist.
         make_dirs(target)
-        names = sorted(list_dir(source), key=lambda name: (gfile.isdir(f"{source}/{name}"), name))
+        names = sorted(list_dir(source), key=lambda n: (n != last, gfile.isdir(f"{source}/{n}"), n))
         for name in reversed(names):
             rename(f"{source}/{name}", f"{target}/{name}")
         remove(source)

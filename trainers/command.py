@@ -49,6 +49,8 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
         if getattr(sys, stream) is None:  # A scheduler may start a command with it closed.
             setattr(sys, stream, open(os.devnull, mode))  # noqa: SIM115
     gc.set_threshold(100_000)  # Importing TensorFlow makes a million objects, and no garbage.
+    # TensorFlow would take all of a GPU at once, and leave none for a second command.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
         given = _parse(groups, sys.argv)
         if given.pop("trust_code", False):

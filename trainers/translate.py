@@ -6,7 +6,7 @@ from tfm_paper.config import Config, SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference import documents
-from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
+from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
 from trainers import command
 
@@ -27,7 +27,12 @@ class Options(Settings):
         below=257,
     )
     engine: str = engine_setting()
-    batch_size: int = setting(BATCH_SIZE, "Sentences searched together.", least=1, below=65_537)
+    batch_size: int | None = setting(
+        None,
+        "Sentences searched together. Default: by their length, and more on a GPU.",
+        least=1,
+        below=65_537,
+    )
 
 
 def translate(given: command.Given) -> None:

@@ -10,6 +10,9 @@ import zipfile
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
@@ -180,3 +183,47 @@ def test_chinese_is_scored_by_its_own_tokenizer(cli, tmp_path, language):
     scores = json.loads(cli("evaluate", *flags, stdin="我今天很喜欢这只小猫。".encode()).stdout)
     assert scores["bleu"] == pytest.approx(80.7, abs=0.05)
     assert "tok:zh" in scores["signature"]
+
+
+def test_the_warm_up_file_has_a_request_for_each_signature(trained_run):
+    def field(message, *numbers):
+        for number in numbers:
+            (message,) = (
+                f.data
+                for f in UnknownFieldSet(Empty.FromString(message))
+                if f.field_number == number
+            )
+        return message
+
+    export = trained_run / "export/1"
+    signatures, names = tf.saved_model.load(str(export)).signatures, []
+    for record in tf.data.TFRecordDataset(str(export / "assets.extra/tf_serving_warmup_requests")):
+        request = field(record.numpy(), 6, 1)  # PredictionLog.predict_log.request
+        names.append(field(request, 1, 3).decode())
+        text = tf.io.parse_tensor(field(request, 2, 2), tf.string)
+        assert len(signatures[names[-1]](**{field(request, 2, 1).decode(): text})["score"]) == 2
+    assert sorted(names) == sorted(signatures)
+
+
+def test_only_the_commands_have_gpu_memory_grow(monkeypatch):
+    script = """if True:
+        import os, tfm_paper.training.train, trainers.command
+        show = lambda _: print(os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH"))
+        show({}), trainers.command.run(show)"""
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH", raising=False)
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"None", b"true"]
+
+
+@pytest.mark.parametrize("command", ["translate", "serve"])
+def test_a_tensorflow_text_for_another_tensorflow_is_explained(cli, trained_run, tmp_path, command):
+    (tmp_path / "tensorflow_text.py").write_text(
+        "import tensorflow as tf; raise tf.errors.NotFoundError(None, None, 'undefined symbol')"
+    )
+    done = cli(
+        command, f"--model_dir={trained_run}", env=os.environ | {"PYTHONPATH": str(tmp_path)}
+    )
+    series = tf.__version__.rpartition(".")[0]
+    assert done.returncode == 2
+    assert done.stderr.endswith(
+        f"pip install 'tensorflow=={series}.*' 'tensorflow-text=={series}.*'\n"
+    )

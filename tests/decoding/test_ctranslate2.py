@@ -156,3 +156,26 @@ def test_a_model_setting_that_it_does_not_know_is_refused(run, monkeypatch):
     monkeypatch.setattr(export, "_HANDLED", [name for name in export._HANDLED if name != "norm"])
     with pytest.raises(UserError, match="it has no --norm=pre"):
         export_ctranslate2(TrainedRun.open(run.folder.path, norm="pre"))
+
+
+@pytest.mark.parametrize("works", [True, False])
+def test_a_gpu_gets_larger_batches_and_one_that_fails_gives_way_to_the_cpu(
+    exported, monkeypatch, caplog, works
+):
+    class Translator(ctranslate2.Translator):
+        def __init__(self, folder, device, **options):
+            super().__init__(folder, "cpu", **options)
+            self.asked_for, self.sizes = device, []
+
+        def translate_batch(self, sources, **options):
+            if self.asked_for == "cuda" and not works:
+                raise RuntimeError("Library libcublas.so.12 is not found or cannot be loaded")
+            self.sizes.append(len(sources))
+            return super().translate_batch(sources, **options)
+
+    monkeypatch.setattr(ctranslate2, "Translator", Translator)
+    monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+    engine = load_engine(exported)
+    assert all(best.text for (best,) in engine(["a"] * 520))
+    assert max(engine.translator.sizes) == (512 if works else 128)
+    assert ("libcublas.so.12 is not found" in caplog.text) != works

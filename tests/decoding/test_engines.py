@@ -109,9 +109,9 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
     monkeypatch.setattr(TranslationGraph, "_search", search)
     monkeypatch.setattr(ctranslate2._Engine, "_search", search_in_ctranslate2)
     export_ctranslate2(run := make_run(favourites={EOS: 50}))
-    for beam_size, size in ((8, 64), (32, 16), (256, 2)):
+    for beam_size, size in ((8, 128), (32, 32), (256, 4)):
         wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
         graph = TranslationGraph([], run.tokenizer, wide.config)
-        _, scores = graph._translate(tf.constant(["a"] * 64), 1, True)
+        _, scores = graph._translate(tf.constant(["a"] * 256), 1, True, graph.budget)
         load_engine(wide)(["a"] * size * 2)
         assert scores.numpy().max() == max(sizes) == size

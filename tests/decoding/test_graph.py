@@ -9,7 +9,7 @@ import tensorflow as tf
 from tests.ids import BOS, EOS
 from tfm_paper.config import EXTRA_LENGTH
 from tfm_paper.inference.engines.ctranslate2 import cut
-from tfm_paper.inference.engines.tensorflow import load_graph
+from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_five_thousand_words_between_two_short_lines(graph):
 
 
 def test_bytes_that_are_not_utf8_are_translated(graph):
-    texts, _ = graph.translate([b"a \xff\xfe dog"], 1, True)
+    texts, _ = graph.translate([b"a \xff\xfe dog"], 1, True, graph.budget)
     assert texts[0, 0].numpy().decode()
 
 
@@ -104,3 +104,26 @@ def test_both_engines_cut_long_texts_alike_and_lose_nothing(graph, run, vocabula
         assert all(0 < len(part) < run.config.max_length for part in own)
         expected += [(owner, [*vocabulary.to_ids(part), EOS]) for part in own]
     assert list(zip(owners.numpy(), parts.to_list(), strict=True)) == expected
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "batch_size", "sizes"),
+    [(None, None, [64, 128, 108]), ("GPU", None, [256, 44]), ("GPU", 100, [100, 100, 100])],
+)
+def test_batches_go_by_pieces_and_are_larger_on_a_gpu(
+    run, monkeypatch, accelerator, batch_size, sizes
+):
+    def search(_, source, *others):  # Each sentence's score is the size of its batch.
+        size = tf.shape(source)[0]
+        return (
+            tf.fill([size, 1], ""),
+            tf.fill([size, 1], tf.cast(size, tf.float32)),
+            tf.fill([size], False),
+        )
+
+    monkeypatch.setattr("tfm_paper.layers.kernels.accelerator", lambda: accelerator)
+    monkeypatch.setattr(TranslationGraph, "_search", search)
+    graph = load_graph([run], batch_size)
+    parts = tf.ragged.constant([[5] * 64] * 10 + [[5] * 9] * 290, tf.int32)
+    _, scores = graph._search_in_batches(parts, 1, False, graph.budget)
+    assert scores.numpy().ravel().tolist() == [size for size in sizes for _ in range(size)]

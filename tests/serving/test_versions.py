@@ -69,6 +69,7 @@ def test_mistakes_name_their_remedy(tmp_path):
     with pytest.raises(UserError, match=r"trainers.export .* --format=ctranslate2"):
         serve(ServerOptions(model_dir=tmp_path, engine="ctranslate2"))
     (tmp_path / "export/1").mkdir(parents=True)
+    (tmp_path / "export/1/saved_model.pb").touch()
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="--port"):
         serve(ServerOptions(model_dir=tmp_path, port=taken.getsockname()[1]))
     with pytest.raises(UserError, match=r"No export in .* can be loaded"):

@@ -6,9 +6,10 @@ import uuid
 import tensorflow as tf
 
 from tfm_paper import storage
-from tfm_paper.export import model_card
+from tfm_paper.export import model_card, warm_up
+from tfm_paper.inference.engines import Budget
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
-from tfm_paper.run_dir import ASSETS, VOCABULARY, numbered_versions
+from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, numbered_versions
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -22,9 +23,10 @@ def export_saved_model(run: TrainedRun, output: str = "") -> str:
 def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, writer: str) -> str:
     """`writer` keeps the drafts of several processes apart."""
     text, beam_size = tf.TensorSpec([None], tf.string, name="text"), graph.config.beam_size
+    budget = Budget.of(None, beam_size, on_gpu=False)  # It may be served on any device.
 
     def search(text: tf.Tensor, n: int, stop_loops: bool) -> dict[str, tf.Tensor]:
-        found = graph.translate(text, tf.constant(n), tf.constant(stop_loops))
+        found = graph.translate(text, *tf.nest.map_structure(tf.constant, (n, stop_loops, budget)))
         translations, scores = (tf.ensure_shape(x, [None, n]) for x in found)
         return {"translation": translations, "score": scores}
 
@@ -56,6 +58,7 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
         tf.saved_model.save(module, draft, signatures, options)
         model_card.write_card(run, os.path.join(draft, ASSETS))
         storage.write(os.path.join(draft, ASSETS, VOCABULARY), run.tokenizer.serialized)
+        warm_up.write_requests(os.path.join(draft, ASSETS), signatures)
         path = os.path.join(folder, str(max(numbered_versions(folder), default=0) + 1))
-        storage.rename(draft, path)
+        storage.rename(draft, path, last=SAVED_MODEL_PARTS[0])  # Servers load once that is there.
     return path

@@ -11,7 +11,6 @@ from tfm_paper import chatter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import (
-    BATCH_SIZE,
     ENGINES,
     Engine,
     Hypothesis,
@@ -57,7 +56,7 @@ class Translator:
         engine: str = "tensorflow",
         beam_size: int | None = None,
         alpha: float | None = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         protect: bool = True,
         stop_loops: bool | None = None,
         recase: bool | None = None,
@@ -68,14 +67,14 @@ class Translator:
             engine: "tensorflow", or "ctranslate2" for a run that was exported in that format.
             beam_size: Hypotheses kept at each step. Search settings default to the first run's.
             alpha: The exponent of the length penalty.
-            batch_size: Sentences searched together.
+            batch_size: Sentences searched together. Default: by their length and the device.
             protect: Keep placeholders, tags, links, emoji and the spaces at a line's edges.
             stop_loops: Search again, under a ban, where a translation loops.
             recase: Read capitals and Title Case as if the words had their usual case.
         """
         if engine not in ENGINES:
             raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")
-        if batch_size < 1:
+        if batch_size is not None and batch_size < 1:
             raise UserError(f"--batch_size={batch_size} must be at least 1.")
         folders = [model_dir] if isinstance(model_dir, str | os.PathLike) else model_dir
         # A run that is deployed for CTranslate2 may have left its checkpoints behind.

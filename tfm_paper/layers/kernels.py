@@ -1,5 +1,6 @@
 """Faster forms of three plain operations. Each is tested against the form that it replaces."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 
@@ -9,9 +10,14 @@ from keras import ops
 
 
 @functools.cache
-def on_cpu() -> bool:
-    """Whether this process computes without a GPU or a TPU."""
-    return all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
+def accelerator() -> str | None:
+    """Returns "GPU" or "TPU" if this process has one."""
+    return next(filter(tf.config.list_logical_devices, ("GPU", "TPU")), None)
+
+
+def on_host() -> contextlib.AbstractContextManager[None]:
+    """A scope for values that decide shapes or seeds, which a GPU would have to send back."""
+    return tf.device("CPU:0") if accelerator() == "GPU" else contextlib.nullcontext()
 
 
 def project(x: tf.Tensor, dense: keras.Layer) -> tf.Tensor:

@@ -53,12 +53,16 @@ class FeedForward(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class Dropout(keras.layers.Dropout):
-    """Keras's dropout, with cheaper random draws on a CPU."""
+    """Keras's dropout, with cheaper random draws on a CPU, and its seed kept off a GPU."""
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if training and 0 < self.rate < 0.99 and kernels.on_cpu():
-            return inputs * kernels.dropout_mask(inputs, self.rate, self.seed_generator.next())
-        return super().call(inputs, training)
+        if not (training and 0 < self.rate < 0.99):
+            return super().call(inputs, training)
+        with kernels.on_host():
+            seed = tf.cast(self.seed_generator.next(), tf.int32)
+        if kernels.accelerator():
+            return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed)
+        return inputs * kernels.dropout_mask(inputs, self.rate, seed)
 
 
 @keras.saving.register_keras_serializable("tfm_paper")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
-from tfm_paper.inference.engines import BATCH_SIZE, engine_setting
+from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
 
 SENTENCE = 50  # Pieces. In a batch and in a queue, a longer text counts as several.
@@ -44,7 +44,7 @@ class ServerOptions(Limits, Protection):
     encoding: str = setting(
         "", "The glossary's encoding. Default: UTF-8, or UTF-16 where it shows."
     )
-    batch_size: int = setting(BATCH_SIZE, "The most texts in a batch.", least=1)
+    batch_size: int = setting(64, "The most texts in a batch.", least=1)
     allowed_hosts: str = setting(
         "", "Web sites whose pages may use a server on loopback, with commas between. * is any."
     )

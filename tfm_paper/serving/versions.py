@@ -9,7 +9,7 @@ from tfm_paper import storage, trust
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
-from tfm_paper.inference.engines import Engine
+from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine
 from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, RunDir, numbered_versions
 from tfm_paper.serving.options import LANES
 from tfm_paper.tokenizer import Tokenizer
@@ -18,8 +18,6 @@ from tfm_paper.trained_run import TrainedRun
 log = logging.getLogger(__name__)
 
 Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
-
-_WARM_UP = ["A first text.", "你好。"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,9 +36,10 @@ class Watcher:
     def __init__(self, exports: "Exports") -> None:
         self._exports = exports
         self._serving: Stamp = ()
-        self._broken: set[Stamp] = set()
+        self._broken: dict[Stamp, str] = {}  # With the causes.
         if not self.refresh():
-            raise UserError(f"No export in {exports.folder} can be loaded. Export the run again.")
+            cause = next(iter(self._broken.values()), "")
+            raise UserError(f"No export in {exports.folder} can be loaded. {cause}")
 
     def refresh(self) -> bool:
         """Looks at the exports once, and returns whether `current` has changed."""
@@ -53,9 +52,9 @@ class Watcher:
                 version = self._exports.load(stamp)
                 # Each signature's first call optimises its graph, which no client should wait for.
                 for n_best in {1, version.beam_size}:
-                    version.engine(_WARM_UP, n_best)
+                    version.engine(WARM_UP_TEXTS, n_best)
             except Exception as error:  # Half-copied files fail in more ways than can be listed.
-                self._broken.add(stamp)
+                self._broken[stamp] = str(error)
                 log.warning("Passing over an export until it changes: %s", error)
                 continue
             self.current, self._serving = version, stamp
@@ -99,11 +98,12 @@ class _SavedModels:
         self.folder, self._stop_loops = folder, stop_loops
 
     def stamps(self) -> list[Stamp]:
-        """Returns a stamp for each export, newest first."""
+        """Returns a stamp for each export, newest first. One with no graph is still arriving."""
         parts = (*SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL, f"{ASSETS}/{VOCABULARY}")
         return [
             (n, *_stamp(os.path.join(self.folder, str(n)), *parts))
             for n in reversed(numbered_versions(self.folder))
+            if storage.exists(os.path.join(self.folder, str(n), SAVED_MODEL_PARTS[0]))
         ]
 
     def load(self, stamp: Stamp) -> Version:
@@ -118,7 +118,7 @@ class _SavedModels:
                 log.warning("%s cannot stop loops. For that, export its run again.", path)
             return Version(number, engine, engine.tokenizer, *about)
         except Exception as error:
-            raise UserError(f"{path} does not load ({error}).") from error
+            raise UserError(f"{path} does not load ({error}). Export the run again.") from error
 
 
 class _CTranslate2:

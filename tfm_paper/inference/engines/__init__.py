@@ -1,16 +1,19 @@
 """What every engine agrees on: texts in, ranked hypotheses out."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from tfm_paper.errors import UserError
 from tfm_paper.flags import setting
 
 ENGINES = ("tensorflow", "ctranslate2")
-BATCH_SIZE = 64  # Sentences searched together, unless the user says otherwise.
-TOKENS_A_SENTENCE = 64  # A batch of longer sentences holds fewer, to bound the memory.
+GPU_FACTOR = 4  # By default, a GPU's batches are so many times a CPU's.
 LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
 SCORED_TOKENS = 1_024  # In a batch of given translations, whose logits are all held at once.
+WARM_UP_TEXTS = ["A first text.", "你好。"]
+_PIECES = 4_096  # In a CPU's batch, by default.
+_SHORT = 32  # A shorter source counts as this, since its translation may grow to any length.
+_SENTENCE = 64  # Pieces. `--batch_size` counts sentences of up to this length.
 _FULL_BEAM = 8  # The widest beam for which a batch is full.
 
 Ids = Sequence[int]  # A text's, with EOS.
@@ -37,9 +40,19 @@ def engine_setting() -> Any:
     return setting(ENGINES[0], hint, choices=ENGINES)
 
 
-def batch_tokens(batch_size: int, beam_size: int) -> int:
-    """Returns the source pieces that are searched together: fewer as the beam grows."""
-    return min(batch_size, 1 << 20) * TOKENS_A_SENTENCE * min(beam_size, _FULL_BEAM) // beam_size
+class Budget(NamedTuple):
+    """Sources are searched together while their number x the longest stays within `pieces`."""
+
+    pieces: int
+    shortest: int  # The least that a source counts for.
+
+    @classmethod
+    def of(cls, batch_size: int | None, beam_size: int, on_gpu: bool) -> Self:
+        """A wide beam gets fewer pieces, to bound the memory."""
+        pieces, shortest = _PIECES * (GPU_FACTOR if on_gpu else 1), _SHORT
+        if batch_size:
+            pieces, shortest = min(batch_size, 1 << 20) * _SENTENCE, _SENTENCE
+        return cls(pieces * min(beam_size, _FULL_BEAM) // beam_size, shortest)
 
 
 def check_n_best(n_best: int, beam_size: int) -> None:

@@ -16,7 +16,7 @@ from tfm_paper import checkpoints, cpu, storage
 from tfm_paper.config import EXTRA_LENGTH, Config
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference import engines
-from tfm_paper.inference.engines import Hypothesis, Ids
+from tfm_paper.inference.engines import Budget, Hypothesis, Ids
 from tfm_paper.inference.length_penalty import length_penalty
 from tfm_paper.inference.loops import BANNED_RUN, Loops
 from tfm_paper.languages import joiner
@@ -34,9 +34,9 @@ Pieces = list[str]
 
 
 def load_engine(
-    trained: TrainedRun, batch_size: int = engines.BATCH_SIZE, callers: int = 1
+    trained: TrainedRun, batch_size: int | None = None, callers: int = 1
 ) -> engines.ScoringEngine:
-    """Opens the export in a run's `ctranslate2` folder, on a GPU if there is one.
+    """Opens the export in a run's `ctranslate2` folder, on a GPU if one works.
 
     So many `callers` can search side by side.
     """
@@ -54,18 +54,14 @@ def load_engine(
 
     if cpu.is_claimed():
         cpu.keep_freed_memory()
-    files = None
-    if storage.is_remote(folder):
-        names = storage.list_dir(folder)
-        files = {name: io.BytesIO(storage.read(os.path.join(folder, name))) for name in names}
     # Teams of threads for each caller would spend longer on waking than on a narrow model's ops.
-    narrow = trained.config.d_model <= cpu.NARROW and not ctranslate2.get_cuda_device_count()
+    narrow = trained.config.d_model <= cpu.NARROW
     shares, team = (cpu.cores(), 1) if narrow and callers > 1 else (1, 0)
     try:
-        translator = ctranslate2.Translator(
-            folder, "auto", inter_threads=callers * shares, intra_threads=team, files=files
+        on_gpu = _on_a_gpu(folder, callers) if ctranslate2.get_cuda_device_count() else None
+        translator = on_gpu or _open(
+            folder, "cpu", inter_threads=callers * shares, intra_threads=team
         )
-        translator.translate_batch([["a"]], max_decoding_length=1)  # Only now it reads its config.
         pieces = json.loads(storage.read(os.path.join(folder, "shared_vocabulary.json")))
     except (RuntimeError, ValueError, IndexError, MemoryError) as error:
         raise UserError(
@@ -75,7 +71,29 @@ def load_engine(
         raise UserError(
             f"{RunDir(folder).vocabulary} is not this export's. Renew it with: {command}"
         )
-    return _Engine(translator, tokenizer, trained.config, batch_size, shares)
+    budget = Budget.of(batch_size, trained.config.beam_size, bool(on_gpu))
+    return _Engine(translator, tokenizer, trained.config, budget, 1 if on_gpu else shares)
+
+
+def _on_a_gpu(folder: str, callers: int) -> Any:
+    try:
+        return _open(folder, "cuda", inter_threads=callers)
+    except RuntimeError as error:  # It needs the system's CUDA 12, and does not find pip's.
+        log.warning("CTranslate2 cannot use the GPU (%s), so it takes the CPU.", error)
+        return None
+
+
+def _open(folder: str, device: str, **threads: int) -> Any:
+    import ctranslate2
+
+    files = None
+    if storage.is_remote(folder):
+        names = storage.list_dir(folder)
+        files = {name: io.BytesIO(storage.read(os.path.join(folder, name))) for name in names}
+    translator = ctranslate2.Translator(folder, device, files=files, **threads)
+    # Only now does it read its config, and load cuBLAS.
+    translator.translate_batch([["a"]], max_decoding_length=1)
+    return translator
 
 
 def weights_fingerprint(run: RunDir) -> str:
@@ -110,7 +128,7 @@ class _Engine:
     translator: Any
     tokenizer: Tokenizer
     config: Config
-    batch_size: int
+    budget: Budget
     shares: int  # The parts of a batch that are searched side by side.
 
     def __post_init__(self) -> None:
@@ -162,8 +180,8 @@ class _Engine:
         waiting = sorted(range(len(parts)), key=lambda row: -len(parts[row]))
         found: dict[int, list[Hypothesis]] = {}
         while waiting:
-            longest = max(len(parts[waiting[0]]) + 1, engines.TOKENS_A_SENTENCE)
-            size = max(engines.batch_tokens(self.batch_size, self.config.beam_size) // longest, 1)
+            longest = max(len(parts[waiting[0]]) + 1, self.budget.shortest)
+            size = max(self.budget.pieces // longest, 1)
             rows, waiting = waiting[:size], waiting[size:]
             results = dict(zip(rows, self._search([parts[row] for row in rows]), strict=True))
             # CTranslate2 has one limit for a batch. What overran its own goes again, with its like.

@@ -4,18 +4,19 @@ import dataclasses
 from collections.abc import Sequence
 
 import tensorflow as tf
-from tensorflow_text import normalize_utf8
 
 from tfm_paper.config import EXTRA_LENGTH, Config
 from tfm_paper.inference import decoder_step, engines
-from tfm_paper.inference.engines import BATCH_SIZE, Hypothesis
+from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
 from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.scoring import Scorer
 from tfm_paper.inference.search import beam_search
 from tfm_paper.languages import joiner
+from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
 from tfm_paper.text import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES
+from tfm_paper.text_ops import normalize_utf8
 from tfm_paper.tokenizer import Tokenizer, graph_case
 from tfm_paper.trained_run import TrainedRun
 
@@ -28,30 +29,31 @@ class TranslationGraph:
         models: Sequence[Transformer],
         tokenizer: Tokenizer,
         config: Config,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
     ) -> None:
-        self.models, self.config, self.batch_size = models, config, batch_size
+        self.models, self.config = models, config
+        self.budget = Budget.of(batch_size, config.beam_size, kernels.accelerator() == "GPU")
         self.tokenizer, self.log_probabilities = tokenizer.in_graph(), Scorer(models)
         self._loops, self._unicode_form = GraphLoops(tokenizer), tokenizer.unicode_form
-        texts, n_best = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
-        inputs = texts, n_best, tf.TensorSpec([], tf.bool)
+        texts, count = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
+        inputs = texts, count, tf.TensorSpec([], tf.bool), Budget(count, count)
         self.translate = tf.function(self._translate, input_signature=inputs, autograph=False)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
         translate = self.translate.get_concrete_function()
-        search = tf.constant(n_best), tf.constant(self.config.stop_loops)
+        search = tf.nest.map_structure(tf.constant, (n_best, self.config.stop_loops, self.budget))
         return in_threads(lambda x: translate(tf.constant(x, tf.string), *search), texts)
 
     def _translate(
-        self, text: tf.Tensor, n_best: tf.Tensor, stop_loops: tf.Tensor
+        self, text: tf.Tensor, n_best: tf.Tensor, stop_loops: tf.Tensor, budget: Budget
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
         source = text = _one_line(_normalized(text, self._unicode_form))
         if self.config.recase:
             source, capitals = graph_case.recase(text, self.tokenizer)
         parts, owners = self._cut(*self.tokenizer.encode(source))
-        translations, scores = self._search_in_batches(parts, n_best, stop_loops)
+        translations, scores = self._search_in_batches(parts, n_best, stop_loops, budget)
 
         count, between = tf.size(text), joiner(self.config.target_lang)
         joined = _one_line(tf.strings.unsorted_segment_join(translations, owners, count, between))
@@ -86,16 +88,15 @@ class TranslationGraph:
         return tf.concat([tf.gather(tags, owners), parts, ends], 1), owners
 
     def _search_in_batches(
-        self, parts: tf.RaggedTensor, n_best: tf.Tensor, stop_loops: tf.Tensor
+        self, parts: tf.RaggedTensor, n_best: tf.Tensor, stop_loops: tf.Tensor, budget: Budget
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Translates parts of similar length together. Returns `[parts, n_best]` in their order."""
         lengths = tf.cast(parts.row_lengths(), tf.int32)
-        batch_tokens = engines.batch_tokens(self.batch_size, self.config.beam_size)
 
         def translate_batch(waiting: tf.Tensor, new: tf.Tensor, *results: tf.Tensor) -> tuple:
             """The first `new` of the `waiting` parts have had no search. The others have looped."""
-            longest = tf.maximum(lengths[waiting[0]], engines.TOKENS_A_SENTENCE)
-            size, again = tf.maximum(batch_tokens // longest, 1), new <= 0
+            longest = tf.maximum(lengths[waiting[0]], budget.shortest)
+            size, again = tf.maximum(budget.pieces // longest, 1), new <= 0
             size = tf.where(again, size, tf.minimum(size, new))
             rows = waiting[:size]
             *found, loops = self._search(
@@ -131,7 +132,7 @@ class TranslationGraph:
         return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], loops
 
 
-def load_graph(runs: Sequence[TrainedRun], batch_size: int = BATCH_SIZE) -> TranslationGraph:
+def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> TranslationGraph:
     """Returns the graph of one run, or of an ensemble. The first run's search settings hold."""
     tune_for_decoding(max(run.config.d_model for run in runs))
     config = dataclasses.replace(runs[0].config, max_length=min(r.config.max_length for r in runs))
