@@ -13,7 +13,7 @@ from typing import Any, Self
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, checked, setting
 from tfm_paper.languages import is_one_language, language_code
-from tfm_paper.presets import FINETUNE, MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
+from tfm_paper.presets import FINETUNE, MINUTES_TO_FILL, MOST_EPOCHS, PRESETS, TINY_ON_THE_DEMO
 from tfm_paper.run_dir import RunDir
 
 EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
@@ -158,7 +158,8 @@ class TrainingConfig(Settings):
     train_steps: int = setting(
         8_000,
         "Updates in all. Raise it to extend a finished run. "
-        f"0 becomes as many as fit in --max_minutes, or else in {MINUTES_TO_FILL:.0f}.",
+        f"0 becomes as many as fit in --max_minutes, or else in {MINUTES_TO_FILL:.0f}, "
+        f"up to {MOST_EPOCHS} epochs.",
         least=0,
     )
     max_minutes: float | None = setting(
@@ -232,7 +233,7 @@ class DeviceConfig(Settings):
     device_tokens: int | None = setting(
         None,
         "Tokens in a micro-batch, which a device takes at once; their gradients add up. "
-        "Lower it to save memory. Default: by the model's size.",
+        "Default: by the model's size and the GPU's memory. It is halved if memory runs out.",
         least=1,
     )
     precision: str = setting(
@@ -240,7 +241,7 @@ class DeviceConfig(Settings):
         "The arithmetic of training.",
         choices=("float32", "mixed_bfloat16", "mixed_float16"),
     )
-    xla: bool = setting(False, "Compile the step with XLA over a few fixed shapes, as a TPU does.")
+    xla: bool = setting(False, "Compile the step with XLA for packed rows, as a TPU does.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -376,6 +377,10 @@ def saved_settings(run: RunDir) -> dict[str, Any]:
     if saved["train_steps"] or not saved["max_minutes"]:
         saved["max_minutes"] = None  # Format 1 saved any command's bound.
     return saved
+
+
+def is_from_preset(config: Config, name: str) -> bool:
+    return getattr(config, name) == (config.defaults() | PRESETS[config.preset])[name]
 
 
 def class_name(cls: type) -> str:

@@ -16,6 +16,7 @@ from tfm_paper.layers import (
     PositionalEncoding,
     TiedEmbedding,
 )
+from tfm_paper.layers.packing import UNPACKED, Packing
 from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.layers.sublayers import Dropout, LayerNorm
 from tfm_paper.tokenizer import Tokenizer
@@ -71,18 +72,20 @@ class Transformer(keras.Model):
         )
         self._states = lambda: states  # Held in a closure, where Keras does not try to track it.
 
-    def embed(self, ids: tf.Tensor, start: int | tf.Tensor = 0) -> tf.Tensor:
+    def embed(
+        self, ids: tf.Tensor, start: int | tf.Tensor = 0, packing: Packing = UNPACKED
+    ) -> tf.Tensor:
         """Maps ids `[batch, length]`, from position `start` on, to `[batch, length, d_model]`."""
         x = self.embedding(ids)
         if self.config.positions != "none":
-            x = self.positions(x, start=start)
+            x = self.positions(x, start=start, positions=packing.positions)
         return self.dropout(x)
 
-    def encode(self, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def encode(self, source: tf.Tensor, packing: Packing = UNPACKED) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns the memory `[batch, length, d_model]`, and a mask that is false at padding."""
-        x, mask = self.embed(source), ops.not_equal(source, Tokenizer.PAD)
+        x, mask = self.embed(source, packing=packing), ops.not_equal(source, Tokenizer.PAD)
         for layer in self.encoder:
-            x = layer(x, mask=mask)
+            x = layer(x, mask=mask, self_mask=packing.self_mask)
         return self.encoder_norm(x) if self.encoder_norm else x, mask
 
     def decode(
@@ -91,14 +94,18 @@ class Transformer(keras.Model):
         memory: tf.Tensor | None,
         source_mask: tf.Tensor,
         caches: list[DecoderCache] | None = None,
+        packing: Packing = UNPACKED,
     ) -> tf.Tensor:
         """Returns the states `[batch, length, d_model]` that predict each next piece.
 
         With `caches`, `target` continues the positions in them, and they stand in for `memory`.
         """
-        x = self.embed(target, start=ops.shape(caches[0].target.keys)[2] if caches else 0)
+        x = self.embed(target, ops.shape(caches[0].target.keys)[2] if caches else 0, packing)
+        masks = {"self_mask": packing.self_mask, "cross_mask": packing.cross_mask}
         for i, layer in enumerate(self.decoder):
-            x = layer(x, memory, memory_mask=source_mask, cache=caches[i] if caches else None)
+            x = layer(
+                x, memory, memory_mask=source_mask, cache=caches[i] if caches else None, **masks
+            )
         return self.decoder_norm(x) if self.decoder_norm else x
 
     def start_caches(self, memory: tf.Tensor, beam_size: int = 1) -> list[DecoderCache]:

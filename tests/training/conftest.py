@@ -58,9 +58,9 @@ def shared_graphs(traced):
     def key(config, tokenizer):
         return tokenizer.serialized, *(v for k, v in vars(config).items() if k not in IN_NO_GRAPH)
 
-    def step(config, tokenizer, strategy):
+    def step(config, tokenizer, strategy, gpu_memory):
         if (name := key(config, tokenizer)) not in traced:
-            made = new_step(config, tokenizer, strategy)
+            made = new_step(config, tokenizer, strategy, gpu_memory)
             variables = [*made.model.variables, *made.optimizer.variables.values()]
             traced[name] = made, [(variable, variable.numpy()) for variable in variables]
         made, first_values = traced[name]

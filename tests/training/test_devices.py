@@ -14,6 +14,7 @@ from tfm_paper import UserError, train
 from tfm_paper.data import pipeline
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices
+from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.schedule import learning_rate
 from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
@@ -151,15 +152,6 @@ def test_two_workers_give_the_losses_of_one_device(small, one_device, record, tm
     assert os.listdir(tmp_path / "export") == ["1"]
 
 
-def test_running_out_of_memory_names_the_flag(run, one_device, monkeypatch):
-    def exhausted(*_):
-        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
-
-    monkeypatch.setattr(one_device[1], "steps", exhausted)
-    with pytest.raises(UserError, match="--device_tokens, to 48"):
-        losses(one_device[1], run[1])
-
-
 def test_a_cluster_needs_tf_config(config, tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CONFIG", raising=False)
     with pytest.raises(UserError, match="TF_CONFIG"):
@@ -173,6 +165,25 @@ def test_a_missing_tpu_is_explained(run, monkeypatch):
     monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", resolver)
     with pytest.raises(UserError, match="found no TPU at --tpu=local"):
         devices.make_strategy(run[0](strategy="tpu", cpu_replicas=0))
+
+
+@pytest.mark.parametrize(("strategy", "device"), [("tpu", "CPU:0"), ("auto", "CPU:1")])
+def test_validation_leaves_a_tpu_alone_and_shares_a_gpu(run, monkeypatch, strategy, device):
+    settings, data = run[0](strategy=strategy, cpu_replicas=0), run[1]
+    monkeypatch.setattr(devices, "_tpu", lambda _: tf.distribute.MirroredStrategy(["CPU:1"]))
+    # The second CPU stands in for the accelerator, where TensorFlow puts all by default.
+    with tf.device("CPU:1"), devices.workers(settings, is_chief=True):
+        validation = Validation(settings, data.tokenizer, data.valid)
+        totals = validation._totals(*validation._batches[0])
+    assert all(x.device.endswith(device) for x in (validation.model.weights[0].value, totals.loss))
+
+
+@pytest.mark.parametrize(("gpus", "expected"), [(["GPU:0"], "NCCL"), ([], "AUTO")])
+def test_workers_with_gpus_sum_over_nccl(run, monkeypatch, gpus, expected):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda _: gpus)
+    monkeypatch.setattr(tf.distribute, "MultiWorkerMirroredStrategy", dict)
+    given = devices.make_strategy(run[0](strategy="multi_worker", cpu_replicas=0))
+    assert given["communication_options"].implementation.name == expected
 
 
 def test_a_gpu_that_tensorflow_cannot_use_earns_a_hint(run, monkeypatch, caplog):

@@ -110,6 +110,18 @@ def test_muon_moves_the_kernels_and_only_matrices_decay():
     np.testing.assert_allclose(weights["query/bias"], 0.7, rtol=1e-5)  # Three of Adam's steps.
 
 
+@pytest.mark.parametrize("updates_before", [0, 2])
+def test_a_skipped_update_changes_nothing(updates_before):
+    weights = {name: keras.Variable(tf.ones([2, 3]), name=name) for name in ("kernel", "bias")}
+    optimizer = Optimizer(weights, Config(optimizer="muon", weight_decay=0.5))
+    for _ in range(updates_before):
+        optimizer.apply([tf.random.normal([2, 3])] * 2, tf.constant(0.1))
+    variables = weights | optimizer.variables
+    before = {name: variable.numpy() for name, variable in variables.items()}
+    optimizer.apply([tf.constant([[1, np.nan, 2], [np.inf, 0, 1]])] * 2, tf.constant(0.1))
+    np.testing.assert_equal({name: v.numpy() for name, v in variables.items()}, before)
+
+
 def test_an_overflow_on_one_replica_skips_the_update_on_both():
     strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
     with strategy.scope():

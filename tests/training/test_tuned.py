@@ -1,12 +1,16 @@
 """The tuned preset: minutes become steps once, and its options resume exactly."""
 
 import json
+import types
 
 import pytest
 
-from tfm_paper import Config, train
-from tfm_paper.training.callbacks import stopping
+from tfm_paper import Config, presets, train
+from tfm_paper.data.shards import read_shard
+from tfm_paper.training.callbacks import planning, stopping
 from tfm_paper.training.callbacks.stopping import TimeLimit
+from tfm_paper.training.callbacks.validation import Validation
+from tfm_paper.training.step import TrainStep
 
 pytestmark = pytest.mark.usefixtures("no_export", "shared_graphs")
 
@@ -18,8 +22,9 @@ def time_for(monkeypatch):
     """Makes an update seem to take a second, with time left for so many more."""
 
     def set_clock(updates):
-        monkeypatch.setattr(stopping.statistics, "mean", lambda _: 1.0)
-        monkeypatch.setattr(stopping, "_SHARE_FOR_UPDATES", 1)
+        monkeypatch.setattr(planning.statistics, "mean", lambda _: 1.0)
+        monkeypatch.setattr(planning, "_SHARE_PLANNED", 1)
+        monkeypatch.setattr(planning.Planner, "_time_a_validation", lambda *_: 0)
         monkeypatch.setattr(TimeLimit, "time_to_train", lambda _: updates)
 
     return set_clock
@@ -71,3 +76,53 @@ def test_a_run_with_no_time_for_its_warm_up_turns_back_halfway(config, record, t
     assert train(config(tmp_path, **TUNED, log_every=1)).step == saved_steps(tmp_path) == 6
     rates = [row["learning_rate"] for row in record(tmp_path)[0] if "loss" in row]
     assert [rate / rates[0] for rate in rates] == pytest.approx([1, 2, 3, 3, 2, 1])
+
+
+@pytest.fixture
+def fake_clock(monkeypatch):
+    """Returns a function that sets what an update and a search of the validation set cost."""
+
+    def set_costs(update, search):
+        now, step, translate = [0.0], TrainStep.__call__, Validation.translate
+
+        def timed_step(self, *arguments):
+            now[0] += update
+            return step(self, *arguments)
+
+        def timed_search(self, pairs, *arguments):
+            now[0] += search * len(pairs) / len(self.pairs)
+            return translate(self, pairs, *arguments)
+
+        monkeypatch.setattr(TrainStep, "__call__", timed_step)
+        monkeypatch.setattr(Validation, "translate", timed_search)
+        for module in (stopping, planning):
+            monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+        monkeypatch.setitem(presets.PRESETS["tuned"], "checkpoint_every", 20)
+        return now
+
+    return set_costs
+
+
+@pytest.mark.parametrize(
+    ("update", "given", "spread"),
+    [(5_000, 20, False), (100, 20, True), (100, 19, False)],
+    ids=["slow updates", "50 times faster", "and validated at the user's own interval"],
+)
+def test_the_minutes_are_filled_whatever_validation_costs(
+    config, fake_clock, tmp_path, update, given, spread
+):
+    search = 2_000
+    budget, now = 200 * update + 15 * search, fake_clock(update, search)
+    result = train(config(tmp_path, **TUNED, checkpoint_every=given, max_minutes=budget / 60))
+    assert result.step == saved_steps(tmp_path) and result.valid
+    assert 0.85 * budget < now[0] < budget
+    assert (Config.for_run(tmp_path).checkpoint_every > given) == spread
+
+
+def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, monkeypatch, record, tmp_path):
+    fake_clock(update=0.01, search=1)
+    monkeypatch.setattr(planning, "MOST_EPOCHS", 5)
+    assert train(config(tmp_path, **TUNED, vary_pairs=False)).step == saved_steps(tmp_path)
+    epoch = len(read_shard(str(tmp_path / "data/train-00000.npz")).target_ids)
+    tokens = max(row.get("target_tokens", 0) for row in record(tmp_path)[0])
+    assert tokens / epoch == pytest.approx(5, abs=0.3)

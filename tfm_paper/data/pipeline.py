@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfm_paper.data.packing import pack
 from tfm_paper.data.shards import Shard, read_shard
 from tfm_paper.errors import UserError
 
@@ -66,6 +67,7 @@ def training_batches(
     position: Sequence[int] = (0, 0),
     lengths: Sequence[int] = (),
     vary: Callable[[Shard, int], Shard] | None = None,
+    packed: bool = False,
 ) -> tf.data.Dataset:
     """Returns an endless dataset of `Batch`es that holds one shard in memory at a time.
 
@@ -76,6 +78,7 @@ def training_batches(
         position: Where to start, from `Batch.position`.
         lengths: If given, every batch is `[batch_tokens // length, length]` for one of these.
         vary: Changes a shard's pairs at each visit, given a seed.
+        packed: Fill each row of the one length in `lengths` with several pairs.
     """
 
     def padded(length: np.ndarray) -> np.ndarray:
@@ -90,6 +93,8 @@ def training_batches(
         random = np.random.default_rng([seed, epoch, place + 1])
         if vary:
             shard = vary(shard, int(random.integers(2**63)))
+        if packed:
+            shard = pack(shard, lengths[0], random)
         order = random.permutation(len(shard.source_lengths))
         sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
         source, target = padded(sides) if lengths else sides

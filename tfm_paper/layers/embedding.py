@@ -35,7 +35,8 @@ class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
         """Maps ids `[...]` to `[..., d_model]`, or in reverse that to `[..., vocabulary]`."""
         if reverse:
             return self.output_layer()(inputs)
-        return super().call(inputs) * math.sqrt(self.output_dim)
+        # With int32 ids, the gradient would have a GPU send them back to the host.
+        return super().call(ops.cast(inputs, "int64")) * math.sqrt(self.output_dim)
 
     def output_layer(self) -> OutputLayer:
         bias = ops.convert_to_tensor(self.output_bias.bias) if self.output_bias else None

@@ -38,7 +38,8 @@ class OutputLayer(NamedTuple):
     def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns Σ z[id] and Σ mean(z) over `[rows, d_model]`, without making the logits z."""
         of_ids = tf.reduce_sum(states * tf.gather(self.matrix, ids))
-        of_mean = tf.reduce_sum(tf.reduce_sum(states, axis=0) * tf.reduce_mean(self.matrix, axis=0))
+        total = tf.reduce_sum(states, axis=0, keepdims=True)  # Its gradient then needs no shape.
+        of_mean = tf.reduce_sum(total * tf.reduce_mean(self.matrix, axis=0))
         if self.bias is not None:
             of_ids += tf.reduce_sum(tf.gather(self.bias, ids))
             of_mean += tf.cast(tf.size(ids), tf.float32) * tf.reduce_mean(self.bias)

@@ -9,13 +9,13 @@ from keras import ops
 
 
 def sinusoids(positions: tf.Tensor, d_model: int) -> tf.Tensor:
-    """Returns PE as `[positions, d_model]`: sines in the even columns, cosines in the odd ones.
+    """Returns PE as `[..., d_model]`: sines in the even columns, cosines in the odd ones.
 
     Always in float32. In bfloat16 the angles are so coarse that values are off by up to 0.96.
     """
     columns = ops.arange(d_model)
     frequencies = 10000.0 ** (-ops.cast(columns // 2 * 2, "float32") / d_model)
-    angles = ops.cast(positions, "float32")[:, None] * frequencies
+    angles = ops.cast(positions, "float32")[..., None] * frequencies
     return ops.where(columns % 2 == 0, ops.sin(angles), ops.cos(angles))
 
 
@@ -40,11 +40,17 @@ class PositionalEncoding(keras.layers.Layer):
             )
             self.table.build(input_shape)
 
-    def call(self, x: tf.Tensor, start: int | tf.Tensor = 0) -> tf.Tensor:
-        """`start` is the position of the first element: in decoding, the length so far."""
-        positions = start + tf.range(ops.shape(x)[1])
+    def call(
+        self, x: tf.Tensor, start: int | tf.Tensor = 0, positions: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """`start` is the position of the first element: in decoding, the length so far.
+
+        `positions`, `[batch, length]`, gives each element its own.
+        """
+        if positions is None:
+            positions = start + tf.range(ops.shape(x)[1])
         if self.learned_positions:
-            return x + self.table(x, positions=positions)
+            return x + self.table(x, positions=ops.cast(positions, "int64"))
         return x + ops.cast(sinusoids(positions, x.shape[-1]), x.dtype)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:

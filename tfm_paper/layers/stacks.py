@@ -74,11 +74,20 @@ class EncoderLayer(_StackLayer):
     """Self-attention, then feed-forward, each inside Add & Norm."""
 
     def call(
-        self, x: tf.Tensor, mask: tf.Tensor | None = None, training: bool = False
+        self,
+        x: tf.Tensor,
+        mask: tf.Tensor | None = None,
+        training: bool = False,
+        self_mask: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Maps `[batch, length, d_model]` to the same. `mask` is false at padding."""
+        """Maps `[batch, length, d_model]` to the same.
+
+        Args:
+            mask: `[batch, length]`, false at padding.
+            self_mask: `[batch, length, length]`, false where a query must not see a key.
+        """
         y = self.self_attention_norm.before(x)
-        y = self.self_attention(y, y, value_mask=mask, training=training)
+        y = self.self_attention(y, y, value_mask=mask, training=training, **_given(self_mask))
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.feed_forward(self.feed_forward_norm.before(x))
@@ -109,6 +118,8 @@ class DecoderLayer(_StackLayer):
         memory_mask: tf.Tensor | None = None,
         cache: DecoderCache | None = None,
         training: bool = False,
+        self_mask: tf.Tensor | None = None,
+        cross_mask: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """Maps `[batch, length, d_model]` to the same.
 
@@ -117,20 +128,34 @@ class DecoderLayer(_StackLayer):
             memory: The encoder's output `[batch, source length, d_model]`, or None if cached.
             memory_mask: `[batch, source length]`, false at padding.
             cache: The earlier positions, which `x` continues and joins.
+            self_mask: `[batch, length, length]`, false where a query must not see a key.
+            cross_mask: `[batch, length, source length]`, likewise for the memory.
         """
         target_cache, memory_cache = (cache.target, cache.memory) if cache else (None, None)
         y = self.self_attention_norm.before(x)
-        y = self.self_attention(y, y, use_causal_mask=True, cache=target_cache, training=training)
+        y = self.self_attention(
+            y, y, use_causal_mask=True, cache=target_cache, training=training, **_given(self_mask)
+        )
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.cross_attention_norm.before(x)
         y = self.cross_attention(
-            y, memory, value_mask=memory_mask, cache=memory_cache, training=training
+            y,
+            memory,
+            value_mask=memory_mask,
+            cache=memory_cache,
+            training=training,
+            **_given(cross_mask),
         )
         x = self.cross_attention_norm(x, y, training=training)
 
         y = self.feed_forward(self.feed_forward_norm.before(x))
         return self.feed_forward_norm(x, y, training=training)
+
+
+def _given(attention_mask: tf.Tensor | None) -> dict[str, tf.Tensor]:
+    """A user's attention may override `call` without this argument, which only packing needs."""
+    return {} if attention_mask is None else {"attention_mask": attention_mask}
 
 
 def _attention_class(name: str) -> type[Attention]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError, how_to_install
+from tfm_paper.training import memory
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,10 @@ log = logging.getLogger(__name__)
 def workers(config: Config, is_chief: bool) -> Iterator["Workers"]:
     """Yields the run's workers with their strategy, and explains the loss of one."""
     try:
-        yield Workers(make_strategy(config), is_chief)
+        found = Workers(make_strategy(config), is_chief)
+        # A TPU takes the training step alone. It cannot search, since the shapes keep changing.
+        with tf.device("CPU:0") if config.strategy == "tpu" else contextlib.nullcontext():
+            yield found
     except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
         raise UserError(
             f"A worker or a device was lost ({error.message.splitlines()[0]}). "
@@ -34,21 +38,14 @@ def make_strategy(config: Config) -> tf.distribute.Strategy:
     if side_by_side >= cores:
         cpu.set_threads(within_op=1, across_ops=cores)
     if config.cpu_replicas:
-        strategy, kind = _mirrored(_logical_cpus(config.cpu_replicas)), "logical CPU"
-    elif config.strategy == "tpu":
-        strategy, kind = _tpu(config.tpu), "TPU core"
-    else:
-        kind = "GPU" if tf.config.get_visible_devices("GPU") else "CPU"
-        if kind == "CPU":
-            _hint_at_unused_gpu()
-        if config.strategy == "multi_worker":
-            log.info("Waiting for the other workers of TF_CONFIG.")
-            strategy = tf.distribute.MultiWorkerMirroredStrategy()
-        else:
-            strategy = tf.distribute.MirroredStrategy() if kind == "GPU" else _mirrored(["CPU:0"])
-    count = strategy.num_replicas_in_sync
-    log.info("Devices: %d %s%s, in %s.", count, kind, "s" * (count > 1), config.precision)
-    return strategy
+        return _mirrored(_logical_cpus(config.cpu_replicas))
+    if config.strategy == "tpu":
+        return _tpu(config.tpu)
+    if not (gpus := tf.config.get_visible_devices("GPU")):
+        _hint_at_unused_gpu()
+    if config.strategy == "multi_worker":
+        return _multi_worker(nccl=bool(gpus))
+    return tf.distribute.MirroredStrategy() if gpus else _mirrored(["CPU:0"])
 
 
 def batch_threads(config: Config) -> int:
@@ -69,6 +66,15 @@ class Workers:
     def __init__(self, strategy: tf.distribute.Strategy, is_chief: bool) -> None:
         self.strategy, self.is_chief = strategy, is_chief
         self._several = isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
+        # All must deal a batch out alike, so the chief's GPUs stand for the others'.
+        (limit,) = self.total((memory.gpu_memory() or 0) if is_chief else 0)
+        self.gpu_memory = int(limit) or None
+
+    def __str__(self) -> str:
+        count, first = self.strategy.num_replicas_in_sync, self.strategy.extended.worker_devices[0]
+        kind = tf.DeviceSpec.from_string(first).device_type.replace("TPU", "TPU core")
+        free = f" with {self.gpu_memory / 2**30:.0f} GB free" if self.gpu_memory else ""
+        return f"{count} {kind}{'s' * (count > 1)}{free}"
 
     def total(self, *numbers: float) -> list[float]:
         """Returns the numbers summed over all workers, and so waits for them all."""
@@ -92,6 +98,16 @@ class Workers:
 
 def _mirrored(cpus: list[str]) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
+
+
+def _multi_worker(nccl: bool) -> tf.distribute.Strategy:
+    """Left to choose, TensorFlow sums over gRPC even between GPUs."""
+    log.info("Waiting for the other workers of TF_CONFIG.")
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    options = tf.distribute.experimental.CommunicationOptions(
+        implementation=kinds.NCCL if nccl else kinds.AUTO
+    )
+    return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
 
 
 def _logical_cpus(count: int) -> list[str]:
@@ -118,7 +134,9 @@ def _tpu(name: str) -> tf.distribute.Strategy:
     except (ValueError, RuntimeError, tf.errors.OpError) as error:
         raise UserError(
             f"--strategy=tpu found no TPU at --tpu={name} ({str(error).splitlines()[0]}). "
-            "On a TPU VM, install TensorFlow's TPU build and leave --tpu out."
+            "On a TPU VM, leave --tpu out, and install TensorFlow's TPU build over the plain one. "
+            f"{how_to_install('tpu')} && "
+            "pip install --force-reinstall --no-deps tensorflow-tpu==2.20.0"
         ) from error
     return tf.distribute.TPUStrategy(resolver)
 

@@ -46,6 +46,7 @@ def save_final_weights(
     loss = state.valid_losses.get(state.step)
     if loss is None:
         loss = validation.validate(trainer, out_of_time)
+    trainer.flush_logs()
     history = provenance.rewound(state.history, 0)
     last = _Candidate(f"the weights of step {state.step}", trainer.weights, history, loss)
 

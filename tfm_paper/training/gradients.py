@@ -5,32 +5,37 @@ share is too large for its memory. Each divides by the tokens of the whole batch
 up to the gradient of one large device, however many replicas and micro-batches there are.
 """
 
-import math
 from collections.abc import Sequence
 
 import keras
 import tensorflow as tf
+from keras import ops
 
 from tfm_paper.config import Config
 from tfm_paper.layers import kernels
+from tfm_paper.layers.packing import Packing
 from tfm_paper.model import Transformer, shifted_right
+from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import loss
 from tfm_paper.training.loss import Totals
 
 Result = tuple[list[tf.Tensor], Totals]
 
 
-def device_tokens(config: Config) -> int:
-    """The tokens that a device takes at once. By default `base` takes 4,096, in about 2 GB."""
-    return config.device_tokens or max(4_096 * 12 * 512 // (sum(config.depths) * config.d_model), 1)
-
-
 class Gradients:
-    def __init__(self, model: Transformer, config: Config, replicas: int, threads: int = 1) -> None:
+    def __init__(
+        self,
+        model: Transformer,
+        config: Config,
+        replicas: int,
+        micro_batches: int,
+        threads: int = 1,
+        packed: bool = False,
+    ) -> None:
         """With `threads`, a device divides each micro-batch, and runs the parts side by side."""
-        self.micro_batches = math.ceil(config.batch_tokens / replicas / device_tokens(config))
-        self._config, self._model, self._replicas, self._threads = config, model, replicas, threads
-        self._states = model.without_projection()
+        self._config, self._model, self._packed = config, model, packed
+        self._replicas, self._parts, self._threads = replicas, micro_batches * threads, threads
+        self._states = _for_packed_rows(model) if packed else model.without_projection()
         weights = {id(weight) for weight in model.weights}
         self._seeds = [variable for variable in model.variables if id(variable) not in weights]
 
@@ -45,18 +50,18 @@ class Gradients:
     ) -> Result:
         """`source` and `target` are the whole batch. `weights` are the trainable ones' values."""
         factor = loss_scale / tf.reduce_sum(tf.cast(loss.is_real(target), tf.float32))
-        parts = self.micro_batches * self._threads
+        parts = self._parts
 
         def of_part(part: tf.Tensor | int) -> Result:
             share, shares = replica * parts + part, self._replicas * parts
-            state = zip(
-                [*self._model.trainable_weights, *self._seeds],
-                [*weights, *self._dropout_seeds(step, share)],
-                strict=True,
-            )
+            with kernels.on_host():
+                rows = [_share(ids, share, shares) for ids in (source, target)]
+                seeds = self._dropout_seeds(step, share)
+            variables = [*self._model.trainable_weights, *self._seeds]
+            state = zip(variables, [*weights, *seeds], strict=True)
             with tf.GradientTape() as tape, keras.StatelessScope(list(state)):
                 tape.watch(weights)
-                totals = self._loss(*(_share(ids, share, shares) for ids in (source, target)))
+                totals = self._loss(*rows)
                 objective = totals.loss * factor
             gradients = tape.gradient(objective, weights, unconnected_gradients="zero")
             return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
@@ -77,13 +82,26 @@ class Gradients:
         return [tf.cast(seeds[i], variable.dtype) for i, variable in enumerate(self._seeds)]
 
     def _loss(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
-        states = self._states([source, shifted_right(target)], training=True)
+        inputs = shifted_right(target)
+        if self._packed:  # Each sentence starts from BOS, and not from the end of the one before.
+            inputs = tf.where(inputs == Tokenizer.EOS, Tokenizer.BOS, inputs)
+        states = self._states([source, inputs], training=True)
         output, smoothing = self._model.embedding.output_layer(), self._config.label_smoothing
         if self._config.fixed_shapes:
             return loss.cross_entropy(states, output, target, smoothing)
         states, target = loss.without_padding(states, target)
-        cross_entropy = loss.chunked_cross_entropy if kernels.on_cpu() else loss.cross_entropy
-        return cross_entropy(states, output, target, smoothing)
+        return loss.chunked_cross_entropy(states, output, target, smoothing)
+
+
+def _for_packed_rows(model: Transformer) -> keras.Model:
+    """`model.without_projection()` for rows of several sentences, which BOS and EOS tell apart."""
+    source, target = (keras.Input((None,), dtype="int32") for _ in range(2))
+    ends = ops.cast(ops.equal(source, Tokenizer.EOS), "int32")
+    sources = ops.cumsum(ends, axis=1) - ends
+    targets = ops.cumsum(ops.cast(ops.equal(target, Tokenizer.BOS), "int32"), axis=1) - 1
+    memory, source_mask = model.encode(source, Packing.of(sources))
+    states = model.decode(target, memory, source_mask, packing=Packing.of(targets, sources))
+    return keras.Model([source, target], states)
 
 
 def _share(ids: tf.Tensor, share: tf.Tensor, shares: int) -> tf.Tensor:

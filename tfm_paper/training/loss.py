@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfm_paper.layers import kernels
 from tfm_paper.layers.output import OutputLayer
 from tfm_paper.tokenizer import Tokenizer
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
+_LOGITS_AT_ONCE_ON_A_GPU = 2**26
 
 
 class Totals(NamedTuple):
@@ -43,8 +45,10 @@ def cross_entropy(
 
 def without_padding(states: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Returns the states `[tokens, d_model]` and the ids `[tokens]` of the real positions."""
-    real = tf.where(is_real(target))
-    return tf.gather_nd(states, real), tf.gather_nd(target, real)
+    with kernels.on_host():
+        real = tf.where(is_real(target))
+        ids = tf.gather_nd(target, real)
+    return tf.gather_nd(states, real), ids
 
 
 def chunked_cross_entropy(
@@ -72,8 +76,9 @@ def _log_partition(
     `weights` are those of the output layer.
     """
     vocabulary, d_model = OutputLayer(*weights).matrix.shape
+    at_once = _LOGITS_AT_ONCE_ON_A_GPU if kernels.accelerator() else _LOGITS_AT_ONCE
     # Below some hundred rows the products slow down by more than the cache saves.
-    rows = max(_LOGITS_AT_ONCE // vocabulary, 2 * d_model)
+    rows = max(at_once // vocabulary, 2 * d_model)
     chunks = (tf.shape(states)[0] + rows - 1) // rows
 
     def add_chunk(i: tf.Tensor, *sums: tf.Tensor) -> tuple[tf.Tensor, ...]:

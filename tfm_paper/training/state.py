@@ -52,6 +52,7 @@ class TrainerState:
     history: list[Stage] = field(default_factory=list)
     basis: Values = field(default_factory=dict)
     origin: Origin | None = None
+    packs: bool = False  # Whether its fixed shapes are packed. Format 1's never were.
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:

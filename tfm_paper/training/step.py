@@ -1,6 +1,8 @@
 """The training step: gradients on each replica, their sum, and the update."""
 
 import functools
+import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,13 +15,17 @@ from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import Batch
 from tfm_paper.errors import UserError
+from tfm_paper.layers import kernels
 from tfm_paper.model import new_model
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.training import devices
-from tfm_paper.training.gradients import Gradients, Result, device_tokens
+from tfm_paper.training import devices, memory
+from tfm_paper.training.gradients import Gradients, Result
 from tfm_paper.training.optimizers import Optimizer
 from tfm_paper.training.state import Update
 
+log = logging.getLogger(__name__)
+
+_STEPS_AHEAD = 10  # That a GPU is given before the host waits for their results.
 _INT, _FLOAT = tf.TensorSpec([], tf.int32), tf.TensorSpec([], tf.float32)
 _RATES = tf.TensorSpec([None], tf.float32)
 
@@ -27,11 +33,15 @@ _RATES = tf.TensorSpec([None], tf.float32)
 class TrainStep:
     """The model and its optimizer on the devices, with a step that is traced once."""
 
-    steps_a_call = 1
     lengths: Sequence[int] = ()  # Those that batches must be padded to, if any.
+    packed = False  # Whether a row holds several pairs.
 
     def __init__(
-        self, config: Config, tokenizer: Tokenizer, strategy: tf.distribute.Strategy
+        self,
+        config: Config,
+        tokenizer: Tokenizer,
+        strategy: tf.distribute.Strategy,
+        gpu_memory: int | None = None,
     ) -> None:
         self.config, self.strategy, started = config, strategy, time.monotonic()
         keras.utils.set_random_seed(config.seed)
@@ -42,28 +52,57 @@ class TrainStep:
             self.optimizer = Optimizer(trainable, config, config.precision == "mixed_float16")
         self._embeddings = [*trainable].index(checkpoints.EMBEDDINGS)
         self._frozen_rows = [[row] for row in tokenizer.FROZEN]
-        replicas = strategy.num_replicas_in_sync
-        self.gradients = Gradients(self.model, config, replicas, devices.batch_threads(config))
+        tokens = memory.device_tokens(config, self.model.count_params(), gpu_memory)
+        self.micro_batches = math.ceil(config.batch_tokens / strategy.num_replicas_in_sync / tokens)
         self._trace()
         self.tracing_seconds = (time.monotonic() - started) / max(len(self.lengths), 1)
+
+    @property
+    def steps_a_call(self) -> int:
+        return _STEPS_AHEAD if kernels.accelerator() else 1
 
     def __call__(
         self, batches: Sequence[Batch], first_step: int, rates: list[float]
     ) -> list[Update]:
         """Makes an update from each of at most `steps_a_call` batches."""
-        try:
-            rows = self.steps(*self._inputs(batches), tf.constant(first_step), tf.constant(rates))
-        except tf.errors.ResourceExhaustedError as error:
-            tokens = min(device_tokens(self.config), self.config.batch_tokens)
+        results = [
+            self._launch([batch], first_step + i, [rates[i]]) for i, batch in enumerate(batches)
+        ]
+        return [Update(*rows.numpy()[0].tolist()) for rows in results]
+
+    def _launch(self, batches: Sequence[Batch], first_step: int, rates: list[float]) -> tf.Tensor:
+        """Returns a row for each update, which a GPU may still be working on.
+
+        If memory runs out, the same updates are made from smaller micro-batches.
+        """
+        inputs = *self._inputs(batches), tf.constant(first_step), tf.constant(rates)
+        updates_before = tf.identity(self.optimizer.updates)
+        while True:
+            try:
+                return self.steps(*inputs)
+            except tf.errors.ResourceExhaustedError as error:
+                moved = bool(self.optimizer.updates != updates_before)
+                self._halve_micro_batches(error, len(batches[0].source), moved)
+
+    def _halve_micro_batches(self, error: Exception, rows: int, weights_moved: bool) -> None:
+        shares = self.strategy.num_replicas_in_sync * self.micro_batches
+        if shares >= rows:
             raise UserError(
-                f"A device ran out of memory. Lower --device_tokens, to {tokens // 2} or less. "
-                "Each update then adds up more micro-batches. Only its dropout masks change."
+                "A device ran out of memory with a single row of the batch. "
+                "Make the model smaller, or stop what else uses the device."
             ) from error
-        return [Update(*row) for row in rows.numpy().tolist()]
+        flag = f"--device_tokens={math.ceil(self.config.batch_tokens / shares / 2)}"
+        if weights_moved or self.config.strategy == "multi_worker":  # The others would not follow.
+            raise UserError(
+                f"A device ran out of memory. Repeat the command with {flag}."
+            ) from error
+        log.warning("A device ran out of memory. Going on as with %s.", flag)
+        self.micro_batches *= 2
+        self._trace()
 
     def _trace(self) -> None:
         ids = tf.TensorSpec([None, None], tf.int32)
-        self._trace_gradients(self.gradients.__call__, ids, ids)
+        self._trace_gradients(self._gradients().__call__, ids, ids)
 
         def steps(
             source: tf.Tensor, target: tf.Tensor, step: tf.Tensor, rates: tf.Tensor
@@ -71,6 +110,12 @@ class TrainStep:
             return self._step(source, target, step, rates[0])[None]
 
         self.steps = _traced(steps, ids, ids, _INT, _RATES)
+
+    def _gradients(self) -> Gradients:
+        replicas, threads = self.strategy.num_replicas_in_sync, devices.batch_threads(self.config)
+        return Gradients(
+            self.model, self.config, replicas, self.micro_batches, threads, self.packed
+        )
 
     def _trace_gradients(self, function: Callable[..., Result], *batch: tf.TensorSpec) -> None:
         """The function holds no variables, so one trace serves every replica.
@@ -111,8 +156,8 @@ class TrainStep:
 class FixedShapeTrainStep(TrainStep):
     """The same step for XLA and TPUs, where every new shape would cost a compilation.
 
-    Batches are padded to one of a few `lengths`, and travel as flat buffers of one size. A single
-    program holds a branch for each length, so one call can take many steps of any lengths.
+    Packed batches all have one length. Others are padded to one of a few, and a single program
+    holds a branch for each. All travel as flat buffers of one size, so one call takes many steps.
     """
 
     steps_a_call = 25
@@ -123,9 +168,16 @@ class FixedShapeTrainStep(TrainStep):
         tokenizer: Tokenizer,
         strategy: tf.distribute.Strategy,
         lengths: Sequence[int],
+        packed: bool = False,
+        gpu_memory: int | None = None,
     ) -> None:
-        self.lengths = lengths
-        super().__init__(config, tokenizer, strategy)
+        self.lengths, self.packed = lengths, packed
+        super().__init__(config, tokenizer, strategy, gpu_memory)
+
+    def __call__(
+        self, batches: Sequence[Batch], first_step: int, rates: list[float]
+    ) -> list[Update]:
+        return [Update(*row) for row in self._launch(batches, first_step, rates).numpy().tolist()]
 
     def _trace(self) -> None:
         def steps(
@@ -139,15 +191,19 @@ class FixedShapeTrainStep(TrainStep):
             )
 
         shape = [2, self.config.batch_tokens]
-        self._trace_gradients(self._switch, tf.TensorSpec(shape, tf.int32), _INT)
+        self._trace_gradients(
+            functools.partial(self._switch, self._gradients()), tf.TensorSpec(shape, tf.int32), _INT
+        )
         buffers, branches = tf.TensorSpec([None, *shape], tf.int32), tf.TensorSpec([None], tf.int32)
         self.steps = _traced(steps, buffers, branches, _INT, _RATES)
 
-    def _switch(self, buffer: tf.Tensor, branch: tf.Tensor, *others: Any) -> Result:
+    def _switch(
+        self, gradients: Gradients, buffer: tf.Tensor, branch: tf.Tensor, *others: Any
+    ) -> Result:
         def of_length(length: int) -> Result:
             rows = self.config.batch_tokens // length
             source, target = tf.unstack(tf.reshape(buffer[:, : rows * length], [2, rows, length]))
-            return self.gradients(source, target, *others)
+            return gradients(source, target, *others)
 
         return tf.switch_case(branch, [functools.partial(of_length, n) for n in self.lengths])
 

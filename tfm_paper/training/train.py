@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from tfm_paper import checkpoints, cpu, provenance
 from tfm_paper.checkpoints import Checkpoint
-from tfm_paper.config import Config, TrainingConfig, saved_settings, settings_to_save
+from tfm_paper.config import (
+    Config,
+    TrainingConfig,
+    is_from_preset,
+    saved_settings,
+    settings_to_save,
+)
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
@@ -35,8 +41,7 @@ def train(config: Config) -> TrainingResult | None:
         checks.check_run(run, config)
     with setup.claimed(run, config) if chief else contextlib.nullcontext():
         if not config.train_steps and checkpoints.has_weights(run):
-            # An earlier invocation may have turned its minutes into steps.
-            config = dataclasses.replace(config, train_steps=saved_settings(run)["train_steps"])
+            config = _as_planned(config, saved_settings(run))
         # Only a repeat of a run's own settings can end without training.
         alone = config.strategy != "multi_worker"
         if not (repeated := alone and settings_to_save(config) == saved_settings(run)):
@@ -66,6 +71,7 @@ def _train(
     from tfm_paper.export.saved_model import export_graph
     from tfm_paper.training.callbacks.checkpoint_manager import CheckpointManager
     from tfm_paper.training.callbacks.logging import Console, MetricsLog
+    from tfm_paper.training.callbacks.planning import Planner
     from tfm_paper.training.callbacks.tensorboard import TensorBoard, write_projector
     from tfm_paper.training.callbacks.validation import Validation
     from tfm_paper.training.final_weights import save_final_weights
@@ -79,8 +85,8 @@ def _train(
         config = trainer.config = dataclasses.replace(config, label_smoothing=smoothing)
     validation = Validation(config, data.tokenizer, data.valid)
     scored = (validation.pairs + data.test) * (2 if config.keeps_untouched else 1)
-    time_limit.expect_to_score(validation.pairs + scored)
-    callbacks = [time_limit, Console(time_limit), validation]
+    time_limit.expect_to_score(validation.pairs + scored, validation.pairs)
+    callbacks = [time_limit, Planner(time_limit, validation, data), Console(time_limit), validation]
     if not workers.is_chief:  # Only the chief writes.
         trainer.fit(callbacks)
         workers.wait()
@@ -103,6 +109,13 @@ def _train(
             log.info("Stopped before the export. Training is saved: repeat the command.")
             raise
     return result
+
+
+def _as_planned(config: Config, saved: dict[str, Any]) -> Config:
+    """An earlier invocation may have turned its minutes into steps, and spread its checkpoints."""
+    if is_from_preset(config, "checkpoint_every"):
+        config = dataclasses.replace(config, checkpoint_every=saved["checkpoint_every"])
+    return dataclasses.replace(config, train_steps=saved["train_steps"])
 
 
 def _say_why_it_ended(state: TrainerState, config: TrainingConfig) -> None:

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tfm_paper import checkpoints, provenance
+from tfm_paper import checkpoints, provenance, storage
 from tfm_paper.config import Config
-from tfm_paper.data import pipeline
+from tfm_paper.data import packing, pipeline
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
 from tfm_paper.data.variation import Variation
@@ -29,24 +29,24 @@ from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_UPLOADS = 120  # On a bucket, each flush uploads the whole of a log again.
+
 
 class Trainer:
     def __init__(self, config: Config, data: PreparedData, workers: Workers) -> None:
         self.config, self.workers, self._shards = config, workers, data.shards
-        self.state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0])
-        self._tokenizer = data.tokenizer
-        self._interruption = Interruption()
-        if config.fixed_shapes:
-            lengths = pipeline.fixed_lengths(data.report.longest, config.batch_tokens)
-            step: TrainStep = FixedShapeTrainStep(config, data.tokenizer, workers.strategy, lengths)
-        else:
-            step = TrainStep(config, data.tokenizer, workers.strategy)
-        self.train_step, count = step, step.gradients.micro_batches
+        self._tokenizer, self._interruption = data.tokenizer, Interruption()
+        saved = checkpoints.newest_first(RunDir(config.model_dir))
+        earlier = checkpoints.first_state(saved, TrainerState.from_state)
+        packs = earlier.packs if earlier else True
+        self.state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0], packs=packs)
+        self.train_step = step = _new_step(config, data, workers, packs)
+        log.info("Model: %s parameters.", f"{step.model.count_params():,}")
         log.info(
-            "Model: %s parameters. An update takes up to %s tokens%s.",
-            f"{step.model.count_params():,}",
-            f"{config.batch_tokens:,}",
-            f", in {count} micro-batches on each device" if count > 1 else "",
+            "Devices: %s, in %s. An update takes up to %s tokens%s, %s on each device.",
+            *(workers, config.precision, f"{config.batch_tokens:,}"),
+            f" packed in rows of {step.lengths[0]}" if step.packed else "",
+            f"in {step.micro_batches} micro-batch{'es' * (step.micro_batches > 1)}",
         )
 
     def fit(self, callbacks: Sequence[Callback]) -> None:
@@ -58,8 +58,10 @@ class Trainer:
             *(self._shards, config.batch_tokens, config.seed, state.position),
             lengths=self.train_step.lengths,
             vary=Variation(self._tokenizer, config.recase) if config.vary_pairs else None,
+            packed=self.train_step.packed,
         )
         batches = iter(dataset)
+        self._flushed = time.monotonic()
         self._restart_stopwatch()
         with self._interruption.deferred(), contextlib.ExitStack() as self.exits:
             for callback in callbacks:
@@ -90,12 +92,24 @@ class Trainer:
         metrics = self.state.take_metrics() | {"target_tokens_per_second": speed}
         for callback in self._callbacks:
             callback.on_log(self, metrics)
+        self._flush_if_due()
         self._restart_stopwatch()
 
     def report_validation(self, metrics: Metrics) -> None:
         for callback in self._callbacks:
             callback.on_validation(self, metrics)
+        self._flush_if_due()
         self._restart_stopwatch()
+
+    def flush_logs(self) -> None:
+        for callback in self._callbacks:
+            callback.on_flush(self)
+        self._flushed = time.monotonic()
+
+    def _flush_if_due(self) -> None:
+        pause = _SECONDS_BETWEEN_UPLOADS if storage.is_remote(self.config.model_dir) else 0
+        if time.monotonic() - self._flushed >= pause:
+            self.flush_logs()
 
     def _take_steps(self, dataset: Iterator[pipeline.Batch]) -> None:
         """Calls the step once, for as many updates as it takes before anything else is due."""
@@ -126,3 +140,15 @@ class Trainer:
 
     def _restart_stopwatch(self) -> None:
         self._since, self._tokens_then = time.perf_counter(), self.state.target_tokens
+
+
+def _new_step(config: Config, data: PreparedData, workers: Workers, packs: bool) -> TrainStep:
+    parts, longest = (config, data.tokenizer, workers.strategy), data.report.longest
+    if not config.fixed_shapes:
+        return TrainStep(*parts, workers.gpu_memory)
+    # A user's attention may read positions off its shapes, which packing would make wrong.
+    if packed := packs and not config.attention:
+        lengths = [packing.row_length(longest, config.batch_tokens)]
+    else:
+        lengths = pipeline.fixed_lengths(longest, config.batch_tokens)
+    return FixedShapeTrainStep(*parts, lengths, packed, workers.gpu_memory)

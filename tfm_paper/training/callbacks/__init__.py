@@ -18,13 +18,16 @@ class Callback:
         """Before each call of the training step."""
 
     def on_step_end(self, trainer: "Trainer") -> None:
-        """After it. Under XLA a call makes several updates, up to the next that is logged."""
+        """After it. On a GPU or under XLA, a call makes several updates, up to the next logged."""
 
     def on_log(self, trainer: "Trainer", metrics: Metrics) -> None:
         """Every `log_every` updates, with the means since the last time."""
 
     def on_validation(self, trainer: "Trainer", metrics: Metrics) -> None:
         """After each validation, on the chief worker."""
+
+    def on_flush(self, trainer: "Trainer") -> None:
+        """When logs should reach their files: at once on a disk, and less often on a bucket."""
 
     def on_train_end(self, trainer: "Trainer") -> None:
         """After the last update of this process, unless an error ended it."""

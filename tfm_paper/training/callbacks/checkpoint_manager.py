@@ -49,6 +49,7 @@ class CheckpointManager(Callback):
             self._save(trainer)
 
     def on_step_end(self, trainer: Trainer) -> None:
+        self._config = trainer.config  # The planner may have spread the checkpoints out.
         if trainer.state.step % self._config.checkpoint_every == 0:
             self._save(trainer)
 
@@ -75,6 +76,7 @@ class CheckpointManager(Callback):
     def _save(self, trainer: Trainer) -> None:
         """Saves a checkpoint, and only then removes those that it makes needless."""
         state, checkpoint = trainer.state, Checkpoint.at(self._run, trainer.state.step)
+        trainer.flush_logs()
         state.log_sizes = self._log_sizes(state)
         if state.step == self._saved_step:  # Its arrays are there. A validation may be new.
             checkpoint.write_state(state.to_state())

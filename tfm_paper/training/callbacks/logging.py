@@ -18,7 +18,7 @@ class MetricsLog(Callback):
     """Appends a row for each logged step, and for each validation."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        self._path, self._waiting = path, ""
 
     def on_log(self, trainer: Trainer, metrics: Metrics) -> None:
         self._append({"step": trainer.state.step} | metrics)
@@ -26,9 +26,14 @@ class MetricsLog(Callback):
     def on_validation(self, trainer: Trainer, metrics: Metrics) -> None:
         self._append({"step": trainer.state.step} | {f"valid_{k}": v for k, v in metrics.items()})
 
+    def on_flush(self, trainer: Trainer) -> None:
+        if self._waiting:
+            with storage.open_file(self._path, "a") as file:
+                file.write(self._waiting.encode())
+            self._waiting = ""
+
     def _append(self, row: Metrics) -> None:
-        with storage.open_file(self._path, "a") as file:
-            file.write(f"{json.dumps(row)}\n".encode())
+        self._waiting += f"{json.dumps(row)}\n"
 
 
 class Console(Callback):

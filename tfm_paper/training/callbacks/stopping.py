@@ -1,27 +1,20 @@
 """When training stops: at its last step, for want of a lower loss, by the clock, or on a signal."""
 
 import contextlib
-import dataclasses
-import logging
 import math
 import signal
-import statistics
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tfm_paper.config import TrainingConfig
-from tfm_paper.provenance import Stage
 from tfm_paper.training.callbacks import Callback
 from tfm_paper.training.state import TrainerState
 
 if TYPE_CHECKING:
+    from tfm_paper.training.callbacks.validation import Pairs
     from tfm_paper.training.trainer import Trainer
-
-log = logging.getLogger(__name__)
-
-_SHARE_FOR_UPDATES = 0.93  # Of the time to train. Validation takes most of the rest.
 
 
 def is_finished(state: TrainerState, config: TrainingConfig) -> bool:
@@ -38,12 +31,22 @@ class TimeLimit(Callback):
         self._deadline = time.monotonic() + self._budget
         self._tracing_seconds = 0.0  # For the step. Tracing and saving the export take as long.
         self._seconds_a_call = self._scoring_seconds = self._tokens_to_score = 0.0
+        self.seconds_an_update = self.validation_seconds = 0.0  # Each once it is known.
+        self._validations_to_score = 0.0
 
-    def expect_to_score(self, pairs: Sequence[tuple[str, str]]) -> None:
-        self._tokens_to_score = sum(len(target.encode()) for _, target in pairs) / 4
+    def expect_to_score(self, pairs: "Pairs", validation: "Pairs") -> None:
+        """Says what the end of the run will translate, and what a validation does."""
+        sizes = [sum(len(target.encode()) for _, target in own) for own in (pairs, validation)]
+        self._tokens_to_score, self._validations_to_score = (
+            sizes[0] / 4,
+            sizes[0] / max(sizes[1], 1),
+        )
 
     def time_to_train(self) -> float:
-        needed = 2 * self._seconds_a_call + self._scoring_seconds + 2 * self._tracing_seconds
+        # An accelerator speeds up the updates far more than the search.
+        searching = min(self.validation_seconds * self._validations_to_score, self._budget / 5)
+        scoring = max(self._scoring_seconds, searching)
+        needed = 2 * self._seconds_a_call + scoring + 2 * self._tracing_seconds
         return self._time_before_export() - needed
 
     def must_stop_scoring(self) -> bool:
@@ -62,31 +65,12 @@ class TimeLimit(Callback):
     def on_step_end(self, trainer: "Trainer") -> None:
         (then, step, tokens), state = self._before, trainer.state
         seconds = time.monotonic() - then
-        if self._seconds_a_call and not trainer.config.train_steps:  # The first call also compiles.
-            state.timings.append(seconds / (state.step - step))
+        if self._seconds_a_call:  # The first call also compiles.
+            self.seconds_an_update = seconds / (state.step - step)
         self._seconds_a_call = seconds
-        # Beam search takes about four times as long over a token as training does.
+        # On a CPU, beam search takes about four times as long over a token as training does.
         estimate = 4 * self._tokens_to_score * seconds / (state.target_tokens - tokens)
         self._scoring_seconds += (min(estimate, self._budget / 5) - self._scoring_seconds) / 10
-        if state.timings and not trainer.config.train_steps:
-            self._set_end_if_due(trainer)
-
-    def _set_end_if_due(self, trainer: "Trainer") -> None:
-        """Turns the minutes into steps, once: when the warm-up ends, or half the time has gone.
-
-        Until then no rate depends on the end. So the run is the very one that `--train_steps`
-        would have given.
-        """
-        config, state, workers = trainer.config, trainer.state, trainer.workers
-        more = self.time_to_train() * _SHARE_FOR_UPDATES / statistics.mean(state.timings)
-        due = workers.is_chief and state.step >= min(config.warmup_steps, more)
-        (end,) = workers.total(state.step + max(int(more), state.step) if due else 0)
-        if end:
-            trainer.config, state.timings = dataclasses.replace(config, train_steps=int(end)), []
-            state.history[-1] = Stage.of(trainer.config, state.data, state.history[-1].updates)
-            if workers.is_chief:
-                trainer.config.save()
-                log.info("%g minutes allow --train_steps=%d.", config.max_minutes, end)
 
     def _time_before_export(self) -> float:
         return self._deadline - time.monotonic() - 3 * self._tracing_seconds - 5

@@ -6,7 +6,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 import tensorflow as tf
@@ -46,22 +46,25 @@ _HPARAMS_TO_TICK = (
 _METRICS = ("valid/bleu", "valid/loss", "train/loss")
 _MOST_PIECES = 50  # Of each side of the pictured sentence.
 _BUCKETS = 30
+_NEVER = 2**21  # Events, or milliseconds: the trainer says when to flush. More would overflow.
 _FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)], np.uint8)
 
 
 class TensorBoard(Callback):
     def __init__(self, log_dir: str, validation: Validation, step: int) -> None:
         self._validation, self._log_dir = validation, log_dir
-        self._profile = contextlib.ExitStack()
+        self._profile, self._open = contextlib.ExitStack(), contextlib.ExitStack()
         with storage.tensorflow_writing():
             self._writer = tf.summary.create_file_writer(
-                log_dir, filename_suffix=f".from-{step}.v2"
+                log_dir, max_queue=_NEVER, flush_millis=_NEVER, filename_suffix=f".from-{step}.v2"
             )
+        self._open.callback(self._writer.close)
+        self._open.enter_context(self._writer.as_default())  # Only once, since leaving it flushes.
 
     def on_train_begin(self, trainer: Trainer) -> None:
         trainer.exits.enter_context(self._profile)
         if not trainer.state.log_sizes:
-            with self._writing():
+            with storage.tensorflow_writing():
                 write_hparams(trainer.config)
 
     def on_step_begin(self, trainer: Trainer) -> None:
@@ -73,14 +76,14 @@ class TensorBoard(Callback):
             self._profile.enter_context(tf.profiler.experimental.Profile(self._log_dir))
 
     def on_log(self, trainer: Trainer, metrics: Metrics) -> None:
-        with self._writing():
+        with storage.tensorflow_writing():
             _write_scalars("train", metrics, trainer.state.step)
 
     def on_validation(self, trainer: Trainer, metrics: Metrics) -> None:
         step, model, pairs = trainer.state.step, self._validation.model, self._validation.pairs
         spread = range(0, len(pairs), math.ceil(len(pairs) / _SAMPLES))
         previous = max(trainer.state.valid_losses, default=-_STEPS_BETWEEN_PICTURES)
-        with self._writing():
+        with storage.tensorflow_writing():
             _write_scalars("valid", metrics, step)
             write_samples([(*pairs[i], self._validation.translations[i]) for i in spread], step)
             if step // _STEPS_BETWEEN_PICTURES > previous // _STEPS_BETWEEN_PICTURES:
@@ -90,15 +93,13 @@ class TensorBoard(Callback):
                 except UserError as error:  # A missing picture is no reason to stop training.
                     log.warning("%s", error)
 
+    def on_flush(self, trainer: Trainer) -> None:
+        with storage.tensorflow_writing():
+            self._writer.flush()
+
     def close(self) -> None:
         with contextlib.suppress(tf.errors.OpError):  # A failed write has been reported.
-            self._writer.close()
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        with storage.tensorflow_writing(), self._writer.as_default():
-            yield
-            self._writer.flush()
+            self._open.close()
 
 
 def _write_scalars(group: str, metrics: Metrics, step: int) -> None:

@@ -1,6 +1,6 @@
 """Judges weights on held-out pairs, with a float32 model of its own outside the strategy.
 
-Strings and search then stay on the host, and every pair counts once whatever the replicas.
+Every pair then counts once, whatever the replicas. It runs on the first GPU, or else on the host.
 """
 
 import dataclasses
@@ -15,7 +15,9 @@ import tensorflow as tf
 from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import padded_batches
+from tfm_paper.inference.engines import GPU_FACTOR
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
+from tfm_paper.layers import kernels
 from tfm_paper.metrics import bleu_metric
 from tfm_paper.model import Transformer, new_model, shifted_right
 from tfm_paper.tokenizer import Tokenizer
@@ -43,6 +45,7 @@ class Validation(Callback):
                 "Validation cuts %d of its pairs to --max_length=%d.", cut, config.max_length
             )
         self.translations: list[str] = []  # Of `pairs`, at the last validation.
+        self._scale = GPU_FACTOR if kernels.accelerator() == "GPU" else 1  # Of its batches.
         self._graphs: dict[int, TranslationGraph] = {}
 
     def on_train_begin(self, trainer: Trainer) -> None:
@@ -50,7 +53,7 @@ class Validation(Callback):
 
     def on_step_end(self, trainer: Trainer) -> None:
         step, losses = trainer.state.step, trainer.state.valid_losses
-        due = step % self.config.checkpoint_every == 0 if step else self.config.keeps_untouched
+        due = step % trainer.config.checkpoint_every == 0 if step else self.config.keeps_untouched
         if not due or step in losses:
             return
         found = self.validate(trainer, trainer.must_stop) if trainer.workers.is_chief else None
@@ -105,11 +108,11 @@ class Validation(Callback):
     ) -> list[str] | None:
         """Returns a translation of each source, or None if it had to stop first."""
         order = sorted(range(len(pairs)), key=lambda i: len(pairs[i][0]))
-        translations = [""] * len(pairs)
-        for start in range(0, len(order), _SENTENCES_BETWEEN_CHECKS):
+        translations, size = [""] * len(pairs), self._scale * _SENTENCES_BETWEEN_CHECKS
+        for start in range(0, len(order), size):
             if should_stop():
                 return None
-            rows = order[start : start + _SENTENCES_BETWEEN_CHECKS]
+            rows = order[start : start + size]
             found = self.graph(beam_size)([pairs[i][0] for i in rows])
             for row, (best,) in zip(rows, found, strict=True):
                 translations[row] = best.text
@@ -127,9 +130,8 @@ class Validation(Callback):
             [Tokenizer.truncate(ids, longest) for ids in self.tokenizer.encode_batch(texts, target)]
             for texts, target in ((sources, False), (targets, True))
         ]
-        return [
-            batch for _, *batch in padded_batches(sides[0], sides[1], max(_BATCH_TOKENS, longest))
-        ]
+        tokens = max(self._scale * _BATCH_TOKENS, longest)
+        return [batch for _, *batch in padded_batches(sides[0], sides[1], tokens)]
 
     @functools.cached_property
     def _totals(self) -> Callable[[np.ndarray, np.ndarray], loss.Totals]:

@@ -34,11 +34,11 @@ class Optimizer:
         self._adam = Adam({name: w for name, w in weights.items() if name not in for_muon})
         self._decay = config.weight_decay
         self._matrices = [w for w in weights.values() if w.name in ("kernel", "embeddings")]
-        self._updates = tf.Variable(0, trainable=False)
+        self.updates = tf.Variable(0, trainable=False)
         self._scale_loss = scale_loss
         self._scale = tf.Variable(_FIRST_LOSS_SCALE, trainable=False)
         self.variables = {
-            "updates": self._updates,
+            "updates": self.updates,
             "loss_scale": self._scale,
             **self._adam.variables,
             **self._muon.variables,
@@ -54,21 +54,22 @@ class Optimizer:
         If that is not finite, the update is skipped. The gradients must be the sum over all
         replicas, so that all decide alike.
         """
-        if self._scale_loss:
-            scale = self.loss_scale()
-            gradients = [gradient / scale for gradient in gradients]
-        norm = tf.linalg.global_norm(gradients)
+        scale = self.loss_scale()
+        norm = tf.linalg.global_norm(gradients) / scale
         finite = tf.math.is_finite(norm)
-        tf.cond(finite, lambda: self._update(gradients, learning_rate), lambda: None)
-        if self._scale_loss:
-            growth = tf.where(self._updates % _DOUBLE_SCALE_EVERY == 0, 2.0, 1.0)
-            self._scale.assign(tf.maximum(scale * tf.where(finite, growth, 0.5), 1.0))
-        return norm
-
-    def _update(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> None:
+        # A branch would have the host wait for the norm. So to skip is to update by nothing.
+        factor, rate = tf.where(finite, 1 / scale, 0.0), tf.where(finite, learning_rate, 0.0)
+        by_name = {
+            name: tf.math.multiply_no_nan(gradient, factor)
+            for name, gradient in zip(self._names, gradients, strict=True)
+        }
+        t = tf.cast(self.updates.assign_add(tf.cast(finite, tf.int32)), tf.float32)
         if self._decay:
             for matrix in self._matrices:
-                matrix.value.assign(matrix.value * (1 - learning_rate * self._decay))
-        by_name = dict(zip(self._names, gradients, strict=True))
-        self._adam.update(by_name, learning_rate, tf.cast(self._updates.assign_add(1), tf.float32))
-        self._muon.update(by_name, learning_rate)
+                matrix.value.assign(matrix.value * (1 - rate * self._decay))
+        self._adam.update(by_name, rate, tf.maximum(t, 1), finite)
+        self._muon.update(by_name, rate, finite)
+        if self._scale_loss:
+            growth = tf.where(t % _DOUBLE_SCALE_EVERY == 0, 2.0, 1.0)
+            self._scale.assign(tf.maximum(scale * tf.where(finite, growth, 0.5), 1.0))
+        return norm

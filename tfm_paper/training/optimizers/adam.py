@@ -18,12 +18,15 @@ class Adam:
         }
 
     def update(
-        self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor, t: tf.Tensor
+        self,
+        gradients: Mapping[str, tf.Tensor],
+        learning_rate: tf.Tensor,
+        t: tf.Tensor,
+        counts: tf.Tensor,
     ) -> None:
-        """Makes the `t`-th update."""
-        shared = {"beta1": BETA_1, "beta2": BETA_2, "lr": learning_rate}
-        shared = {name: tf.convert_to_tensor(value) for name, value in shared.items()}
-        shared |= {"beta1_power": BETA_1**t, "beta2_power": BETA_2**t}
+        """Makes the `t`-th update. Unless it `counts`, the moments stay as they are."""
+        shared = {"beta1": tf.where(counts, BETA_1, 1.0), "beta2": tf.where(counts, BETA_2, 1.0)}
+        shared |= {"lr": learning_rate, "beta1_power": BETA_1**t, "beta2_power": BETA_2**t}
         # The op adds its epsilon before it corrects v's bias, and Adam as published does so after.
         shared["epsilon"] = EPSILON * tf.sqrt(1 - BETA_2**t)
         for name, weight in self._weights.items():

@@ -27,23 +27,26 @@ class Muon:
         }
         self.variables = {f"momentum/{name}": m for name, m in self._momenta.items()}
 
-    def update(self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor) -> None:
-        by_shape = collections.defaultdict(list)
+    def update(
+        self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor, counts: tf.Tensor
+    ) -> None:
+        """Unless the update `counts`, the gradients must be 0, and the momenta stay as they are."""
+        by_shape, kept = collections.defaultdict(list), tf.where(counts, MOMENTUM, 1.0)
         for name, momentum in self._momenta.items():
             by_shape[tuple(momentum.shape)].append(name)
         for shape, alike in by_shape.items():
             rate = learning_rate * _ADAMS_RMS * math.sqrt(max(shape))
             for start in range(0, len(alike), _MATRICES_AT_ONCE):
                 names = alike[start : start + _MATRICES_AT_ONCE]
-                stack = tf.stack([self._nesterov(name, gradients[name]) for name in names])
+                stack = tf.stack([self._nesterov(name, gradients[name], kept) for name in names])
                 for name, step in zip(names, tf.unstack(rate * orthogonal(stack)), strict=True):
                     kernel = self._kernels[name]
                     kernel.value.assign_sub(tf.reshape(step, kernel.shape))
 
-    def _nesterov(self, name: str, gradient: tf.Tensor) -> tf.Tensor:
+    def _nesterov(self, name: str, gradient: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
         momentum = self._momenta[name]
         gradient = tf.reshape(gradient, momentum.shape)
-        return gradient + MOMENTUM * momentum.assign(MOMENTUM * momentum + gradient)
+        return gradient + MOMENTUM * momentum.assign(kept * momentum + gradient)
 
 
 def orthogonal(x: tf.Tensor) -> tf.Tensor:

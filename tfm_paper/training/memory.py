@@ -1,0 +1,30 @@
+"""How many tokens a device takes at once. A batch that has more goes in several micro-batches."""
+
+import tensorflow as tf
+
+from tfm_paper.config import Config
+
+_FLOAT = 4  # Bytes.
+_COPIES = 6  # Of each weight: itself, two moments, its gradient, and the sums of that.
+_MARGIN = 2  # For the logits, the attention weights of long sentences, and fragmentation.
+
+
+def gpu_memory() -> int | None:
+    """Returns the bytes that TensorFlow may use on the smallest GPU, or None if it has none."""
+    if not tf.config.list_logical_devices("GPU"):
+        return None
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:  # `tf.config` tells only what is used.
+        return min(d.memory_limit_bytes for d in session.list_devices() if d.device_type == "GPU")
+
+
+def device_tokens(config: Config, parameters: int, memory: int | None) -> int:
+    """Returns `--device_tokens`, or its default for a GPU with `memory` or for any other device."""
+    layers = sum(config.depths)
+    if config.device_tokens:
+        return config.device_tokens
+    if memory is None:  # `base` takes 4,096, in about 2 GB.
+        return max(4_096 * 12 * 512 // (layers * config.d_model), 1)
+    # What a layer keeps of each token for the backward pass.
+    a_token = _FLOAT * layers * (12 * config.d_model + 2 * config.d_ff)
+    free = memory - _FLOAT * _COPIES * parameters
+    return max(free // (_MARGIN * a_token), config.max_length)
