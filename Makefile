@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-oracle lint
+.PHONY: demo test test-slow test-oracle test-oldest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m trainers.train --model_dir=runs/demo
@@ -20,6 +20,10 @@ test-slow: $(VENV)/.installed-dev
 # Against transformers. Its two versions are installed apart, and `make test` needs neither.
 test-oracle: $(VENV)/transformers5/.installed $(VENV)/transformers4/.installed
 	TRANSFORMERS_4=$(VENV)/transformers4/bin/python $(VENV)/transformers5/bin/python -m pytest tests/oracle
+
+# On the oldest versions that setup.cfg admits, which are those of a TPU.
+test-oldest: $(VENV)/oldest/.installed
+	$(VENV)/oldest/bin/python -m pytest tests/oldest tests/promises/test_format_1.py tests/decoding/test_graph.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -47,4 +51,11 @@ $(VENV)/transformers%/.installed: $(VENV)/.installed-dev
 	$(BIN)/python -m venv $(@D)
 	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE))')" > "$$($(@D)/bin/python $(SITE))/behind.pth"
 	$(@D)/bin/python -m pip install --disable-pip-version-check -q $(PACKAGES_$*)
+	@touch $@
+
+OLDEST := tensorflow==2.20.0 tensorflow-text==2.20.1 keras==3.13.0 keras-nlp==0.26.0 absl-py==2.0.0 numpy==2.0.2
+$(VENV)/oldest/.installed: setup.cfg | $(BIN)/python
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/python -m pip install --disable-pip-version-check -q -e '.[serve,ctranslate2]' $(OLDEST) \
+		tensorflow-serving-api==2.20.0 pytest pytest-xdist
 	@touch $@

@@ -5,11 +5,13 @@ import os
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 
 # glog's lines below "fatal", the lines that continue them, and SentencePiece's.
 _CHATTER = re.compile(
-    rb"[IWE]\d{4} |WARNING: All log messages before|To enable the following instructions"
+    rb"[IWE]\d{4} |[\d-]{10} [\d:.]+: [IWE] \S+:\d+\]"
+    rb"|WARNING: All log messages before|To enable the following instructions"
     rb"|=== Source Location Trace|external/\S+:\d+$|\S+ LOG\(INFO\)|\s*$"
 )
 _ONE_AT_A_TIME = threading.RLock()
@@ -24,6 +26,7 @@ def filtered() -> Iterator[int]:
     if is_wanted() or sys.__stderr__ is None:  # A daemon may have no standard error at all.
         yield 2
         return
+    warnings.filterwarnings("ignore", "In the future `np.object`", module="keras")  # Version 3.13.
     with _ONE_AT_A_TIME:
         real, (reader, writer) = os.dup(2), os.pipe()
 

@@ -127,3 +127,9 @@ def test_batches_go_by_pieces_and_are_larger_on_a_gpu(
     parts = tf.ragged.constant([[5] * 64] * 10 + [[5] * 9] * 290, tf.int32)
     _, scores = graph._search_in_batches(parts, 1, False, graph.budget)
     assert scores.numpy().ravel().tolist() == [size for size in sizes for _ in range(size)]
+
+
+def test_it_outlives_a_new_seed(graph):
+    before = graph(["a dog"])
+    tf.random.set_seed(0)  # As a later `train` does. It empties TensorFlow's cache of kernels.
+    assert graph(["a dog"]) == before

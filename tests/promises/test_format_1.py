@@ -6,6 +6,7 @@ Nothing in `format_1/` may ever change. `freeze.py` says how it was made.
 import json
 import shutil
 import socket
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import requests
 
 from tests.promises import freeze
 from tfm_paper import Config, Translator, UserError, train
+from tfm_paper.data.shards import read_shard
 from tfm_paper.export.model_card import card_files
 from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
@@ -193,3 +195,10 @@ def test_a_bound_and_sizes_that_it_saved_do_not_hold_it_back():
 
 def test_the_frozen_files_stay_small(contents):
     assert sum(map(len, contents(FROZEN).values())) < 400_000
+
+
+def test_the_shards_that_it_stored_under_numpy_2_1_are_read():
+    shard = read_shard(path := "stopped/data/train-00000.npz")
+    with zipfile.ZipFile(path, "a") as archive, archive.open("allow_pickle.npy", "w") as member:
+        np.save(member, False)  # `savez` then took that argument for an array.
+    np.testing.assert_equal(read_shard(path), shard)

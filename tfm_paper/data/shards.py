@@ -10,7 +10,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,7 +57,7 @@ class Shard(NamedTuple):
 
 def read_shard(path: str) -> Shard:
     arrays = stored.read_arrays(path)
-    if arrays.keys() != set(Shard._fields):
+    if not arrays.keys() >= set(Shard._fields):  # Under NumPy 2.1, format 1 stored one more.
         raise Damaged(path, "it is not a shard")
     return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
 
@@ -99,7 +99,7 @@ class ShardWriter:
         """Writes the shards, and returns their names."""
         names: list[str] = []
         for index in range(self._count):
-            arrays: dict[str, np.ndarray] = {}
+            arrays: dict[str, Any] = {}
             for side in SIDES:
                 ids = np.fromfile(self._spill(index, side), self._dtype)
                 os.remove(self._spill(index, side))
@@ -107,7 +107,7 @@ class ShardWriter:
                 arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
             if len(ids):
                 names.append(f"train-{len(names):05d}.npz")
-                np.savez(os.path.join(self._folder, names[-1]), allow_pickle=False, **arrays)
+                np.savez(os.path.join(self._folder, names[-1]), **arrays)
         return names
 
     def _spill(self, index: int, side: str) -> str:

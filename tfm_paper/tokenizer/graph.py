@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfm_paper.text_ops import SentencepieceTokenizer
+from tfm_paper.text_ops import sentencepiece
 
 
 class GraphTokenizer(tf.Module):
@@ -10,8 +10,8 @@ class GraphTokenizer(tf.Module):
 
     def __init__(self, vocabulary: bytes, source: bytes = b"", tag_pattern: str = "") -> None:
         super().__init__()
-        self._vocabulary, self._tag_pattern = SentencepieceTokenizer(vocabulary), tag_pattern
-        self._source = SentencepieceTokenizer(source, tf.string) if source else None
+        self._vocabulary, self._tag_pattern = sentencepiece(vocabulary), tag_pattern
+        self._source = sentencepiece(source, tf.string) if source else None
 
     def encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """Maps strings `[batch]` to the id of each one's tag, if any, and its ids without EOS."""

@@ -46,6 +46,10 @@ class _Units:
         self._open_codes = self._depth = self._bytes = 0
         self.parser = expat.ParserCreate("utf-8")
         self.parser.buffer_text = True
+        if hasattr(
+            self.parser, "SetReparseDeferralEnabled"
+        ):  # Or `feed` could not tell what is open.
+            self.parser.SetReparseDeferralEnabled(False)
         self.parser.StartElementHandler = self._start
         self.parser.EndElementHandler = self._end
         self.parser.CharacterDataHandler = self._text
