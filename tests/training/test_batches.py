@@ -73,3 +73,11 @@ def test_lengths_up_to_100_take_a_few_fixed_shapes(shards):
 def test_a_budget_that_no_pair_fits_is_refused(tmp_path):
     with pytest.raises(UserError, match="--batch_tokens=4"):
         pipeline.training_batches(write_shards(tmp_path, [(9, 9)] * 4), 4, seed=1)
+
+
+def test_packed_batches_are_full_and_in_time_hold_every_pair(shards):
+    batches = list(pipeline.training_batches(shards, 896, 1, lengths=[128], packed=True).take(60))
+    assert all(batch.source.shape == (7, 128) and np.all(batch.source[:, 0]) for batch in batches)
+    assert {int(i) - 10 for batch in batches for i in np.unique(batch.source) if i > EOS} == set(
+        range(200)
+    )

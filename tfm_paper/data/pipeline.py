@@ -99,6 +99,8 @@ def training_batches(
         sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
         source, target = padded(sides) if lengths else sides
         batches = plan_batches(source, target, batch_tokens)
+        if packed:  # A last batch that is not full is left out. The next epoch leaves out others.
+            batches = [rows for rows in batches if len(rows) == len(batches[0])]
         batches = [order[batches[i]] for i in random.permutation(len(batches))]
         rows = np.concatenate([order[:0], *batches])
         return [np.asarray(array, np.int32) for array in (*shard, rows, list(map(len, batches)))]
