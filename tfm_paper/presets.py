@@ -49,7 +49,7 @@ _FINETUNE = {
 }
 FINETUNE = "finetune"  # The preset of a converted run, and so of those that start from one.
 MINUTES_TO_FILL = 20.0  # With --train_steps=0 and no --max_minutes.
-MOST_EPOCHS = 50  # That those minutes are filled with. docs/results.md shows what more would do.
+MOST_EPOCHS = 170  # In those minutes: the most that docs/results.md shows not to overfit.
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {},
     "base": _BASE,

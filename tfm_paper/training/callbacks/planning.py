@@ -59,7 +59,7 @@ class Planner(Callback):
         flags = f"--train_steps={end}"
         flags += f" --checkpoint_every={every}" if every != config.checkpoint_every else ""
         if end >= self._ceiling(trainer):
-            log.info("Going on with %s, since more would overfit so small a corpus.", flags)
+            log.info("Going on with %s, since more might overfit so small a corpus.", flags)
         else:
             log.info("%g minutes allow %s.", config.max_minutes, flags)
         return end, every
