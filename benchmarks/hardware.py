@@ -91,8 +91,8 @@ def speed(settings: Settings) -> list[str]:
 
     config = Config(dataset="wmt14", **settings)
     shape = config.batch_tokens // _LENGTH, _LENGTH
-    ids = tf.constant(np.random.default_rng(0).integers(4, config.vocab_size, shape), tf.int32)
     with devices.workers(config, is_chief=True) as workers:
+        ids = tf.constant(np.random.default_rng(0).integers(4, config.vocab_size, shape), tf.int32)
         vocabulary: Any = Vocabulary(range(config.vocab_size))
         parts = config, vocabulary, workers.strategy
         if config.fixed_shapes:

@@ -191,3 +191,11 @@ def test_a_gpu_that_tensorflow_cannot_use_earns_a_hint(run, monkeypatch, caplog)
     monkeypatch.setattr(devices.shutil, "which", lambda name: f"/usr/bin/{name}")
     devices.make_strategy(run[0](cpu_replicas=0))
     assert "'.[cuda]'" in caplog.text
+
+
+def test_an_unused_tpu_earns_a_hint(run, monkeypatch, caplog):
+    monkeypatch.setattr(
+        tf.config, "list_physical_devices", lambda kind: ["TPU:0"] * (kind == "TPU")
+    )
+    devices.make_strategy(run[0](cpu_replicas=0))
+    assert "give --strategy=tpu" in caplog.text

@@ -42,7 +42,7 @@ def make_strategy(config: Config) -> tf.distribute.Strategy:
     if config.strategy == "tpu":
         return _tpu(config.tpu)
     if not (gpus := tf.config.get_visible_devices("GPU")):
-        _hint_at_unused_gpu()
+        _hint_at_unused_accelerator()
     if config.strategy == "multi_worker":
         return _multi_worker(nccl=bool(gpus))
     return tf.distribute.MirroredStrategy() if gpus else _mirrored(["CPU:0"])
@@ -141,7 +141,9 @@ def _tpu(name: str) -> tf.distribute.Strategy:
     return tf.distribute.TPUStrategy(resolver)
 
 
-def _hint_at_unused_gpu() -> None:
+def _hint_at_unused_accelerator() -> None:
+    if tf.config.list_physical_devices("TPU"):
+        log.warning("This machine has a TPU. To train on it, give --strategy=tpu.")
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if not hidden and (os.path.exists("/proc/driver/nvidia/version") or shutil.which("nvidia-smi")):
         log.warning(
