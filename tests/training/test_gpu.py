@@ -12,6 +12,7 @@ from tests.training.gpu_placement import Placement
 from tfm_paper import Config, UserError
 from tfm_paper.data import pipeline
 from tfm_paper.layers import kernels
+from tfm_paper.layers.sublayers import Dropout
 from tfm_paper.training import devices, memory
 from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
@@ -61,8 +62,9 @@ def test_the_stand_in_finds_what_it_is_meant_to():
     ],
     ids=lambda given: given.get("precision", "float32"),
 )
-def test_every_op_has_a_gpu_kernel_and_none_waits_for_the_card(run, given):
+def test_every_op_has_a_gpu_kernel_and_none_waits_for_the_card(run, monkeypatch, given):
     settings, data = run
+    monkeypatch.setattr(data.tokenizer, "FROZEN", (2,) if given else ())  # As in a converted model.
     found = Placement(
         TrainStep(settings(**given), data.tokenizer, tf.distribute.get_strategy()).steps
     )
@@ -81,9 +83,7 @@ def test_the_gpus_step_makes_the_cpus_updates(run, monkeypatch):
 
 
 @pytest.mark.usefixtures("as_on_a_gpu")
-def test_its_dropout_is_kerass():
-    from tfm_paper.layers.sublayers import Dropout
-
+def test_its_dropout_draws_what_keras_draws():
     ours, theirs, x = Dropout(0.3, seed=5), keras.layers.Dropout(0.3, seed=5), tf.ones([40])
     for _ in range(2):
         np.testing.assert_array_equal(ours(x, training=True), theirs(x, training=True))

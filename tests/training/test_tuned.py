@@ -126,3 +126,27 @@ def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, monkeypatch, rec
     epoch = len(read_shard(str(tmp_path / "data/train-00000.npz")).target_ids)
     tokens = max(row.get("target_tokens", 0) for row in record(tmp_path)[0])
     assert tokens / epoch == pytest.approx(5, abs=0.3)
+
+
+def in_calls_of_25(monkeypatch, train_steps):
+    """Yields a limit of 1,200 seconds after each call, until it stops. An update takes a second."""
+    state = types.SimpleNamespace(step=0, target_tokens=0)
+    trainer = types.SimpleNamespace(state=state, config=Config(train_steps=train_steps))
+    monkeypatch.setattr(stopping, "time", types.SimpleNamespace(monotonic=lambda: state.step))
+    limit = TimeLimit(20)
+    limit.expect_to_score([("", "word" * 500)], [])  # That takes 200 seconds.
+    while state.step < train_steps and not limit.should_stop(trainer):
+        limit.on_step_begin(trainer)
+        state.step, state.target_tokens = state.step + 25, state.target_tokens + 250
+        limit.on_step_end(trainer)
+        yield state.step, limit
+
+
+def test_the_time_kept_for_the_end_has_settled_by_the_plan(monkeypatch):
+    ends = {step: step + limit.time_to_train() for step, limit in in_calls_of_25(monkeypatch, 900)}
+    assert ends[200] == pytest.approx(ends[900], abs=0.1) == 1_200 - 5 - 200 - 2 * 25
+
+
+@pytest.mark.parametrize(("train_steps", "last"), [(1_050, 1_050), (1_100, 950)])
+def test_a_run_that_has_nearly_finished_may_finish(monkeypatch, train_steps, last):
+    assert max(step for step, _ in in_calls_of_25(monkeypatch, train_steps)) == last

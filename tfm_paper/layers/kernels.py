@@ -1,4 +1,7 @@
-"""Faster forms of three plain operations. Each is tested against the form that it replaces."""
+"""What depends on the device: where an op runs, and faster forms of three plain operations.
+
+Each of those is tested against the form that it replaces.
+"""
 
 import contextlib
 import functools

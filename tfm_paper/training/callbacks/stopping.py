@@ -43,18 +43,19 @@ class TimeLimit(Callback):
         )
 
     def time_to_train(self) -> float:
-        # An accelerator speeds up the updates far more than the search.
-        searching = min(self.validation_seconds * self._validations_to_score, self._budget / 5)
-        scoring = max(self._scoring_seconds, searching)
-        needed = 2 * self._seconds_a_call + scoring + 2 * self._tracing_seconds
-        return self._time_before_export() - needed
+        return self._time_before_export() - self._reserve()
 
     def must_stop_scoring(self) -> bool:
         return self._time_before_export() < 0
 
     def should_stop(self, trainer: "Trainer") -> bool:
         """One step is allowed in any case, so that repeating a command always gets on."""
-        return bool(self._seconds_a_call) and self.time_to_train() < 0
+        if not self._seconds_a_call or self.time_to_train() >= 0:
+            return False
+        # The last steps, where the rate is lowest, are worth half of a cautious reserve.
+        steps_left = (trainer.config.train_steps or math.inf) - trainer.state.step
+        pace = self.seconds_an_update or self._seconds_a_call
+        return steps_left * pace > self.time_to_train() + self._reserve() / 2
 
     def on_train_begin(self, trainer: "Trainer") -> None:
         self._tracing_seconds = trainer.train_step.tracing_seconds
@@ -70,7 +71,15 @@ class TimeLimit(Callback):
         self._seconds_a_call = seconds
         # On a CPU, beam search takes about four times as long over a token as training does.
         estimate = 4 * self._tokens_to_score * seconds / (state.target_tokens - tokens)
-        self._scoring_seconds += (min(estimate, self._budget / 5) - self._scoring_seconds) / 10
+        weight = 1 - 0.9 ** (state.step - step)  # By updates, so that it has settled by the plan.
+        self._scoring_seconds += weight * (min(estimate, self._budget / 5) - self._scoring_seconds)
+
+    def _reserve(self) -> float:
+        """The seconds that are kept for scoring, and for what else comes before the export."""
+        # An accelerator speeds up the updates far more than the search.
+        searching = min(self.validation_seconds * self._validations_to_score, self._budget / 5)
+        scoring = max(self._scoring_seconds, searching)
+        return 2 * self._seconds_a_call + scoring + 2 * self._tracing_seconds
 
     def _time_before_export(self) -> float:
         return self._deadline - time.monotonic() - 3 * self._tracing_seconds - 5
