@@ -4,7 +4,7 @@ import numpy as np
 
 from tfm_paper.data.shards import Shard
 
-_PAIRS_A_GROUP = 1_024  # Groups are packed side by side. Larger ones would save under 1%.
+_PAIRS_A_GROUP = 1_024  # Groups are packed side by side, so that NumPy does the work.
 
 
 def row_length(longest: int, batch_tokens: int) -> int:

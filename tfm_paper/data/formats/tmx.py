@@ -46,9 +46,8 @@ class _Units:
         self._open_codes = self._depth = self._bytes = 0
         self.parser = expat.ParserCreate("utf-8")
         self.parser.buffer_text = True
-        if hasattr(
-            self.parser, "SetReparseDeferralEnabled"
-        ):  # Or `feed` could not tell what is open.
+        # A newer expat puts off parsing, and `feed` could then not tell what is still open.
+        if hasattr(self.parser, "SetReparseDeferralEnabled"):
             self.parser.SetReparseDeferralEnabled(False)
         self.parser.StartElementHandler = self._start
         self.parser.EndElementHandler = self._end

@@ -1,6 +1,7 @@
 """With `--train_steps=0`, turns the minutes into steps."""
 
 import dataclasses
+import functools
 import logging
 import math
 import statistics
@@ -31,7 +32,6 @@ class Planner(Callback):
 
     def __init__(self, time_limit: TimeLimit, validation: Validation, data: PreparedData) -> None:
         self._time_limit, self._validation, self._shards = time_limit, validation, data.shards
-        self._epoch_tokens = 0
 
     def on_step_end(self, trainer: Trainer) -> None:
         config, state, workers = trainer.config, trainer.state, trainer.workers
@@ -72,10 +72,13 @@ class Planner(Callback):
 
     def _ceiling(self, trainer: Trainer) -> int:
         """The step after `MOST_EPOCHS`, unless the rate would not have risen and fallen by then."""
-        if not self._epoch_tokens:  # Each shard is a fair sample.
-            self._epoch_tokens = len(read_shard(self._shards[0]).target_ids) * len(self._shards)
         steps = MOST_EPOCHS * self._epoch_tokens * trainer.state.step // trainer.state.target_tokens
         return max(steps, 2 * trainer.config.warmup_steps)
+
+    @functools.cached_property
+    def _epoch_tokens(self) -> int:
+        """From one shard, since each is a fair sample."""
+        return len(read_shard(self._shards[0]).target_ids) * len(self._shards)
 
     def _time_a_validation(self, trainer: Trainer) -> float:
         """It errs on the safe side, since a young model rambles."""

@@ -36,11 +36,8 @@ class TimeLimit(Callback):
 
     def expect_to_score(self, pairs: "Pairs", validation: "Pairs") -> None:
         """Says what the end of the run will translate, and what a validation does."""
-        sizes = [sum(len(target.encode()) for _, target in own) for own in (pairs, validation)]
-        self._tokens_to_score, self._validations_to_score = (
-            sizes[0] / 4,
-            sizes[0] / max(sizes[1], 1),
-        )
+        end, each = (sum(len(target.encode()) for _, target in own) for own in (pairs, validation))
+        self._tokens_to_score, self._validations_to_score = end / 4, end / max(each, 1)
 
     def time_to_train(self) -> float:
         return self._time_before_export() - self._reserve()
