@@ -21,7 +21,7 @@ test-slow: $(VENV)/.installed-dev
 test-oracle: $(VENV)/transformers5/.installed $(VENV)/transformers4/.installed
 	TRANSFORMERS_4=$(VENV)/transformers4/bin/python $(VENV)/transformers5/bin/python -m pytest tests/oracle
 
-# On the oldest versions that setup.cfg admits, which are those of a TPU.
+# On the oldest versions that setup.cfg admits. Their TensorFlow is a TPU's.
 test-oldest: $(VENV)/oldest/.installed
 	$(VENV)/oldest/bin/python -m pytest tests/oldest tests/promises/test_format_1.py tests/decoding/test_graph.py
 
