@@ -1,4 +1,4 @@
-"""How a dataclass field becomes a checked flag. The settings themselves are in `config.py`."""
+"""How a dataclass field becomes a checked flag. The settings themselves are in `settings.py`."""
 
 import dataclasses
 import math

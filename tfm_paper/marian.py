@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tfm_paper.checkpoints import EMBEDDINGS, OUTPUT_BIAS
-from tfm_paper.config import ModelConfig
+from tfm_paper.settings import ModelConfig
 from tfm_paper.stored import Arrays
 from tfm_paper.text import shown
 from tfm_paper.tokenizer import Tokenizer

@@ -1,4 +1,4 @@
-"""What each `--preset` changes. The defaults in `config.py` are `tiny`."""
+"""What each `--preset` changes. The defaults in `settings.py` are `tiny`."""
 
 from typing import Any
 

@@ -13,12 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tfm_paper import checkpoints, stored
-from tfm_paper.config import Config, CorpusConfig, LearningConfig, ModelConfig, SearchConfig
+from tfm_paper.config import Config
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged
 from tfm_paper.metrics import Scores
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import CorpusConfig, LearningConfig, ModelConfig, SearchConfig
 from tfm_paper.stored import Arrays, Count
 
 Values = dict[str, str | bool | int | float | None]

@@ -4,13 +4,14 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from tfm_paper.config import Config, SearchConfig, saved_settings
+from tfm_paper.config import Config, saved_settings
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
 from tfm_paper.progress_bar import progress_bar
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import SearchConfig
 from tfm_paper.text import read_lines
 from trainers import command
 

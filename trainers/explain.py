@@ -5,9 +5,9 @@ import os
 import pathlib
 from dataclasses import dataclass
 
-from tfm_paper.config import SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
+from tfm_paper.settings import SearchConfig
 from tfm_paper.text import escaped
 from trainers import command
 

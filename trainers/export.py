@@ -3,9 +3,9 @@
 import logging
 from dataclasses import dataclass
 
-from tfm_paper.config import SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
+from tfm_paper.settings import SearchConfig
 from trainers import command
 
 log = logging.getLogger("tfm_paper.export")

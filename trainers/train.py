@@ -4,7 +4,8 @@ import shlex
 import sys
 
 import tfm_paper
-from tfm_paper import config as settings
+from tfm_paper import settings
+from tfm_paper.config import Config
 from tfm_paper.run_dir import RunDir
 from trainers import command
 
@@ -25,7 +26,7 @@ def train(given: command.Given) -> None:
 
     The defaults shown are those of --preset=tiny.
     """
-    config = settings.Config.for_run(given.pop("model_dir", ""), **given)
+    config = Config.for_run(given.pop("model_dir", ""), **given)
     if not (result := tfm_paper.train(config)):
         return
 

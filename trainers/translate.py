@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from tfm_paper.config import Config, SearchConfig
+from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference import documents
 from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
+from tfm_paper.settings import SearchConfig
 from trainers import command
 
 

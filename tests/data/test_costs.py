@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import read_pairs
 from tfm_paper.data.pairs import make_pair
 from tfm_paper.errors import UserError
+from tfm_paper.settings import CorpusConfig
 
 TABS = "\t" * 900_000
 UNIT = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>b</seg></tuv></tu>'

@@ -1,8 +1,8 @@
 import pytest
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import read_pairs
 from tfm_paper.errors import UserError
+from tfm_paper.settings import CorpusConfig
 from tfm_paper.text import LONGEST_LINE
 
 PAIRS = [("Hello, Tom.", "Hallo, Tom."), ("Run!", "Lauf!")]

@@ -3,11 +3,11 @@
 import pytest
 
 from tfm_paper import Config
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import read_pairs
 from tfm_paper.inference.sentences import sentences_of
 from tfm_paper.languages import joiner, language_code
 from tfm_paper.metrics import score
+from tfm_paper.settings import CorpusConfig
 
 NAMES = {
     "zh": "zh ZH-cn zh_Hant cmn zho chi cn Chinese mandarin 中文 汉语",

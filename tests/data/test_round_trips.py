@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 import pytest
 
 from tfm_paper import storage
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.corpus import find_corpus
+from tfm_paper.settings import CorpusConfig
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 WORDS = [

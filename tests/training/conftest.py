@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tfm_paper import Config, train
-from tfm_paper.config import CorpusConfig, RunConfig, TrainingConfig
+from tfm_paper.settings import CorpusConfig, RunConfig, TrainingConfig
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training import trainer
 from tfm_paper.training.callbacks import validation

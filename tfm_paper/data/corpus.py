@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data import catalogue, demo
 from tfm_paper.data.formats import read_pairs
 from tfm_paper.data.formats.aligned import read_aligned
@@ -15,6 +14,7 @@ from tfm_paper.data.formats.columns import parse_columns
 from tfm_paper.data.pairs import Pair
 from tfm_paper.errors import UserError
 from tfm_paper.languages import language_code
+from tfm_paper.settings import CorpusConfig
 from tfm_paper.text import check_encoding, shown
 
 SPLITS = ("train", "valid", "test")

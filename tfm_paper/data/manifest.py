@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from tfm_paper import storage, stored
-from tfm_paper.config import CorpusConfig, VocabularyConfig, saved_settings
+from tfm_paper.config import saved_settings
 from tfm_paper.data import shards, splits
 from tfm_paper.data.corpus import Corpus
 from tfm_paper.data.statistics import Report
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import CorpusConfig, VocabularyConfig
 from tfm_paper.tokenizer import Tokenizer
 
 

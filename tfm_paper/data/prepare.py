@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfm_paper import storage
-from tfm_paper.config import Config, CorpusConfig, VocabularyConfig
+from tfm_paper.config import Config
 from tfm_paper.data import filters, splits
 from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, check_flags, find_corpus
 from tfm_paper.data.encode import encode, encode_batches
@@ -22,6 +22,7 @@ from tfm_paper.data.vocabulary import check_size, learn_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.progress_bar import progress_bar
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import CorpusConfig, VocabularyConfig
 from tfm_paper.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper.config import EXTRA_LENGTH, SearchConfig
 from tfm_paper.explain.trace import Beam, Candidate, Finished
 from tfm_paper.inference import decoder_step, search
 from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.loops import Loops
 from tfm_paper.model import Transformer
+from tfm_paper.settings import EXTRA_LENGTH, SearchConfig
 from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
 

@@ -7,11 +7,11 @@ import os
 from typing import Any
 
 from tfm_paper import storage, stored
-from tfm_paper.config import ModelConfig, SearchConfig
 from tfm_paper.errors import Damaged
 from tfm_paper.metrics import Scores
 from tfm_paper.provenance import RECIPE
 from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS
+from tfm_paper.settings import ModelConfig, SearchConfig
 from tfm_paper.trained_run import TrainedRun
 
 JSON, MARKDOWN = "model_card.json", "model_card.md"

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Collection, Iterator
 
 from tfm_paper import storage
-from tfm_paper.config import ModelConfig
 from tfm_paper.errors import UserError
+from tfm_paper.settings import ModelConfig
 
 # The model settings that every such export handles.
 SIZES = (

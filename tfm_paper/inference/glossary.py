@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import regex
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import read_pairs
 from tfm_paper.errors import UserError
 from tfm_paper.inference.options import Protection
 from tfm_paper.languages import UNSPACED_SCRIPTS
+from tfm_paper.settings import CorpusConfig
 from tfm_paper.spans import Kind, Span, between, find_spans, woven
 from tfm_paper.text import one_line, shown
 from tfm_paper.tokenizer import Tokenizer

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfm_paper.config import class_name
 from tfm_paper.errors import UserError
 from tfm_paper.layers.attention import Attention, KeyValueCache
 from tfm_paper.layers.sublayers import EPSILON, AddNorm, FeedForward, Shape
+from tfm_paper.settings import class_name
 
 
 class _StackLayer(keras.layers.Layer):

@@ -8,7 +8,7 @@ from typing import Any
 
 from tfm_paper import checkpoints, storage, trust
 from tfm_paper.checkpoints import Checkpoint
-from tfm_paper.config import Config, DeviceConfig, ModelConfig, saved_settings
+from tfm_paper.config import Config, saved_settings
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged, UserError
@@ -17,6 +17,7 @@ from tfm_paper.languages import language_code
 from tfm_paper.presets import FINETUNE
 from tfm_paper.provenance import EDITED, Provenance
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import DeviceConfig, ModelConfig
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.state import TrainerState
 

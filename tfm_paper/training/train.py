@@ -7,17 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from tfm_paper import checkpoints, cpu, provenance
 from tfm_paper.checkpoints import Checkpoint
-from tfm_paper.config import (
-    Config,
-    TrainingConfig,
-    is_from_preset,
-    saved_settings,
-    settings_to_save,
-)
+from tfm_paper.config import Config, is_from_preset, saved_settings, settings_to_save
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import TrainingConfig
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training import checks, setup
 from tfm_paper.training.callbacks.stopping import TimeLimit, is_finished

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import json_lines, records, tables, tmx
 from tfm_paper.data.pairs import Pair
+from tfm_paper.settings import CorpusConfig
 from tfm_paper.text import read_text
 
 _XML = re.compile(r"\s*<(\?xml\s|!DOCTYPE\s+tmx|tmx[\s>])")

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.errors import UserError
 from tfm_paper.languages import language_code
+from tfm_paper.settings import CorpusConfig
 from tfm_paper.text import shown
 
 HEAD = 1_000  # Rows or records: enough to see how a file is laid out.

@@ -4,10 +4,10 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import columns
 from tfm_paper.data.pairs import Pair, make_pair
 from tfm_paper.errors import UserError
+from tfm_paper.settings import CorpusConfig
 
 Record = tuple[int, dict[str, str]]  # The number of its line, and its texts by label.
 

@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from tfm_paper.config import CorpusConfig
 from tfm_paper.data.formats import columns
 from tfm_paper.data.formats.dialect import (
     SEPARATORS,
@@ -17,6 +16,7 @@ from tfm_paper.data.formats.dialect import (
 )
 from tfm_paper.data.pairs import Pair, make_pair
 from tfm_paper.errors import UserError
+from tfm_paper.settings import CorpusConfig
 from tfm_paper.text import read_lines
 
 _TITLE_ROWS = 20  # How far down a header may stand.

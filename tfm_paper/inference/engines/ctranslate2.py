@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tfm_paper import checkpoints, cpu, storage
-from tfm_paper.config import EXTRA_LENGTH, Config
+from tfm_paper.config import Config
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
@@ -21,6 +21,7 @@ from tfm_paper.inference.length_penalty import length_penalty
 from tfm_paper.inference.loops import BANNED_RUN, Loops
 from tfm_paper.languages import joiner
 from tfm_paper.run_dir import RunDir
+from tfm_paper.settings import EXTRA_LENGTH
 from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfm_paper.config import EXTRA_LENGTH, Config
+from tfm_paper.config import Config
 from tfm_paper.inference import decoder_step, engines
 from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
@@ -15,6 +15,7 @@ from tfm_paper.inference.search import beam_search
 from tfm_paper.languages import joiner
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
+from tfm_paper.settings import EXTRA_LENGTH
 from tfm_paper.text import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES
 from tfm_paper.text_ops import normalize_utf8
 from tfm_paper.tokenizer import Tokenizer, graph_case

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tfm_paper.config import TrainingConfig
+from tfm_paper.settings import TrainingConfig
 from tfm_paper.training.callbacks import Callback
 from tfm_paper.training.state import TrainerState
 
