@@ -12,6 +12,8 @@ from tfm_paper.errors import UserError
 _ACCEPTED = {int: numbers.Integral, float: numbers.Real, str: (str, os.PathLike), bool: bool}
 _LARGEST = 10**18  # Of any whole number, so that it fits in 64 bits.
 
+OneOrMore = str | tuple[str, ...]  # A flag that may be repeated. Given once, it is a plain string.
+
 
 def setting(
     default: Any,
@@ -22,15 +24,18 @@ def setting(
     below: float | None = None,
     most: int | None = None,
     names_class: bool = False,
+    names_file: bool = False,
 ) -> Any:
     """Declares a dataclass field that is also a flag and an entry of `config.json`.
 
     Args:
         most: A limit on the cost, which format 1 did not have. A saved value is lowered to it.
         names_class: Whether the value is `module:Class`, which `trust.py` must then allow.
+        names_file: Whether the value is a file, which a second mention must not replace unseen.
     """
     bounds = {"least": least, "below": below, "most": most}
-    metadata = {"help": help, "choices": choices, "names_class": names_class, **bounds}
+    names = {"names_class": names_class, "names_file": names_file}
+    metadata = {"help": help, "choices": choices, **names, **bounds}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -40,16 +45,21 @@ def value_type(field: dataclasses.Field[Any]) -> type:
 
 
 def is_repeated(field: dataclasses.Field[Any]) -> bool:
-    """A field of `tuple[str, ...]` is a flag that may be given several times."""
-    return typing.get_origin(field.type) is tuple
+    return field.type in (OneOrMore, tuple[str, ...])
+
+
+def each(value: OneOrMore) -> tuple[str, ...]:
+    """Returns the values of a flag that may be repeated: none if it was not given."""
+    return value if isinstance(value, tuple) else (value,) if value else ()
 
 
 def checked(field: dataclasses.Field[Any], value: Any, *, saved: bool = False) -> Any:
     """Returns `value` as the field's plain type, or says what is wrong with it."""
     if not is_repeated(field):
         return _checked(field, value, saved)
-    values = value if isinstance(value, list | tuple) else [value]
-    return tuple(_checked(field, each, saved) for each in values)
+    given = value if isinstance(value, list | tuple) else [value]
+    values = tuple(_checked(field, one, saved) for one in given)
+    return "".join(values) if field.type == OneOrMore and len(values) < 2 else values
 
 
 def _checked(field: dataclasses.Field[Any], value: Any, saved: bool) -> Any:

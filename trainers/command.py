@@ -12,21 +12,11 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from absl import flags
-
 from tfm_paper import cpu, trust
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, is_repeated, setting, value_type
-from trainers import console
-
-Given = dict[str, Any]  # The flags that the user gave, by name, without the defaults.
-
-_DEFINE: dict[type, Callable[..., Any]] = {
-    int: flags.DEFINE_integer,
-    float: flags.DEFINE_float,
-    str: flags.DEFINE_string,
-    bool: flags.DEFINE_boolean,
-}
+from tfm_paper.flags import Settings, setting, value_type
+from trainers import arguments, console
+from trainers.arguments import Given
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -52,7 +42,7 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     # TensorFlow would take all of a GPU at once, and leave none for a second command.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     try:
-        given = _parse(groups, sys.argv)
+        given = parse(groups, sys.argv[1:])
         if given.pop("trust_code", False):
             trust.trust_code()
         cpu.claim_process()
@@ -95,22 +85,8 @@ def _own_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(group) if field.name in own]
 
 
-def _parse(groups: Sequence[type[Settings]], argv: list[str]) -> Given:
-    values = flags.FlagValues()
-    for group in groups:
-        for field in _own_fields(group):
-            define = flags.DEFINE_multi_string if is_repeated(field) else _DEFINE[value_type(field)]
-            define(field.name, None, field.metadata["help"], flag_values=values)
-    try:
-        stray = values(argv)[1:]
-    except (flags.Error, UnicodeDecodeError) as error:
-        raise UserError(f"{str(error).rstrip('.')} (see --help)") from error
-    if stray:
-        raise UserError(
-            f"Unexpected argument {stray[0]!r}. Flags look like --name=value; "
-            "put quotes round a value that holds a space or a *."
-        )
-    return {name: values[name].value for name in values if values[name].present}
+def parse(groups: Sequence[type[Settings]], flags: Sequence[str]) -> Given:
+    return arguments.parse([field for group in groups for field in _own_fields(group)], flags)
 
 
 def _help(action: Callable[..., None], groups: Sequence[type[Settings]]) -> str:

@@ -22,7 +22,7 @@ class Questions(Settings):
 
     model_dir: str = setting("", "A trained run's folder.")
     text: str = setting("", "A sentence to follow through the model.")
-    output: str = setting("explain.html", "The HTML file that --text writes.")
+    output: str = setting("explain.html", "The HTML file that --text writes.", names_file=True)
     neighbours: str = setting("", "Print the pieces whose embeddings are nearest to this word's.")
     analogy: str = setting("", 'Print the pieces nearest to a sum of words: "a - b + c".')
 

@@ -28,6 +28,7 @@ class ExportFlags(Settings):
         "",
         "A folder for numbered SavedModels, a .keras file, or a folder for the other formats. "
         "Default: export, model.keras, ctranslate2 or huggingface in the run's folder.",
+        names_file=True,
     )
 
 

@@ -17,8 +17,10 @@ class Options(Settings):
     """Translation."""
 
     model_dir: str = setting("", "A run's folder. A,B decodes with several, as an ensemble.")
-    input: str = setting("-", "A plain or gzip file of text. - is standard input.")
-    output: str = setting("-", "The file to write, in UTF-8. - is standard output.")
+    input: str = setting("-", "A plain or gzip file of text. - is standard input.", names_file=True)
+    output: str = setting(
+        "-", "The file to write, in UTF-8. - is standard output.", names_file=True
+    )
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
     split_sentences: bool = setting(True, "Translate each sentence of a line alone.")
     n_best: int | None = setting(

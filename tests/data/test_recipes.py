@@ -43,7 +43,7 @@ FILES = {"multi30k/record.flags": ["--train_source=train.en", "--train_target=tr
 
 def parsed(path):
     flags = [f"--flagfile={DATA / path}", *FILES.get(path, [])]
-    return Config(**command._parse(train.GROUPS, ["train", *flags]))
+    return Config(**command.parse(train.GROUPS, flags))
 
 
 @pytest.mark.parametrize("path", sorted(str(p.relative_to(DATA)) for p in DATA.rglob("*.flags")))

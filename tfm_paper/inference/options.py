@@ -13,6 +13,8 @@ class Protection(Settings):
         True, "Keep placeholders, tags, links, emoji and the spaces at a line's edges."
     )
     glossary: str = setting(
-        "", "A table of terms and their translations. A term without one stays as it is."
+        "",
+        "A table of terms and their translations. A term without one stays as it is.",
+        names_file=True,
     )
     columns: str = setting("", "The glossary's columns, as in 2,1. Default: by header, or 1,2.")
