@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tfm_paper.errors import UserError
-from tfm_paper.flags import checked
+from tfm_paper.flags import checked, each, setting
 from tfm_paper.languages import is_one_language, language_code
 from tfm_paper.presets import FINETUNE, MINUTES_TO_FILL, PRESETS, TINY_ON_THE_DEMO
 from tfm_paper.run_dir import RunDir
 from tfm_paper.settings import (
+    LANGUAGES,
     TRAINING_SETS,
     CorpusConfig,
     DeviceConfig,
@@ -31,6 +32,10 @@ class Config(
 
     `Config(preset="base", num_layers=2)` is the base model with two layers.
     """
+
+    from_labels: tuple[str, ...] = setting(
+        (), "No flag: those of the two languages that the corpus's labels gave.", choices=LANGUAGES
+    )
 
     def __init__(self, **given: Any) -> None:
         for name in given.keys() - set(self.names()):
@@ -57,14 +62,10 @@ class Config(
         """Ranks settings as the commands do: defaults < preset < the run's saved ones < `given`."""
         run = RunDir(model_dir)
         saved = saved_settings(run)
+        saved = _for_the_corpus(saved, given) if saved else saved
         if saved and given.get("preset", saved.get("preset")) != saved.get("preset"):
             # Another preset is another recipe, as after `prepare`: only the corpus carries over.
-            saved = _only(saved, CorpusConfig.names())
-        if saved and any(given.get(name) and not saved.get(name) for name in TRAINING_SETS):
-            # A corpus of another kind replaces the saved one, and does not mix with it.
-            was_demo = not any(saved.get(name) for name in TRAINING_SETS)
-            stale = {*CorpusConfig.names(), *(TINY_ON_THE_DEMO if was_demo else ())}
-            saved = {name: saved[name] for name in saved.keys() - stale}
+            saved = _only(saved, [*CorpusConfig.names(), "from_labels"])
         if given.get("train_steps"):
             saved.pop("max_minutes", None)  # They stood for the length, which is now given.
         parents = [settings.get("init_from") for settings in (given, saved)]
@@ -129,12 +130,29 @@ def is_from_preset(config: Config, name: str) -> bool:
     return getattr(config, name) == (config.defaults() | PRESETS[config.preset])[name]
 
 
+def _for_the_corpus(saved: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the saved settings that belong to another corpus than the given one."""
+    old, new = (CorpusConfig(**_only(one, CorpusConfig.names())) for one in (saved, given))
+    stale: set[str] = set()
+    if not new.is_demo and not any(saved[name] and given.get(name) for name in TRAINING_SETS):
+        # A corpus of another kind replaces the saved one, and does not mix with it.
+        stale = {*CorpusConfig.names(), "from_labels", *(TINY_ON_THE_DEMO if old.is_demo else ())}
+    elif new.corpora:  # The given ones are all that there are.
+        stale = {"train_file", "train_source", *(() if new.train_source else ["train_target"])}
+        if new.corpora != old.corpora:
+            stale |= {"corpus_weights", *(["columns"] if each(old.columns)[1:] else ())}
+    read_by = (*TRAINING_SETS, "columns", *LANGUAGES)
+    if any(getattr(new, name) != getattr(old, name) for name in read_by if name in given):
+        stale |= {"from_labels", *saved["from_labels"]}
+    return {name: saved[name] for name in saved.keys() - stale}
+
+
 def _to_fine_tune(parent: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
     """The languages and the search carry over. A recipe for new weights, saved before, does not."""
     if saved.get("preset") != FINETUNE:
         saved = {name: saved[name] for name in CorpusConfig.names() if saved.get(name)}
     # Where the parent has a group of languages, the new corpus may be in any one of them.
-    sides = _only(parent, ["source_lang", "target_lang"])
+    sides = _only(parent, [*LANGUAGES])
     languages = {side: name for side, name in sides.items() if is_one_language(name)}
     return languages | _only(parent, SearchConfig.names()) | saved
 

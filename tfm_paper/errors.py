@@ -1,6 +1,10 @@
-"""The errors that a user can mend."""
+"""The errors that a user can mend, and warnings."""
 
+import functools
 import importlib.util
+import logging
+
+log = logging.getLogger(__name__)
 
 
 class UserError(ValueError):
@@ -15,6 +19,12 @@ class Damaged(UserError):
 
     def __init__(self, path: str, cause: object) -> None:
         super().__init__(f"{path} is damaged ({ascii(str(cause)[:200])[1:-1]}).")
+
+
+@functools.lru_cache(maxsize=1024)
+def warn_once(message: str) -> None:
+    """For what a reader notices: a file is read several times."""
+    log.warning("%s", message)
 
 
 def how_to_install(extra: str) -> str:

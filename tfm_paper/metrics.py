@@ -1,17 +1,26 @@
 """BLEU and chrF by sacreBLEU, with their bootstrap intervals and its paired test."""
 
 import dataclasses
+import itertools
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+from unicodedata import is_normalized
 
 from tfm_paper.errors import UserError
-from tfm_paper.languages import CHINESE, UNSPACED_WORDS, language_code
+from tfm_paper.languages import CHINESE, UNSPACED_SCRIPTS, UNSPACED_WORDS, language_code
+from tfm_paper.text import INVISIBLE
 
 if TYPE_CHECKING:  # It loads at its first use: whoever opens a run needs `Scores`, and no more.
     from sacrebleu.metrics import BLEU
 
+log = logging.getLogger(__name__)
+
+References = Sequence[Sequence[str]]  # One or more whole translations of the test set.
+
 _TOKENIZERS = dict.fromkeys(UNSPACED_WORDS, "char") | dict.fromkeys(CHINESE, "zh")
+_INVISIBLE = re.compile(INVISIBLE)
 LEVEL = 0.05
 _RESAMPLES, _FEWEST_RESAMPLES = 1_000, 40  # Under 40, no resample lies outside a 95% interval.
 _SENTENCES_IN_ALL_RESAMPLES = 10_000_000  # sacreBLEU holds them at once, in about 800 MB.
@@ -65,17 +74,14 @@ class Comparison(Estimate):
         return "\n".join(lines)
 
 
-def bleu_metric(references: Sequence[str], target_lang: str = "", tokenize: str = "") -> "BLEU":
+def bleu_metric(references: References, target_lang: str = "", tokenize: str = "") -> "BLEU":
     """Returns the metric for these references. With no language given, their script decides."""
     from sacrebleu.metrics import BLEU
 
-    if not target_lang:
-        sample = "".join("".join(references[:1000]).split())
-        if len(re.findall("[\u3040-\u30ff\u4e00-\u9fff]", sample)) > len(sample) / 3:
-            target_lang = "ja" if re.search("[\u3040-\u30ff]", sample) else "zh"
-    tokenize = tokenize or _TOKENIZERS.get(language_code(target_lang), "13a")
+    language = language_code(target_lang) or _by_script(references[0])
+    tokenize = tokenize or _TOKENIZERS.get(language, "13a")
     # `force` silences a warning about text that is already tokenised, as some corpora are.
-    return BLEU(tokenize=tokenize, force=True, references=[references])
+    return BLEU(tokenize=tokenize, force=True, references=references)
 
 
 def score(
@@ -87,7 +93,7 @@ def score(
         raise UserError(
             f"Cannot score {len(hypotheses)} translations by {len(references)} references."
         )
-    bleu = bleu_metric(references, target_lang, tokenize)
+    bleu = bleu_metric([references], target_lang, tokenize)
     return Scores(
         bleu=bleu.corpus_score(hypotheses, None).score,
         chrf=CHRF().corpus_score(hypotheses, [references]).score,
@@ -98,7 +104,7 @@ def score(
 
 def estimate(
     hypotheses: Sequence[str],
-    references: Sequence[str],
+    references: References,
     baseline: Sequence[str] | None = None,
     target_lang: str = "",
     tokenize: str = "",
@@ -108,14 +114,16 @@ def estimate(
     from sacrebleu.significance import PairedTest
 
     bleu = bleu_metric(references, target_lang, tokenize)
-    metrics = {"bleu": bleu, "chrf": CHRF(references=[references])}
+    metrics = {"bleu": bleu, "chrf": CHRF(references=references)}
+    for doubt in _doubts(hypotheses, references, bleu):
+        log.warning("%s", doubt)
     resamples = max(
-        min(_RESAMPLES, _SENTENCES_IN_ALL_RESAMPLES // len(references)), _FEWEST_RESAMPLES
+        min(_RESAMPLES, _SENTENCES_IN_ALL_RESAMPLES // len(hypotheses)), _FEWEST_RESAMPLES
     )
     systems = [("", lines) for lines in (baseline, hypotheses) if lines]
     _, table = PairedTest(systems, metrics, None, "bs", resamples)()
     rows: list[tuple[Any, Any]] = list(zip(table["BLEU"], table["chrF2"], strict=True))
-    about = bleu.get_signature().format(), len(references)
+    about = bleu.get_signature().format(), len(hypotheses)
     *others, ours = (
         Estimate(float(b.score), float(c.score), *about, float(b.ci), float(c.ci), resamples)
         for b, c in rows
@@ -127,3 +135,42 @@ def estimate(
         new.p_value if new.score != old.score else 1.0 for old, new in zip(*rows, strict=True)
     )
     return Comparison(**vars(ours), baseline=others[0], bleu_p_value=bleu_p, chrf_p_value=chrf_p)
+
+
+def _by_script(texts: Sequence[str]) -> str:
+    """Returns a language that is written as the texts are, if that is without spaces."""
+    import regex
+
+    sample = "".join("".join(texts[:1000]).split())
+    if len(unspaced := "".join(regex.findall(UNSPACED_SCRIPTS, sample))) <= len(sample) / 3:
+        return ""
+    return "zh" if len(regex.findall(r"\P{Han}", unspaced)) < len(unspaced) / 20 else "ja"
+
+
+def _doubts(hypotheses: Sequence[str], references: References, bleu: "BLEU") -> Iterator[str]:
+    """Yields warnings of what would mislead in a score. The score itself stays sacreBLEU's."""
+    sides = {"translations": hypotheses, "references": [*itertools.chain(*references)]}
+    apart = {name: _count(lambda t: not is_normalized("NFC", t), sides[name]) for name in sides}
+    for name, other in itertools.permutations(sides):
+        causes = {
+            "decomposed accents (Unicode NFD, not NFC)": apart[name]
+            * (apart[name] > 2 * apart[other]),
+            "invisible characters, such as zero-width spaces": _count(
+                _INVISIBLE.search, sides[name]
+            ),
+        }
+        for cause, count in causes.items():
+            if count:
+                yield f"{count:,} of the {name} have {cause}, so words that look alike differ."
+    for name, lines in [("translations", hypotheses), *(("references", own) for own in references)]:
+        if 2 * _count(lambda text: "\t" in text.strip(), lines) > len(lines):
+            yield (
+                f"Most of the {name} hold tabs, and each line is scored as one sentence. Give each "
+                "column a file of its own, and repeat --reference for several references."
+            )
+    if all(len(bleu.tokenizer(text).split()) < 4 for text in hypotheses):
+        yield "No translation has four words, so BLEU is 0 however good they are. Go by chrF."
+
+
+def _count(test: Callable[[str], object], texts: Sequence[str]) -> int:
+    return sum(map(bool, map(test, texts)))

@@ -17,6 +17,7 @@ from tfm_paper.config import Config
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import Damaged
+from tfm_paper.flags import each
 from tfm_paper.metrics import Scores
 from tfm_paper.run_dir import RunDir
 from tfm_paper.settings import CorpusConfig, LearningConfig, ModelConfig, SearchConfig
@@ -53,6 +54,7 @@ class Stage:
     def of(cls, config: Config, data: str, updates: int = 0) -> Self:
         # The linear schedule's rates depend on the run's length.
         names = (*RECIPE, "train_steps") if config.schedule == "linear" else RECIPE
+        names += ("corpus_weights",) if config.corpus_weights else ()
         return cls(data, updates, {name: getattr(config, name) for name in names})
 
     def has_the_recipe_of(self, other: Self) -> bool:
@@ -132,7 +134,7 @@ def basis_of(run: RunDir, config: Config) -> Values:
     settings = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
     basis = {name: getattr(config, name) for name in settings}
     for name in splits.NAMES:
-        basis |= {flag: getattr(config, flag) for flag in _FLAGS[name]}
+        basis |= {flag: ",".join(each(getattr(config, flag))) for flag in _FLAGS[name]}
         with contextlib.suppress(Damaged):
             pairs = splits.read_stored(run.data, name)
             basis[name] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()

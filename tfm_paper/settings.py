@@ -4,10 +4,11 @@ A default never changes: it is what a saved run means by leaving that setting ou
 another value, put it in `presets.py`.
 """
 
+import math
 from dataclasses import dataclass
 
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
+from tfm_paper.flags import OneOrMore, Settings, each, setting
 from tfm_paper.presets import MINUTES_TO_FILL, MOST_EPOCHS, PRESETS
 
 EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
@@ -22,27 +23,62 @@ class CorpusConfig(Settings):
     data_dir: str = setting(
         "", "Where the files of --dataset are, or go. Default: the user's cache."
     )
-    train_source: str = setting(
-        "", "Source text, a sentence a line: files or globs, with commas between."
+    train_source: OneOrMore = setting(
+        "",
+        "Source text, a sentence a line: files or globs, with commas between. "
+        "Repeat the flag for each further corpus.",
     )
-    train_target: str = setting("", "Its translation, line for line.")
-    valid_source: str = setting(
+    train_target: OneOrMore = setting("", "Its translation, line for line.")
+    valid_source: OneOrMore = setting(
         "", "Validation source text. Default: a slice held out of training."
     )
-    valid_target: str = setting("", "Its translation.")
-    test_source: str = setting("", "Test source text, scored once, when training ends.")
-    test_target: str = setting("", "Its translation.")
-    train_file: str = setting("", "Pairs as TSV, CSV, JSON Lines or TMX: files or globs.")
-    valid_file: str = setting("", "Validation pairs, likewise.")
-    test_file: str = setting("", "Test pairs, likewise.")
-    columns: str = setting(
+    valid_target: OneOrMore = setting("", "Its translation.")
+    test_source: OneOrMore = setting("", "Test source text, scored once, when training ends.")
+    test_target: OneOrMore = setting("", "Its translation.")
+    train_file: OneOrMore = setting(
         "",
-        "SOURCE,TARGET by name or by number from 1. "
-        "Default: the header cells that name the two languages, or else 1,2.",
+        "Pairs as TSV, CSV, JSON, .xlsx, Parquet, TMX, XLIFF or PO: files or globs. "
+        "Repeat the flag for each further corpus.",
+    )
+    valid_file: OneOrMore = setting("", "Validation pairs, likewise.")
+    test_file: OneOrMore = setting("", "Test pairs, likewise.")
+    corpus_weights: str = setting(
+        "", "The corpora's shares of the target tokens, as in 3,1. Default: by their sizes."
+    )
+    columns: OneOrMore = setting(
+        "",
+        "SOURCE,TARGET by name or by number from 1, for all files or once for each --train_file. "
+        "Default: by the header, or else the first two that hold text.",
     )
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
-    source_lang: str = setting("", "The source language's code or name, such as en or English.")
+    source_lang: str = setting(
+        "", "The source language's code or name, such as en or English. Default: the file's label."
+    )
     target_lang: str = setting("", "The target language, likewise. BLEU's tokenizer follows it.")
+
+    def __post_init__(self) -> None:
+        if isinstance(weights := self.corpus_weights, list | tuple):
+            object.__setattr__(self, "corpus_weights", ",".join(map(str, weights)))
+        super().__post_init__()
+        if self.corpus_weights and not self.weights:
+            raise UserError(
+                f"--corpus_weights={self.corpus_weights} must be numbers with commas between, as "
+                "in 3,1. None may be below 0, and not all may be 0."
+            )
+
+    @property
+    def weights(self) -> list[float]:
+        """`corpus_weights` as numbers, or none."""
+        try:
+            weights = [float(weight) for weight in self.corpus_weights.split(",")]
+        except ValueError:
+            return []
+        return weights if min(weights) >= 0 and 0 < sum(weights) < math.inf else []
+
+    @property
+    def corpora(self) -> int:
+        """How many the training flags name."""
+        return sum(map(bool, each(self.train_file) + each(self.train_source)))
 
     @property
     def is_demo(self) -> bool:
@@ -50,6 +86,7 @@ class CorpusConfig(Settings):
 
 
 TRAINING_SETS = ("dataset", "train_source", "train_target", "train_file")
+LANGUAGES = ("source_lang", "target_lang")
 
 
 @dataclass(frozen=True, kw_only=True)

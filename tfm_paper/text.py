@@ -12,7 +12,7 @@ import sys
 import zlib
 from collections.abc import Iterator
 
-from tfm_paper.errors import UserError
+from tfm_paper.errors import UserError, warn_once
 
 # For corpora and references. No sentence comes near it; a file that is not text passes it at once.
 LONGEST_LINE = 1_000_000
@@ -27,13 +27,18 @@ SURROGATES = re.compile("[\ud800-\udfff]")  # A Python string can hold them, and
 _BLOCK = 1 << 18
 _BOM, _GZIP = "\ufeff", b"\x1f\x8b"
 _NOT_TEXT = {
-    rb"PK\x03\x04": "a zip archive or a workbook",
-    rb"\xd0\xcf\x11\xe0": "a workbook",
+    rb"PK\x03\x04": "a zip archive, or an office document",
+    rb"\xd0\xcf\x11\xe0": "an old Office document, such as an .xls workbook, or has a password",
     rb"BZh.1AY&SY": "compressed with bzip2",
     rb"\xfd7zXZ": "compressed with xz",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd",
-    rb"PAR1\x15": "a Parquet file",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
     rb".{256}\0ustar[\0 ]": "a tar archive",
+    rb"PAR1\x15": "a Parquet file",
+    rb"ARROW1\0|\xff{4}..\0\0": "an Arrow file",
+    rb"SQLite format 3\0": "an SQLite database",
+    rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled gettext catalogue (MO)",
+    rb"%PDF-\d": "a PDF document",
 }
 
 
@@ -66,7 +71,7 @@ def read_line_blocks(path: str, encoding: str, longest: int) -> Iterator[list[st
         yield [_trimmed(last)]
 
 
-def read_text(path: str, encoding: str = "") -> Iterator[str]:
+def read_text(path: str, encoding: str = "", errors: str = "strict") -> Iterator[str]:
     """Yields the text of a plain or gzip file, in one block or more. "-" is standard input."""
     check_encoding(encoding)
     name, line = _name(path), 1
@@ -80,7 +85,7 @@ def read_text(path: str, encoding: str = "") -> Iterator[str]:
             start = head.decode(codec, "ignore")
             # Old Macs end their lines with CR alone. In a pipe, an LF may be yet to come.
             cr = "\r" in start.rstrip("\r") and "\n" not in start and file.seekable()
-            texts = codecs.iterdecode(itertools.chain([head], blocks), codec)
+            texts = codecs.iterdecode(itertools.chain([head], blocks), codec, errors)
             for text in itertools.chain([next(texts, "").removeprefix(_BOM)], texts):
                 yield (text := text.replace("\r", "\n") if cr else text)
                 line += text.count("\n")
@@ -137,8 +142,8 @@ def _codec(head: bytes, encoding: str, name: str) -> str:
     for magic, kind in _NOT_TEXT.items():
         if re.match(magic, head, re.DOTALL):
             raise UserError(
-                f"{name} is {kind}, and only plain and gzip files are read. "
-                "Unpack an archive, and save a table as CSV in UTF-8."
+                f"{name} is {kind}, which is not read here. "
+                "Unpack an archive, and save anything else as text or CSV, in UTF-8."
             )
     # UTF-32 comes first: its little-endian byte-order mark starts with that of UTF-16.
     for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"):
@@ -155,9 +160,13 @@ def _codec(head: bytes, encoding: str, name: str) -> str:
     if named.startswith("utf"):
         return f"{named}-le" if named in ("utf-16", "utf-32") else named
     # One flag covers all files, and often only some are in the old encoding. Text in such an
-    # encoding is never valid UTF-8 by chance for more than a few characters.
+    # encoding is seldom valid UTF-8 by chance for more than a few characters.
     with contextlib.suppress(UnicodeDecodeError):
         if len(codecs.utf_8_decode(head)[0]) - _ascii(head, "utf-8") >= 4:
+            warn_once(
+                f"{name} is valid UTF-8 and is read as such, so --encoding={named} is not used for "
+                f"it. If its text comes out wrong, convert it: iconv -f {named} -t utf-8"
+            )
             return "utf-8"
     return named
 

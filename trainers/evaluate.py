@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from tfm_paper.config import Config, saved_settings
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
+from tfm_paper.flags import OneOrMore, Settings, each, setting
 from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
+from tfm_paper.languages import warn_if_misspelt
 from tfm_paper.progress_bar import progress_bar
 from tfm_paper.run_dir import RunDir
 from tfm_paper.settings import SearchConfig
-from tfm_paper.text import read_lines
 from trainers import command
 
 _LINES_AT_ONCE = 512
@@ -23,10 +23,16 @@ class EvaluateFlags(Settings):
     """Scoring."""
 
     model_dir: str = setting("", "A run's folder, whose model translates --source.")
-    source: str = setting("", "The text to translate, a sentence a line.")
-    hypothesis: str = setting("", "Translations that are already made. - is standard input.")
-    reference: str = setting("", "The right translations, line for line.")
-    baseline: str = setting("", "Another system's translations, for a paired significance test.")
+    source: str = setting("", "The text to translate, a sentence a line.", names_file=True)
+    hypothesis: str = setting(
+        "", "Translations that are already made. - is standard input.", names_file=True
+    )
+    reference: OneOrMore = setting(
+        "", "The right translations, line for line. Repeat it for each further reference."
+    )
+    baseline: str = setting(
+        "", "Another system's translations, for a paired significance test.", names_file=True
+    )
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
     target_lang: str = setting("", "Chooses the tokenizer. Default: the run's, or by the script.")
     tokenize: str = setting(
@@ -49,16 +55,12 @@ def evaluate(given: command.Given) -> None:
     flags = EvaluateFlags(**command.of_group(EvaluateFlags, given))
     if not flags.reference or bool(flags.hypothesis) == bool(flags.source):
         raise UserError("Give --reference, and either --hypothesis or --source with --model_dir.")
-    references = list(read_lines(flags.reference, flags.encoding))
-    lines = _read_beside(references, flags.hypothesis or flags.source, flags)
-    baseline = _read_beside(references, flags.baseline, flags) if flags.baseline else None
-    if not any(map(str.strip, references)):
-        raise UserError(f"--reference={flags.reference} holds no text.")
-
     language = flags.target_lang
+    warn_if_misspelt("--target_lang", language)
     if flags.model_dir and not language:
         run = RunDir(command.folders(flags.model_dir)[0])
         language = saved_settings(run).get("target_lang", "")
+    references, lines, baseline = _read(flags, language)
     kept = {}
     if flags.source:
         sources, lines = lines, _translate(lines, flags, given)
@@ -69,14 +71,38 @@ def evaluate(given: command.Given) -> None:
         print(f"Placeholders, tags, links and emoji kept: {kept['spans_kept']:.1%}")
 
 
-def _read_beside(references: list[str], path: str, flags: EvaluateFlags) -> list[str]:
-    lines = list(read_lines(path, flags.encoding))
-    if len(lines) != len(references):
-        raise UserError(
-            f"{path} has {len(lines):,} lines, and {flags.reference} has {len(references):,}. "
-            "They must match line for line."
+def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[str], list[str]]:
+    """Returns the references, the translations or their sources, and the baseline's, if any."""
+    from tfm_paper.data.formats import aligned, wmt
+
+    def sentences(path: str) -> list[str]:
+        if path == flags.source and wmt.is_xml(path):
+            return [segment.source for segment in wmt.segments(path, flags.encoding)]
+        return list(aligned.open_side(path, flags.encoding)[0])
+
+    references = []
+    for path in each(flags.reference):
+        own = (
+            wmt.references(path, flags.encoding, language)
+            if wmt.is_xml(path)
+            else [sentences(path)]
         )
-    return lines
+        if not any(text.strip() for lines in own for text in lines):
+            raise UserError(f"--reference={path} holds no text.")
+        references += [(path, lines) for lines in own]
+    systems = [(p, sentences(p)) for p in (flags.hypothesis or flags.source, flags.baseline) if p]
+    first, count = references[0][0], len(references[0][1])
+    for path, lines in references + systems:
+        if len(lines) != count:
+            raise UserError(
+                f"{path} has {len(lines):,} lines, and {first} has {count:,}. "
+                "They must match line for line."
+            )
+    return (
+        [lines for _, lines in references],
+        systems[0][1],
+        systems[-1][1] if flags.baseline else [],
+    )
 
 
 def _translate(sources: list[str], flags: EvaluateFlags, given: command.Given) -> list[str]:

@@ -11,7 +11,8 @@ def prepare(given: command.Given) -> None:
     """
     from tfm_paper.training.setup import prepare_run  # NumPy would slow --help down.
 
-    print(prepare_run(Config.for_run(given.pop("model_dir", ""), **given)).report.full())
+    config = Config.for_run(given.pop("model_dir", ""), **given)
+    print(prepare_run(config).report.full(config.weights))
 
 
 def main() -> None:

@@ -18,8 +18,10 @@ class ScoreFlags(Settings):
     """Scoring."""
 
     model_dir: str = setting("", "A run's folder. A,B scores with several, as an ensemble.")
-    source: str = setting("", "Source text, a sentence a line. - is standard input.")
-    target: str = setting("", "Its translations, line for line.")
+    source: str = setting(
+        "", "Source text, a sentence a line. - is standard input.", names_file=True
+    )
+    target: str = setting("", "Its translations, line for line.", names_file=True)
     encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
     engine: str = engine_setting()
 
@@ -29,7 +31,7 @@ def score(given: command.Given) -> None:
 
     A line for each pair has the target's log-probability, a tab, and its number of pieces with EOS.
     """
-    from tfm_paper.data.formats.aligned import read_aligned  # NumPy would slow --help down.
+    from tfm_paper.data.formats.aligned import open_aligned  # NumPy would slow --help down.
     from tfm_paper.inference.translator import Translator
 
     flags = ScoreFlags(**given)
@@ -37,11 +39,10 @@ def score(given: command.Given) -> None:
     if not all(files) or files == ("-", "-"):
         raise UserError("Give --source and --target, each a file of its own.")
     # Files are read through first, so that a fault shows before the model loads.
-    count = (
-        None if any(map(is_stream, files)) else sum(1 for _ in read_aligned(*files, flags.encoding))
-    )
+    streams = any(map(is_stream, files))
+    count = None if streams else sum(1 for _ in open_aligned(*files, flags.encoding).pairs)
     translator = Translator.load(command.folders(flags.model_dir), engine=flags.engine)
-    pairs = read_aligned(*files, flags.encoding)
+    pairs = open_aligned(*files, flags.encoding).pairs
     with progress_bar("Scoring", "pairs", count) as bar:
         while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
             sources, targets, _, lines = zip(*block, strict=True)

@@ -7,6 +7,9 @@ import subprocess
 import sys
 
 import pytest
+import sacrebleu
+
+from tfm_paper import metrics
 
 
 @pytest.fixture(scope="module")
@@ -74,3 +77,41 @@ def test_a_run_keeps_spans_and_terms_unless_it_is_told_not_to(cli, trained_run, 
     assert "emoji kept: 100.0%" in printed
     bare = cli("evaluate", *flags, "--noprotect", "--json", cwd=tmp_path).stdout
     assert json.loads(bare)["spans_kept"] == 0  # The demo's corpus has no markup.
+
+
+def test_several_references_score_as_in_sacrebleu(cli, folder):
+    flags = ["reference", "bad", "-i", "good", "-m", "bleu", "chrf", "-b", "-w", "4"]
+    theirs = subprocess.check_output([sys.executable, "-m", "sacrebleu", *flags], cwd=folder)
+    ours = json.loads(evaluate(cli, folder, "--reference=bad", "--json").stdout)
+    assert [ours["bleu"], ours["chrf"]] == pytest.approx(json.loads(theirs), abs=1e-4)
+    assert "nrefs:2" in ours["signature"]
+
+    def segments(name):
+        lines = (folder / name).read_text().splitlines()
+        return "".join(f'<seg id="{i}">{line}</seg>\n' for i, line in enumerate(lines))
+
+    refs = "".join(f'<ref lang="en" translator="{n}">{segments(n)}</ref>' for n in flags[:2])
+    (folder / "a.xml").write_text(
+        f"<dataset><doc><src>{segments('near')}</src>{refs}</doc></dataset>"
+    )
+    (folder / "a.sgm").write_text(f"<tstset>\n<doc>{segments('good')}</doc></tstset>")
+    done = cli("evaluate", "--hypothesis=a.sgm", "--reference=a.xml", "--json", cwd=folder)
+    assert (json.loads(done.stdout), done.stderr) == (ours, "")
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "reference", "warning"),
+    [
+        ("Le café est fermé.", "Le cafe\u0301 est fermé.", "references have decomposed accents"),
+        ("Le ca\xadfé est fermé.", "Le café est fermé.", "translations have invisible characters"),
+        ("It is shut now.", "It is shut now.\tIt is closed.", "references hold tabs"),
+        ("Shut now.", "Shut now.", "No translation has four words"),
+        ("Le cafe\u0301 est la\u0300.", "Le cafe\u0301 est ici.", None),
+    ],
+)
+def test_a_score_that_would_mislead_stays_and_gets_a_warning(
+    caplog, hypothesis, reference, warning
+):
+    found = metrics.estimate([hypothesis], [[reference]])
+    assert found.bleu == pytest.approx(sacrebleu.corpus_bleu([hypothesis], [[reference]]).score)
+    assert warning in caplog.text if warning else not caplog.text

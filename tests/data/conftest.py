@@ -3,7 +3,9 @@ import random
 import pytest
 
 from tfm_paper.config import Config
-from tfm_paper.data.prepare import prepare
+from tfm_paper.data.formats import open_pairs
+from tfm_paper.data.pairs import Reading
+from tfm_paper.data.prepare import prepare, with_languages
 from tfm_paper.data.shards import read_shard
 from tfm_paper.run_dir import RunDir
 from tfm_paper.tokenizer import Tokenizer
@@ -38,6 +40,16 @@ def write(tmp_path):
 
 
 @pytest.fixture
+def read(write):
+    """Writes a file, and returns the pairs that are read from it."""
+
+    def read(name, content, **flags):
+        return [pair[:2] for pair in open_pairs(write(name, content), Reading(**flags)).pairs]
+
+    return read
+
+
+@pytest.fixture
 def pairs():
     """200 distinct English-German pairs, translated word for word."""
     rng = random.Random(0)
@@ -59,7 +71,9 @@ def prepared(run):
 
     def prepared(*, has_weights=False, **flags):
         config = Config(**{"model_dir": run.path, "vocab_size": 400} | flags)
-        return prepare(RunDir(config.model_dir), config, has_weights=has_weights)
+        folder = RunDir(config.model_dir)
+        config = with_languages(folder, config, has_weights=has_weights)
+        return prepare(folder, config, has_weights=has_weights)
 
     return prepared
 

@@ -7,17 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfm_paper.data.formats import read_pairs
 from tfm_paper.data.pairs import make_pair
 from tfm_paper.errors import UserError
-from tfm_paper.settings import CorpusConfig
 
 TABS = "\t" * 900_000
 UNIT = '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>b</seg></tuv></tu>'
-
-
-def read(path):
-    return [pair[:2] for pair in read_pairs(path, CorpusConfig(source_lang="en", target_lang="de"))]
 
 
 @settings(derandomize=True, database=None)
@@ -38,8 +32,8 @@ def test_gaps_close_as_the_plain_pattern_closes_them(text):
     ],
     ids=["tabs in a cell", "tabs in a row", "brackets", "a long key", "many tags"],
 )
-def test_an_awkward_file_within_the_limits_is_read(write, name, content, source):
-    assert read(write(name, content))[-1] == (source, "b")
+def test_an_awkward_file_within_the_limits_is_read(read, name, content, source):
+    assert read(name, content, source_lang="en", target_lang="de")[-1] == (source, "b")
 
 
 @pytest.mark.parametrize(
@@ -51,7 +45,7 @@ def test_an_awkward_file_within_the_limits_is_read(write, name, content, source)
     ],
     ids=["comment", "attribute", "nesting"],
 )
-def test_tmx_is_read_up_to_its_limits(write, inner, most, message):
-    assert read(write("a.tmx", f"<tmx>{inner(most)}{UNIT.format('a')}</tmx>")) == [("a", "b")]
+def test_tmx_is_read_up_to_its_limits(read, inner, most, message):
+    assert read("a.tmx", f"<tmx>{inner(most)}{UNIT.format('a')}</tmx>") == [("a", "b")]
     with pytest.raises(UserError, match=f"a.tmx, line 1 has .*{message}"):
-        read(write("a.tmx", f"<tmx>{inner(most + 1)}{UNIT.format('a')}</tmx>"))
+        read("a.tmx", f"<tmx>{inner(most + 1)}{UNIT.format('a')}</tmx>")

@@ -1,22 +1,14 @@
 import pytest
 
-from tfm_paper.data.formats import read_pairs
+from tfm_paper.data.formats import open_pairs
+from tfm_paper.data.pairs import Reading
 from tfm_paper.errors import UserError
-from tfm_paper.settings import CorpusConfig
 from tfm_paper.text import LONGEST_LINE
 
 PAIRS = [("Hello, Tom.", "Hallo, Tom."), ("Run!", "Lauf!")]
 TABS = "Hello, Tom.\tHallo, Tom.\nRun!\tLauf!\n"
 SWAPPED = "Hallo, Tom.\tHello, Tom.\nLauf!\tRun!\n"
 EN_DE = {"source_lang": "en", "target_lang": "de"}
-
-
-@pytest.fixture
-def read(write):
-    def read(name, content, **flags):
-        return [pair[:2] for pair in read_pairs(write(name, content), CorpusConfig(**flags))]
-
-    return read
 
 
 def memory(*units, prologue='<?xml version="1.0"?>'):
@@ -84,7 +76,7 @@ def test_pairs_know_their_lines(write):
         ("a.csv", 'en,de\n"a\nb",x\n\nc,y\n'),
         ("a.json", '[\n{"en": "a",\n"de": "x"},\n\n{"en": "c", "de": "y"}]'),
     ]:
-        assert [pair.line for pair in read_pairs(write(name, content), CorpusConfig())] == [2, 5]
+        assert [pair.line for pair in open_pairs(write(name, content), Reading()).pairs] == [2, 5]
 
 
 @pytest.mark.parametrize(
@@ -93,17 +85,17 @@ def test_pairs_know_their_lines(write):
         ("a.csv", "a,b;c\nd,e;f\n", {}, "ambiguous: both commas and semicolons"),
         ("a.csv", "en,de\na,x\nb, c,y\n", {}, "line 3 is ambiguous: it has 3 cells"),
         ("a.csv", 'en,de\na,x\n"b,y\nc,z\n', {}, "line 3: a quoted cell is not closed"),
-        ("a.tsv", "1\ta\tx\n2\tb\ty\n", {}, "ambiguous: column 1 holds numbers"),
+        ("a.tsv", "1\ta\n2\tb\n", {}, "Column 1 holds numbers"),
         ("a.tsv", "en-US\ten-GB\tde\na\tb\tx\n", EN_DE, 'ambiguous: "en-US", "en-GB"'),
         ("a.tsv", "en\tfr\n" + TABS, EN_DE, "--target_lang=de"),
         ("a.tsv", TABS, {"columns": "1,3"}, "has 2 columns"),
-        ("a.tsv", "en\tde\n" + TABS, {"columns": "en,zh"}, 'first row is: "en", "de"'),
+        ("a.tsv", "en\tde\n" + TABS, {"columns": "en,zh"}, '2 columns: "en", "de"'),
         ("a.txt", "Hello, Tom.\nWell, run!\nGo.\n", {}, "has no columns"),
         ("a.jsonl", '{"en": "a", "de": "x"}\n{"en": "b\n{"en": "c"}\n', {}, "line 2 is not a JSON"),
         ("a.jsonl", '{"en": "a", "de": "x"}\n"b"\n', {}, "line 2 .* a single value"),
         ("a.jsonl", '{"en": "\\ud83d", "de": "x"}\n', {}, "line 1 .* surrogate"),
         ("a.jsonl", "[" * 100_000, {}, "line 1 is not a JSON object"),
-        ("a.jsonl", '{"en": "a", "de": "x", "fr": "y"}\n', {}, 'the fields "en", "de", "fr"'),
+        ("a.jsonl", '{"en": "a", "de": "x", "fr": "y"}\n', {}, 'it has "en", "de", "fr"'),
         ("a.tmx", memory({"en": "a", "fr": "x"}), EN_DE, "--target_lang=de"),
         ("a.tmx", memory({"en": "a & b", "de": "x"}), {}, "not well-formed XML.* line 3"),
     ],

@@ -1,13 +1,13 @@
 """A language means the same, by any of its names, wherever it is asked for."""
 
+import functools
+
 import pytest
 
 from tfm_paper import Config
-from tfm_paper.data.formats import read_pairs
 from tfm_paper.inference.sentences import sentences_of
-from tfm_paper.languages import joiner, language_code
+from tfm_paper.languages import joiner, language_code, script, warn_if_misspelt
 from tfm_paper.metrics import score
-from tfm_paper.settings import CorpusConfig
 
 NAMES = {
     "zh": "zh ZH-cn zh_Hant cmn zho chi cn Chinese mandarin 中文 汉语",
@@ -16,15 +16,17 @@ NAMES = {
     "de": "de DE de-AT deu ger deu_Latn German Deutsch allemand 德语 德文",
     "hi": "hi hin Hindi हिन्दी",
     "sw": "sw swa Swahili Kiswahili",
+    "yo": "yo yor_Latn Yoruba Yorùbá",
+    "fil": "tl fil Tagalog Filipino",
+    "ceb": "ceb Cebuano",
+    "kmb": "kmb_Latn Kimbundu",
 }
 SPELLINGS = [(code, name) for code, names in NAMES.items() for name in names.split()]
 
 
 @pytest.fixture
-def read(write):
-    return lambda text, **flags: [
-        pair[:2] for pair in read_pairs(write("a.tsv", text), CorpusConfig(**flags))
-    ]
+def read(read):
+    return functools.partial(read, "a.tsv")
 
 
 @pytest.mark.parametrize(("code", "name"), SPELLINGS)
@@ -70,3 +72,38 @@ def test_a_sentence_about_a_language_is_no_header(read):
 
 def test_a_name_that_is_not_utf_8_is_no_language():
     assert language_code("\udcff") == ""
+
+
+@pytest.mark.parametrize(
+    "name", ["zh-TW", "zh_HK", "zho_Hant", "Chinese (Traditional)", "Chinese (Taiwan)", "繁體中文"]
+)
+def test_a_script_has_many_names_too(read, name):
+    assert (language_code(name), script(name)) == ("zh", "Hant")
+    table = f"en\tSimplified Chinese\t{name}\na\t书\t書\n"
+    assert read(table, source_lang="en", target_lang="zh-Hant") == [("a", "書")]
+    assert read(table, source_lang="en", target_lang="zh-CN") == [("a", "书")]
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [("Germn", "German"), ("chineese", "Chinese"), ("sp", "Spanish")]
+    + [(name, None) for name in ("noisy", "plain", "modern", "formal", "de", "\udcff")],
+)
+def test_a_name_that_is_close_to_a_language_gets_a_warning(caplog, name, meant):
+    warn_if_misspelt("--source_lang", name)
+    assert f"Did you mean {meant}?" in caplog.text if meant else not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "tokenizer"),
+    [
+        ("今天下雨", "zh"),
+        ("雨が降る", "char"),
+        ("ฝนตก", "char"),
+        ("ភ្លៀង", "char"),
+        ("비가 온다", "13a"),
+    ],
+)
+@pytest.mark.parametrize("name", ["", "clean"])
+def test_without_a_language_the_script_chooses_the_tokenizer(text, tokenizer, name):
+    assert f"|tok:{tokenizer}|" in score([text], [text], name).signature

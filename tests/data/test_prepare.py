@@ -1,5 +1,6 @@
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -81,9 +82,9 @@ def test_the_report_counts_what_is_there(write, pairs, prepared, run, caplog, mo
 
 
 def test_the_report_cannot_steer_a_terminal(write, pairs, prepared):
-    report = prepared(train_file=write("a.tsv", [("\x1b[2J dog", "Hund"), *pairs])).report
+    report = prepared(train_file=write("a.tsv", [("\x1b[2J \u202edog", "Hund"), *pairs])).report
     assert "\x1b" not in report.full() + report.short()
-    assert r"\x1b[2J dog" in report.full()
+    assert r"[2J \u202edog" in report.full()
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,14 @@ def test_ids_beyond_16_bits_are_kept(tmp_path):
         ({"train_file": "-"}, "is a pipe"),
         ({"train_source": "a.tsv"}, "--train_source needs --train_target"),
         ({"train_source": "a.tsv,a.tsv", "train_target": "a.tsv"}, "name 2 and 1 files"),
-        ({"train_source": "a", "train_target": "a", "train_file": "a"}, "not both"),
+        ({"train_file": "a", "test_source": "a", "test_target": "a", "test_file": "a"}, "not both"),
+        ({"train_source": ["a", "b"], "train_target": "a"}, "--train_target as often as"),
+        ({"train_file": "a.tsv,a.tsv", "corpus_weights": "3,1"}, "one weight for each corpus"),
+        ({"train_file": ["a.tsv"] * 3, "columns": ["1,2", "2,1"]}, "--columns is given 2 times"),
+        *(
+            ({"train_file": ["a.tsv"] * 2, "corpus_weights": weights}, "must be numbers")
+            for weights in ("3:1", "1,-1", "0,0", "1,nan", "1,inf", "1,")
+        ),
         ({"train_file": "a.tsv", "dataset": "multi30k"}, "not both"),
         ({"valid_file": "a.tsv"}, "needs a training set"),
         ({"data_dir": "."}, "--data_dir needs --dataset"),
@@ -169,3 +177,31 @@ def test_wrong_flags_are_refused_before_any_work(write, run, tmp_path, monkeypat
     with pytest.raises(UserError, match=message):
         check_corpus(run, Config(model_dir=run.path, **flags))
     assert not os.path.exists(run.path)
+
+
+def test_overlap_is_found_in_any_case_and_spacing(write, pairs, prepared):
+    near = [(source.upper().replace(".", " ."), target) for source, target in pairs[:7]]
+    sets = {"valid_file": write("v.tsv", pairs[190:]), "test_file": write("t.tsv", near)}
+    report = prepared(train_file=write("a.tsv", pairs[:190]), **sets).report
+    assert report.overlap == {"validation": 0, "test": 7}
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "top", "warning"),
+    [
+        ("{0}", "{0}", "", "200 of the first 200 pairs, from a.en:1 on, the two sides are equal"),
+        ("{i}\t{0}", "{1}", "", "the source starts with a number"),
+        ("{0}", "{i}. {1}", "", "the target starts with a number"),
+        ("{0}\t{1}", "{1}", "", "the source holds a tab"),
+        ("{0}", "{1}", "<doc id=1>\n<talkid>7</talkid>\n", "2 of .* markup, such as <doc id=1>"),
+        ("<b>{0}</b>", "<b>{1}</b>", "", "^$"),
+    ],
+)
+def test_lines_that_are_hardly_meant_get_a_warning(
+    write, pairs, prepared, source, target, top, warning
+):
+    sides = {
+        flag: write(name, top + "".join(f"{form.format(*p, i=i)}\n" for i, p in enumerate(pairs)))
+        for flag, name, form in [("train_source", "a.en", source), ("train_target", "a.de", target)]
+    }
+    assert re.search(warning, "".join(prepared(**sides).report.warnings))

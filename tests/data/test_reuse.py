@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import unicodedata
 
 import pytest
 
 from tfm_paper import Config, storage
-from tfm_paper.data import prepare
+from tfm_paper.data import build
+from tfm_paper.data.prepare import prepare
 from tfm_paper.data.shards import read_shard
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
@@ -15,8 +17,8 @@ from tfm_paper.run_dir import RunDir
 @pytest.fixture
 def builds(monkeypatch):
     """Gains an item each time that a corpus is built."""
-    calls, build = [], prepare._build
-    monkeypatch.setattr(prepare, "_build", lambda *args: calls.append(1) or build(*args))
+    calls, real = [], build.build
+    monkeypatch.setattr(build, "build", lambda *args: calls.append(1) or real(*args))
     return calls
 
 
@@ -225,3 +227,34 @@ def test_a_remote_folder_holds_the_same_data(corpus, prepared, stored, builds):
     assert prepared(model_dir=remote.path, train_file=corpus, has_weights=True) == data
     assert len(builds) == 3
     storage.remove(remote.path)
+
+
+def test_a_run_keeps_its_ids_where_its_files_are_now_read_otherwise(
+    write, pairs, prepared, run, monkeypatch
+):
+    odd = [(source.replace(" ", "\xa0", 1), unicodedata.normalize("NFD", t)) for source, t in pairs]
+    flags = {"train_file": write("a.tsv", [("en", "de"), *odd]), "has_weights": True}
+    with monkeypatch.context() as patch:  # As format 1 read them.
+        patch.setattr("tfm_paper.data.pairs._clean", str.strip)
+        first = prepare(run, Config(train_file=flags["train_file"], vocab_size=400))
+    assert prepared(**flags) == first
+    trained_on = next(pair for pair in odd if pair not in first.valid)
+    test = write("t.tsv", [("A new one.", "Ein neuer."), trained_on])
+    for change in {"test_file": test}, {"test_file": test, "source_lang": "en"}:
+        data = prepared(**flags | change)
+        assert (data.fingerprint, len(data.valid)) == (first.fingerprint, len(first.valid))
+        assert data.report.overlap == {"validation": 0, "test": 1}
+    for change in {"source_lang": "de"}, {"train_file": write("b.tsv", odd[1:])}:
+        with pytest.raises(UserError, match="are not those"):
+            prepared(**flags | change)
+
+
+def test_text_is_spelt_as_the_parents_vocabulary_has_it(
+    write, pairs, prepared, stored, tmp_path, monkeypatch
+):
+    apart = [(source, unicodedata.normalize("NFD", target)) for source, target in pairs]
+    with monkeypatch.context() as patch:
+        patch.setattr("tfm_paper.data.pairs._clean", str.strip)
+        prepared(model_dir=tmp_path / "parent", train_file=write("a.tsv", apart))
+    data = prepared(train_file=write("b.tsv", pairs), init_from=tmp_path / "parent")
+    assert sorted(stored(data.shards) + data.valid) == sorted(apart)

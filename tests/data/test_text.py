@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from tfm_paper import text as module
-from tfm_paper.data.formats.aligned import read_aligned
+from tfm_paper.data.formats.aligned import open_aligned
 from tfm_paper.errors import UserError
 from tfm_paper.text import read_line_blocks, read_lines
 
@@ -51,7 +51,7 @@ def test_every_way_of_saving_gives_the_clean_lines(write, content, compress):
 def test_only_a_line_feed_ends_a_line(write, stray):
     source, target = write("en", f"a{stray}b\nc\n"), write("de", "x\ny\n")
     assert list(read_lines(source)) == [f"a{stray}b", "c"]
-    assert [pair[:2] for pair in read_aligned(source, target)][1:] == [("c", "y")]
+    assert [pair[:2] for pair in open_aligned(source, target).pairs][1:] == [("c", "y")]
 
 
 def test_a_pipe_is_not_split_at_cr(pipe):
@@ -81,9 +81,12 @@ def test_a_bad_byte_far_into_a_file_has_the_right_line(write):
         list(read_lines(write("long", b"some words\n" * 100_000 + b"caf\xe9\n")))
 
 
-def test_the_flag_leaves_alone_the_files_that_are_unicode(write):
+def test_the_flag_leaves_alone_the_files_that_are_unicode(write, caplog):
     for content in (TEXT.encode(), WINDOWS.encode("utf-16-le")):
         assert list(read_lines(write("text", content), "gbk")) == LINES
+    assert (
+        caplog.text.count("--encoding=gbk is not used") == 1
+    )  # A byte-order mark leaves no doubt.
 
 
 @pytest.mark.parametrize("name", ["klingon", "base64"])
@@ -102,7 +105,7 @@ def zipped(content):
 @pytest.mark.parametrize(
     ("pack", "message"),
     [
-        (zipped, "zip archive or a workbook"),
+        (zipped, "zip archive"),
         (lambda content: bytes.fromhex("d0cf11e0a1b11ae1") + content, "workbook"),  # An .xls file.
         (bz2.compress, "bzip2"),
         (lzma.compress, "xz"),
@@ -128,11 +131,11 @@ def test_a_line_past_the_limit_is_refused_before_it_ends(pipe):
 
 def test_unequal_files_are_refused_with_both_names_and_counts(write):
     with pytest.raises(UserError, match=r"a\.en has 3 lines and .*a\.de has 2"):
-        list(read_aligned(write("a.en", "a\nb\nc\n"), write("a.de", "x\ny\n")))
+        list(open_aligned(write("a.en", "a\nb\nc\n"), write("a.de", "x\ny\n")).pairs)
 
 
 def test_blank_lines_at_the_end_of_one_side_are_no_mismatch(write):
-    pairs = read_aligned(write("a.en", "a\nb\n\n \n"), write("a.de", "x\ny"))
+    pairs = open_aligned(write("a.en", "a\nb\n\n \n"), write("a.de", "x\ny")).pairs
     assert [pair[:2] for pair in pairs] == [("a", "x"), ("b", "y")]
 
 

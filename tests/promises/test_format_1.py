@@ -128,7 +128,9 @@ def test_its_corpus_gives_the_data_that_it_stored(cli, contents, prepare_again):
     assert cli("prepare", "--model_dir=stopped").returncode == 0
     for name, content in before.items():
         if (path := Path("stopped/data", name)).suffix == ".json":
-            assert json.loads(content).items() <= json.loads(path.read_text()).items()
+            old, new = json.loads(content), json.loads(path.read_text())
+            assert old.pop("report").items() <= new["report"].items()
+            assert old.items() <= new.items()
         else:
             assert path.read_bytes() == content
 

@@ -13,7 +13,7 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from tests.training.conftest import RUN
-from tfm_paper import UserError, checkpoints, storage, train
+from tfm_paper import Config, UserError, checkpoints, storage, train
 from tfm_paper.run_dir import RunDir
 
 pytestmark = pytest.mark.usefixtures("shared_graphs")
@@ -32,6 +32,20 @@ def test_7_steps_and_then_13_equal_20(unbroken, config, record, tmp_path):
     assert RunDir(tmp_path).export_versions() == [1, 2]
     assert tensorboard_steps(tmp_path, "train/loss") == list(range(2, 21, 2))
     assert tensorboard_steps(tmp_path, "valid/bleu") == [5, 10, 15, 20]
+
+
+@pytest.mark.usefixtures("no_export")
+def test_a_run_on_weighted_corpora_resumes_exactly(config, record, tmp_path):
+    (own := tmp_path / "own.csv").write_text("en,de\na b,b a\nc a d,d a c\n")
+    flags = RUN | {"train_file": str(own), "corpus_weights": "3,1"}
+    train(config(tmp_path / "whole", **flags))
+    train(config(tmp_path / "cut", **flags | {"train_steps": 7}))
+    train(Config.for_run(tmp_path / "cut", train_steps=20))
+    assert record(tmp_path / "cut") == record(tmp_path / "whole")
+    train(Config.for_run(tmp_path / "cut", train_steps=22, corpus_weights="1,0"))
+    state = json.loads((tmp_path / "cut/checkpoints/step-00000022/state.json").read_text())
+    stages = [(stage["updates"], stage["recipe"]["corpus_weights"]) for stage in state["history"]]
+    assert stages == [(20, "3,1"), (2, "1,0")]
 
 
 @pytest.mark.usefixtures("no_export")

@@ -1,20 +1,23 @@
 """From the data flags to a corpus: its training, validation and test sets."""
 
+import functools
 import glob
 import hashlib
+import itertools
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tfm_paper.data import catalogue, demo
-from tfm_paper.data.formats import read_pairs
-from tfm_paper.data.formats.aligned import read_aligned
+from tfm_paper.data.formats import open_pairs
+from tfm_paper.data.formats.aligned import open_aligned
 from tfm_paper.data.formats.columns import parse_columns
-from tfm_paper.data.pairs import Pair
+from tfm_paper.data.pairs import Languages, Pair, PairFile, Reading
 from tfm_paper.errors import UserError
-from tfm_paper.languages import language_code
-from tfm_paper.settings import CorpusConfig
+from tfm_paper.flags import each
+from tfm_paper.languages import language_code, script, warn_if_misspelt
+from tfm_paper.settings import LANGUAGES, CorpusConfig
 from tfm_paper.text import check_encoding, shown
 
 SPLITS = ("train", "valid", "test")
@@ -30,31 +33,57 @@ class PairSet:
 
     flags: str  # The flags that chose it, for messages.
     files: list[str]
-    read: Callable[[], Iterator[Pair]]
+    openers: list[Callable[[], PairFile]]  # One for each file, or pair of aligned files.
+
+    @property
+    def name(self) -> str:
+        return _short(self.files)
+
+    def read(self) -> Iterator[Pair]:
+        return itertools.chain.from_iterable(opener().pairs for opener in self.openers)
 
 
 @dataclass(frozen=True)
 class Corpus:
     description: str
-    train: PairSet
+    train: list[PairSet]  # Several where the flags are repeated.
     valid: PairSet | None
     test: PairSet | None
     words: frozenset[str] = frozenset()  # Those of unspaced text, where they are known.
 
+    @property
+    def sets(self) -> list[PairSet | None]:
+        return [*self.train, self.valid, self.test]
+
     def digest(self, config: CorpusConfig) -> str:
-        """Changes with anything that could change the pairs, and costs no parsing."""
+        """Changes with any file or flag that could change the pairs, and costs no parsing."""
         parts: list[object] = [config.columns, config.encoding]
         parts += [config.source_lang, config.target_lang]
-        for pairs in (self.train, self.valid, self.test):
+        for pairs in self.sets:
             # A set without files is the demo's, which is small.
             parts.append(pairs and ([*map(_file_digest, pairs.files)] or [*pairs.read()]))
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    def languages(self) -> Languages:
+        """Returns those of the first training file with labels, and refuses a mix of scripts."""
+        found = [opener().languages for pairs in self.train for opener in pairs.openers]
+        first = next(filter(any, found), ("", ""))
+        for ours, theirs in (tags for other in found for tags in zip(first, other, strict=True)):
+            if language_code(ours) == language_code(theirs) and script(ours) != script(theirs):
+                raise UserError(
+                    f"The training files mix two scripts: some are labelled {ours}, and others "
+                    f"{theirs}. Train on one of them."
+                )
+        return first
 
 
 def check_flags(config: CorpusConfig) -> None:
     """Refuses data flags that contradict each other."""
     check_encoding(config.encoding)
-    parse_columns(config.columns)
+    for columns in each(config.columns):
+        parse_columns(columns)
+    for name in LANGUAGES:
+        warn_if_misspelt(f"--{name}", getattr(config, name))
     for split in SPLITS:
         source, target, file = _values(config, split)
         if bool(source) != bool(target):
@@ -63,7 +92,11 @@ def check_flags(config: CorpusConfig) -> None:
                 f"--{split}_{given} needs --{split}_{lacking}. "
                 f"One file with both languages goes in --{split}_file."
             )
-        if source and file:
+        if len(source) != len(target):
+            raise UserError(
+                f"Give --{split}_target as often as --{split}_source, in the same order."
+            )
+        if source and file and split != "train":
             raise UserError(f"Give --{split}_file or --{split}_source with its target, not both.")
         if (source or file) and config.is_demo:
             raise UserError(
@@ -78,6 +111,12 @@ def check_flags(config: CorpusConfig) -> None:
         raise UserError("--data_dir needs --dataset. For your own files, see --train_file.")
     if config.columns and not any(_values(config, split)[2] for split in SPLITS):
         raise UserError("--columns chooses among the columns of --train_file, which is not given.")
+    if config.weights and len(config.weights) != max(config.corpora, 1):
+        raise UserError(
+            f"--corpus_weights={config.corpus_weights} needs one weight for each corpus, and there "
+            f"are {max(config.corpora, 1)}. Each --train_file or --train_source is one, however "
+            "many files its commas join."
+        )
     languages = map(language_code, (config.source_lang, config.target_lang))
     if config.is_demo and [*languages] != ["zh", "en"]:
         raise UserError(
@@ -88,42 +127,82 @@ def check_flags(config: CorpusConfig) -> None:
 
 def check_files(config: CorpusConfig) -> None:
     """Refuses a path that leads to no file. The files of --dataset can still be fetched."""
-    for split in SPLITS:
-        _own_set(config, split)
+    _own_sets(config)
 
 
 def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
     """Returns the corpus that the flags name, after fetching what --dataset lacks."""
     if config.is_demo:
         sets = [_demo_set(pairs) for pairs in demo.generate()]
-        return Corpus(demo.DESCRIPTION, sets[0], sets[1], sets[2], demo.words())
-    train, valid, test = (_own_set(config, split) for split in SPLITS)
+        return Corpus(demo.DESCRIPTION, sets[:1], sets[1], sets[2], demo.words())
+    train, valid, test = _own_sets(config)
     if train:
-        names = [shown(os.path.basename(path)) for path in train.files]
-        name = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if names[2:] else "")
+        name = _short([path for pairs in train for path in pairs.files])
     else:
         if not download and not catalogue.is_complete(config):
             raise MissingFileError(f"The files of --dataset={config.dataset} are not there.")
         name, flags = config.dataset, f"--dataset={config.dataset}"
         sets = [_aligned_set(flags, *sides, "") for sides in catalogue.fetch(config)]
-        train, valid, test = sets[0], valid or sets[1], test or sets[2]
+        train, valid, test = sets[:1], valid or sets[1], test or sets[2]
     if config.source_lang and config.target_lang:
         name += f" ({config.source_lang}-{config.target_lang})"
     return Corpus(name, train, valid, test)
 
 
-def _values(config: CorpusConfig, split: str) -> list[str]:
-    return [getattr(config, f"{split}_{kind}") for kind in ("source", "target", "file")]
+def _values(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
+    return [each(getattr(config, f"{split}_{kind}")) for kind in ("source", "target", "file")]
 
 
-def _own_set(config: CorpusConfig, split: str) -> PairSet | None:
-    source, target, file = _values(config, split)
-    if file:
-        paths = _expand(flag := f"--{split}_file", file)
-        return PairSet(flag, paths, lambda: (p for path in paths for p in read_pairs(path, config)))
-    if not source:
-        return None
-    sources, targets = _expand(f"--{split}_source", source), _expand(f"--{split}_target", target)
+def _own_sets(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, PairSet | None]:
+    """The validation and test sets are each one set, and have the first file's `--columns`."""
+    sources, targets, files = _values(config, "train")
+    sides = zip(sources, targets, strict=True)
+    aligned = (_of_sides("train", [source], [target], config) for source, target in sides)
+    columns = _columns_of_each_file(config)
+    first, train = columns[0], list[PairSet]()
+    for file in files:  # An empty one keeps the place of an aligned corpus.
+        if file:
+            train.append(_of_files("train", [file], config, columns.pop(0)))
+        else:
+            train += itertools.islice(aligned, 1)
+
+    def one_set(split: str) -> PairSet | None:
+        sources, targets, files = _values(config, split)
+        if files:
+            return _of_files(split, files, config, first)
+        return _of_sides(split, sources, targets, config) if sources else None
+
+    return [*train, *aligned], one_set("valid"), one_set("test")
+
+
+def _columns_of_each_file(config: CorpusConfig) -> list[str]:
+    columns, files = each(config.columns) or ("",), each(config.train_file)
+    count = max(sum(map(bool, files)), 1)
+    if len(columns) == count:
+        return list(columns)
+    if len(columns) == 1 or config.corpora < 2:
+        return [columns[-1]] * count
+    if len(columns) == config.corpora:  # The aligned corpora were counted too.
+        return [own for own, file in zip(columns, files, strict=False) if file] or [""]
+    raise UserError(
+        f"--columns is given {len(columns)} times, and --train_file {count}. Give it once for all, "
+        "or once for each. An empty --columns= leaves a file to its header."
+    )
+
+
+def _of_files(split: str, values: Sequence[str], config: CorpusConfig, columns: str) -> PairSet:
+    paths = [path for value in values for path in _expand(f"--{split}_file", value)]
+    reading = Reading(config.source_lang, config.target_lang, columns, config.encoding)
+    return PairSet(
+        f"--{split}_file", paths, [functools.partial(open_pairs, p, reading) for p in paths]
+    )
+
+
+def _of_sides(
+    split: str, source: Sequence[str], target: Sequence[str], config: CorpusConfig
+) -> PairSet:
+    sources = [path for value in source for path in _expand(f"--{split}_source", value)]
+    targets = [path for value in target for path in _expand(f"--{split}_target", value)]
     flags = f"--{split}_source and --{split}_target"
     if len(sources) != len(targets):
         raise UserError(
@@ -134,16 +213,20 @@ def _own_set(config: CorpusConfig, split: str) -> PairSet | None:
 
 
 def _aligned_set(flags: str, sources: list[str], targets: list[str], encoding: str) -> PairSet:
-    def read() -> Iterator[Pair]:
-        for source, target in zip(sources, targets, strict=True):
-            yield from read_aligned(source, target, encoding)
-
-    return PairSet(flags, sources + targets, read)
+    sides = zip(sources, targets, strict=True)
+    return PairSet(
+        flags, sources + targets, [functools.partial(open_aligned, *s, encoding) for s in sides]
+    )
 
 
 def _demo_set(pairs: list[tuple[str, str]]) -> PairSet:
     numbered = [Pair(*pair, "demo", line) for line, pair in enumerate(pairs, 1)]
-    return PairSet("the synthetic demo corpus", [], lambda: iter(numbered))
+    return PairSet("the synthetic demo corpus", [], [lambda: PairFile(iter(numbered))])
+
+
+def _short(paths: list[str]) -> str:
+    names = [shown(os.path.basename(path)) for path in paths]
+    return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if names[2:] else "")
 
 
 def _expand(flag: str, value: str) -> list[str]:

@@ -3,7 +3,6 @@
 import logging
 import os
 import posixpath
-import re
 import shutil
 import tarfile
 import tempfile
@@ -11,12 +10,11 @@ import zlib
 from dataclasses import dataclass
 from typing import IO
 
+from tfm_paper.data.formats import wmt
 from tfm_paper.errors import UserError
 from tfm_paper.progress_bar import progress_bar
 
 log = logging.getLogger(__name__)
-
-_SEGMENT = re.compile(rb"<seg[^>]*>(.*)</seg>")
 
 
 @dataclass(frozen=True)
@@ -115,8 +113,9 @@ def _save(content: IO[bytes], path: str, sgml: bool) -> None:
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as drafts:
         draft = os.path.join(drafts, "member")
         with open(draft, "wb") as file:
-            if sgml:  # WMT's test sets are not XML. This is how sacreBLEU reads them.
-                file.writelines(text + b"\n" for text in _SEGMENT.findall(content.read()))
+            if sgml:  # As lines, which `translate` takes too, and as sacreBLEU has them.
+                segments = wmt.SEGMENT.findall(content.read().decode(errors="replace"))
+                file.writelines(f"{text}\n".encode() for text, _ in segments)
             else:
                 shutil.copyfileobj(content, file)
         os.replace(draft, path)

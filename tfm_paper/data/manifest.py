@@ -14,11 +14,12 @@ from typing import Any, Self
 from tfm_paper import storage, stored
 from tfm_paper.config import saved_settings
 from tfm_paper.data import shards, splits
-from tfm_paper.data.corpus import Corpus
-from tfm_paper.data.statistics import Report
+from tfm_paper.data.corpus import Corpus, MissingFileError, find_corpus
+from tfm_paper.data.report import Report
+from tfm_paper.data.sample import take_sample
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import CorpusConfig, VocabularyConfig
+from tfm_paper.settings import LANGUAGES, CorpusConfig, VocabularyConfig
 from tfm_paper.tokenizer import Tokenizer
 
 
@@ -44,8 +45,9 @@ class Manifest:
             manifest.report.full(), manifest.report.short(), manifest.report.longest
         except (ValueError, LookupError):  # A report that lacks a part is damage too.
             return None
-        defaults = CorpusConfig.defaults() | VocabularyConfig.defaults()
-        return dataclasses.replace(manifest, flags=defaults | manifest.flags)
+        defaults = corpus_flags(CorpusConfig()) | VocabularyConfig.defaults()
+        flags = {n: tuple(v) if isinstance(v, list) else v for n, v in manifest.flags.items()}
+        return dataclasses.replace(manifest, flags=defaults | flags)
 
     @staticmethod
     def path(run: RunDir) -> str:
@@ -77,7 +79,7 @@ class Manifest:
 
     def knows_the_paths(self, run: RunDir, config: CorpusConfig) -> bool:
         """A path that the run already knows may have gone since. A new one may be mistyped."""
-        flags = CorpusConfig.of(config).items()
+        flags = {n: v for n, v in corpus_flags(config).items() if v or n not in LANGUAGES}.items()
         # Format 1, which has no `texts`, noted a corpus's new place only in the run's settings.
         return flags <= self.flags.items() or (
             not self.texts and flags <= saved_settings(run).items()
@@ -85,7 +87,7 @@ class Manifest:
 
     def note_the_paths(self, run: RunDir, config: CorpusConfig) -> None:
         """For a corpus that was moved, and is otherwise the same."""
-        if (flags := self.flags | CorpusConfig.of(config)) != self.flags:
+        if (flags := self.flags | corpus_flags(config)) != self.flags:
             storage.write(self.path(run), dataclasses.replace(self, flags=flags)._json())
 
     def check_same_pairs(self, run: RunDir, corpus: Corpus, pairs_digest: str) -> None:
@@ -93,8 +95,8 @@ class Manifest:
         remedy = f"To train on with a change, start a new --model_dir with --init_from={run.path}."
         if pairs_digest != self.pairs:
             raise UserError(
-                f"The pairs of {corpus.train.flags} are not those that {run.path} has trained on "
-                f"({self.report.description}): the files differ, or --columns or the languages "
+                f"The pairs of {corpus.train[0].flags} are not those that {run.path} has trained "
+                f"on ({self.report.description}): the files differ, or --columns or the languages "
                 f"do. {remedy}"
             )
         if self.holds_out != (not corpus.valid):
@@ -103,6 +105,24 @@ class Manifest:
                 f"Adding or removing {flags} changes which pairs are held out of training, and "
                 f"{run.path} has begun to train. {remedy}"
             )
+
+    def has_the_training_files(self, corpus: Corpus, config: CorpusConfig) -> bool:
+        """Tells whether they are the same, byte for byte, and the flags choose the same of them.
+
+        They may still give other pairs than were stored, since a release can mend a misreading.
+        """
+        training = {name: value for name, value in corpus_flags(config).items() if "train" in name}
+        then = CorpusConfig(**{name: self.flags[name] for name in corpus_flags(config)} | training)
+        try:
+            earlier = find_corpus(then, download=False)
+        except MissingFileError:
+            return False
+        if earlier.digest(then) != self.inputs or self.holds_out != (not corpus.valid):
+            return False
+        read_by = ("columns", "encoding", *LANGUAGES)
+        if all(getattr(then, name) == getattr(config, name) for name in read_by):
+            return True
+        return take_sample(earlier.train).digest == take_sample(corpus.train).digest
 
     def publish(self, run: RunDir, draft: str, vocabulary: bytes) -> None:
         """Replaces the run's prepared data with that in the local folder `draft`."""
@@ -121,6 +141,11 @@ class Manifest:
 
     def _json(self) -> bytes:
         return f"{json.dumps(dataclasses.asdict(self), indent=2)}\n".encode()
+
+
+def corpus_flags(config: CorpusConfig) -> dict[str, Any]:
+    """The weights have no say in what is prepared."""
+    return {name: v for name, v in CorpusConfig.of(config).items() if name != "corpus_weights"}
 
 
 def digest(content: bytes) -> str:

@@ -20,13 +20,12 @@ def pack(pairs: Shard, length: int, random: np.random.Generator) -> Shard:
     sizes = np.stack([pairs.source_lengths, pairs.target_lengths], axis=1)
     order = random.permutation(np.flatnonzero(sizes.max(axis=1) <= length))
     rows = _first_fit(sizes[order], length)
-    order, rows = order[np.argsort(rows, kind="stable")], np.sort(rows)
-    arrays = []
-    for ids, lengths in (pairs[:2], pairs[2:]):
-        ends, moved = np.cumsum(lengths)[order], lengths[order]
-        arrays.append(ids[np.arange(moved.sum()) + np.repeat(ends - np.cumsum(moved), moved)])
-        arrays.append(np.add.reduceat(moved, np.flatnonzero(np.diff(rows, prepend=-1))))
-    return Shard(*arrays)
+    laid = pairs.take(order[np.argsort(rows, kind="stable")])
+    starts = np.flatnonzero(np.diff(np.sort(rows), prepend=-1))
+    return laid._replace(
+        source_lengths=np.add.reduceat(laid.source_lengths, starts),
+        target_lengths=np.add.reduceat(laid.target_lengths, starts),
+    )
 
 
 def _first_fit(sizes: np.ndarray, length: int) -> np.ndarray:

@@ -12,6 +12,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfm_paper.data.mixture import Mixture, interleave
 from tfm_paper.data.packing import pack
 from tfm_paper.data.shards import Shard, read_shard
 from tfm_paper.errors import UserError
@@ -61,7 +62,7 @@ def fixed_lengths(longest: int, batch_tokens: int) -> list[int]:
 
 
 def training_batches(
-    shards: Sequence[str],
+    shards: Sequence[str] | Mixture,
     batch_tokens: int,
     seed: int,
     position: Sequence[int] = (0, 0),
@@ -72,7 +73,8 @@ def training_batches(
     """Returns an endless dataset of `Batch`es that holds one shard in memory at a time.
 
     Each epoch visits the shards in a new order, and batches and shuffles each afresh. A shard is a
-    random sample of the corpus, so this is a real shuffle however the corpus was sorted.
+    random sample of the corpus, so this is a real shuffle however the corpus was sorted. A
+    `Mixture` of several corpora makes a new shard for each visit.
 
     Args:
         position: Where to start, from `Batch.position`.
@@ -86,11 +88,15 @@ def training_batches(
 
     @functools.lru_cache(1)  # The first is made twice.
     def plan(visit: int) -> list[np.ndarray]:
-        epoch, place = divmod(visit, len(shards))
-        shard = read_shard(
-            shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]
-        )
-        random = np.random.default_rng([seed, epoch, place + 1])
+        if isinstance(shards, Mixture):
+            (shard, owners), random = (
+                shards.shard(visit, seed),
+                np.random.default_rng([seed, visit]),
+            )
+        else:
+            epoch, place = divmod(visit, len(shards))
+            path = shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]
+            shard, random = read_shard(path), np.random.default_rng([seed, epoch, place + 1])
         if vary:
             shard = vary(shard, int(random.integers(2**63)))
         if packed:
@@ -102,6 +108,8 @@ def training_batches(
         if packed:  # A last batch that is not full is left out. The next epoch leaves out others.
             batches = [rows for rows in batches if len(rows) == len(batches[0])]
         batches = [order[batches[i]] for i in random.permutation(len(batches))]
+        if isinstance(shards, Mixture) and batches and not packed:  # Packed rows mix by themselves.
+            batches = interleave(batches, owners, shard.target_lengths)
         rows = np.concatenate([order[:0], *batches])
         return [np.asarray(array, np.int32) for array in (*shard, rows, list(map(len, batches)))]
 

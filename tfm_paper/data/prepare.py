@@ -1,28 +1,28 @@
-"""From a corpus to a vocabulary and shards of ids: the stages, in the order that data passes."""
+"""A run's prepared data: used again where it can be, and else built and moved into the run."""
 
-import itertools
+import dataclasses
 import logging
 import os
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from tfm_paper import storage
-from tfm_paper.config import Config
-from tfm_paper.data import filters, splits
+from tfm_paper.config import Config, saved_settings
+from tfm_paper.data import build, splits
 from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, check_flags, find_corpus
-from tfm_paper.data.encode import encode, encode_batches
-from tfm_paper.data.manifest import Manifest, check_same_vocabulary, digest
+from tfm_paper.data.manifest import Manifest, check_same_vocabulary, corpus_flags, digest
+from tfm_paper.data.mixture import Mixture
+from tfm_paper.data.report import Report
 from tfm_paper.data.sample import Sample, take_sample
-from tfm_paper.data.shards import ShardWriter, fingerprint, read_shard
-from tfm_paper.data.statistics import Report, Statistics
-from tfm_paper.data.vocabulary import check_size, learn_vocabulary
+from tfm_paper.data.shards import fingerprint, read_shard
+from tfm_paper.data.vocabulary import check_size
 from tfm_paper.errors import UserError
-from tfm_paper.progress_bar import progress_bar
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import CorpusConfig, VocabularyConfig
+from tfm_paper.settings import LANGUAGES, VocabularyConfig
 from tfm_paper.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,8 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class PreparedData:
     tokenizer: Tokenizer
-    shards: list[str]  # Paths for `read_shard`. Each is a fair sample of the corpus.
+    shards: list[str]  # Paths for `read_shard`. Each is a fair sample of one corpus.
+    mixture: Mixture | None  # Of those shards, where there are several corpora.
     valid: list[tuple[str, str]]  # Never empty. Its sentences may pass max_length.
     test: list[tuple[str, str]]
     fingerprint: str  # Of the training ids.
@@ -49,6 +50,29 @@ def check_corpus(run: RunDir, config: Config) -> None:
         manifest = Manifest.read(run)
         if not (manifest and manifest.knows_the_paths(run, config)):
             raise
+
+
+def with_languages(run: RunDir, config: Config, *, has_weights: bool = False) -> Config:
+    """Fills in the languages that the flags leave open: the run's own, or else the labels'."""
+    if config.source_lang and config.target_lang:
+        return config
+
+    def filled(known: dict[str, Any]) -> Config:
+        found = {
+            name: known[name] for name in LANGUAGES if known.get(name) and not getattr(config, name)
+        }
+        return dataclasses.replace(config, **found, from_labels=(*config.from_labels, *found))
+
+    if has_weights:
+        return filled(saved_settings(run))
+    if manifest := Manifest.read(run):
+        as_prepared = filled(manifest.flags)
+        try:
+            if find_corpus(as_prepared).digest(as_prepared) == manifest.inputs:
+                return as_prepared
+        except MissingFileError:
+            return as_prepared
+    return filled(dict(zip(LANGUAGES, find_corpus(config).languages(), strict=True)))
 
 
 def prepare(
@@ -89,18 +113,32 @@ def prepare(
         ready.note_the_paths(run, config)
         return data
 
-    sample = take_sample(corpus.train)
-    if has_weights and manifest:
-        manifest.check_same_pairs(run, corpus, sample.digest)
+    sample: Sample | None = None
+    try:
+        corpus.languages()  # It refuses a mix of scripts.
+        sample = take_sample(corpus.train)
+        if has_weights and manifest:
+            manifest.check_same_pairs(run, corpus, sample.digest)
+    except UserError:
+        if not (
+            has_weights and ready and not damage and ready.has_the_training_files(corpus, config)
+        ):
+            raise
+        log.warning("The training files are read otherwise by now. The run keeps the pairs it has.")
+        sample = None
     # The shards are made on a local disk: beside the data if it can be, since /tmp is often small.
     beside = storage.draft_folder(os.path.join(run.path, ".data-draft"))
     with tempfile.TemporaryDirectory() if storage.is_remote(run.path) else beside as draft:
-        tokenizer, shards, report = _build(corpus, sample, config, tokenizer, draft)
+        if sample:
+            built = build.build(corpus, sample, config, tokenizer, draft)
+        elif ready:
+            built = build.with_other_sets(corpus, run, ready, draft)
+        tokenizer, shards, report, pairs = built
         paths = {name: os.path.join(draft, name) for name in storage.list_dir(draft)}
         manifest = Manifest(
-            flags=CorpusConfig.of(config) | VocabularyConfig.of(config),
+            flags=corpus_flags(config) | VocabularyConfig.of(config),
             inputs=inputs,
-            pairs=sample.digest,
+            pairs=pairs,
             holds_out=not corpus.valid,
             inherited=bool(config.init_from),
             vocabulary=tokenizer.digest,
@@ -117,50 +155,6 @@ def prepare(
     return _load(run, manifest, config)
 
 
-def _build(
-    corpus: Corpus, sample: Sample, config: Config, tokenizer: Tokenizer | None, folder: str
-) -> tuple[Tokenizer, list[str], Report]:
-    """Holds pairs out, learns a vocabulary unless there is one, and encodes into `folder`."""
-    if not sample.whole:
-        raise splits.no_pairs(corpus.train, sample.read)
-    sets, warnings = splits.read_given(corpus)
-    held_out = [] if corpus.valid else splits.hold_out(sample.pairs)
-    held_sources = {pair.source for pair in held_out}
-    if not tokenizer:
-        log.info("Learning a vocabulary of at most %s pieces", f"{config.vocab_size:,}")
-        seen = [pair for pair in sample.pairs if pair.source not in held_sources]
-        sentences = [text for pair in seen for text in (pair.source, pair.target)]
-        tokenizer = learn_vocabulary(sentences, config.vocab_size, corpus.words)
-    if not corpus.valid:
-        faults = filters.find_faults(encode(held_out, tokenizer), config.max_length)
-        fit = list(itertools.compress(held_out, filters.faultless(faults)))
-        sets = {"validation": fit or held_out or sample.pairs[:1]} | sets
-
-    sizes = {name: len(pairs) for name, pairs in sets.items()}
-    report = Report(corpus.description, len(tokenizer), sizes, warnings)
-    counts = Statistics(report, sets, config.max_length)
-    writer = ShardWriter(folder, sample.whole, len(tokenizer))
-    with progress_bar("Encoding the corpus", "pairs", sample.read) as bar:
-        for pairs, ids in encode_batches(corpus.train.read(), tokenizer):
-            faults = filters.find_faults(ids, config.max_length)
-            keep = filters.faultless(faults)
-            keep &= np.array([pair.source not in held_sources for pair in pairs])
-            counts.add(pairs, ids, faults, keep)
-            writer.add(ids.select(keep))
-            bar.update(len(pairs))
-    counts.finish()
-    misfits = counts.misfits(tokenizer) if config.init_from else []
-    warnings += misfits
-    if not report.kept or 2 * sum(report.dropped.values()) > report.read:
-        cause = max(report.dropped, key=report.dropped.__getitem__)
-        raise UserError(
-            f"Most of the {report.read:,} pairs of {corpus.train.flags} cannot be trained on: "
-            f"{report.causes()}. {' '.join([filters.REMEDIES[cause], *misfits])}"
-        )
-    splits.store(sets, folder)
-    return tokenizer, writer.finish(), report
-
-
 def _check_a_pair_fits(manifest: Manifest, folder: str, batch_tokens: int) -> None:
     if manifest.report.longest <= batch_tokens:
         return
@@ -173,8 +167,7 @@ def _check_a_pair_fits(manifest: Manifest, folder: str, batch_tokens: int) -> No
 
 def _check_the_corpus_survives(corpus: Corpus, run: RunDir, manifest: Manifest) -> None:
     """A run's stored sets are plain text, so users edit them, and name them as a corpus."""
-    sets = filter(None, (corpus.train, corpus.valid, corpus.test))
-    files = {os.path.realpath(file) for pairs in sets for file in pairs.files}
+    files = {os.path.realpath(file) for pairs in corpus.sets if pairs for file in pairs.files}
     for name, expected in manifest.texts.items():
         path = os.path.join(run.data, name)
         if os.path.realpath(path) in files and digest(storage.read(path)) != expected:
@@ -188,11 +181,14 @@ def _load(run: RunDir, manifest: Manifest, config: Config) -> PreparedData:
     _check_a_pair_fits(manifest, run.data, config.batch_tokens)
     for warning in manifest.report.warnings:
         log.warning("%s", warning)
+    report = manifest.report
+    corpora = [{f"{run.data}/{name}": n for name, n in p.shards.items()} for p in report.corpora]
     return PreparedData(
         tokenizer=Tokenizer.load(run.path),
         shards=[os.path.join(run.data, name) for name in manifest.shards],
+        mixture=Mixture(corpora, report.shares(config.weights)) if corpora else None,
         valid=splits.read_stored(run.data, "validation"),
         test=splits.read_stored(run.data, "test"),
         fingerprint=manifest.fingerprint,
-        report=manifest.report,
+        report=report,
     )

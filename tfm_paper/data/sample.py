@@ -1,4 +1,4 @@
-"""The first pass over a training set: its size, its digest, and a sample to learn from."""
+"""The first pass over the training sets: their sizes, their digest, and a sample to learn from."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,36 +13,39 @@ _KEYS = 1 << 64
 
 @dataclass(frozen=True)
 class Sample:
-    read: int  # The pairs of the set.
-    whole: int  # The pairs with text on both sides.
+    read: list[int]  # The pairs of each corpus.
+    whole: list[int]  # The pairs with text on both sides.
     digest: str  # Of those pairs, in order.
     pairs: list[Pair]  # Distinct ones, in an order that depends on their text alone.
 
 
-def take_sample(pairs: PairSet) -> Sample:
+def take_sample(corpora: list[PairSet]) -> Sample:
     """Samples the pairs with the lowest hashes: a fair choice, whatever their order."""
     digest = hashlib.sha256()
     sample: dict[int, Pair] = {}
-    read = whole = size = 0
-    ceiling = _KEYS
+    reads, wholes, size, ceiling = [], [], 0, _KEYS
     with progress_bar("Reading the corpus", "pairs") as bar:
-        for read, pair in enumerate(pairs.read(), 1):
-            if read % 10_000 == 0:
-                bar.update(10_000)
-            if not pair.is_whole:
-                continue
-            whole += 1
-            hashed = stable_hash(f"{pair.source}\n{pair.target}")
-            digest.update(hashed)
-            key = int.from_bytes(hashed)
-            if key < ceiling and key not in sample:
-                sample[key] = pair
-                size += _size(pair)
-                while size > SAMPLE_BYTES:
-                    ceiling -= ceiling // 8
-                    above = [other for other in sample if other >= ceiling]
-                    size -= sum(_size(sample.pop(other)) for other in above)
-    return Sample(read, whole, digest.hexdigest(), [sample[key] for key in sorted(sample)])
+        for pairs in corpora:
+            read = whole = 0
+            for read, pair in enumerate(pairs.read(), 1):
+                if read % 10_000 == 0:
+                    bar.update(10_000)
+                if not pair.is_whole:
+                    continue
+                whole += 1
+                hashed = stable_hash(f"{pair.source}\n{pair.target}")
+                digest.update(hashed)
+                key = int.from_bytes(hashed)
+                if key < ceiling and key not in sample:
+                    sample[key] = pair
+                    size += _size(pair)
+                    while size > SAMPLE_BYTES:
+                        ceiling -= ceiling // 8
+                        above = [other for other in sample if other >= ceiling]
+                        size -= sum(_size(sample.pop(other)) for other in above)
+            reads.append(read)
+            wholes.append(whole)
+    return Sample(reads, wholes, digest.hexdigest(), [sample[key] for key in sorted(sample)])
 
 
 def stable_hash(text: str) -> bytes:

@@ -48,11 +48,16 @@ class Shard(NamedTuple):
             for source, target in zip(self.source_lengths, self.target_lengths, strict=True)
         ]
 
-    def select(self, keep: NDArray[np.bool_]) -> "Shard":
-        """Returns the pairs for which `keep` is true."""
-        source = self.source_ids[np.repeat(keep, self.source_lengths)], self.source_lengths[keep]
-        target = self.target_ids[np.repeat(keep, self.target_lengths)], self.target_lengths[keep]
-        return Shard(*source, *target)
+    def take(self, order: np.ndarray) -> "Shard":
+        """Returns the pairs with these indices, in this order."""
+        arrays = []
+        for ids, lengths in (self[:2], self[2:]):
+            ends, moved = np.cumsum(lengths)[order], lengths[order]
+            arrays += [
+                ids[np.arange(moved.sum()) + np.repeat(ends - np.cumsum(moved), moved)],
+                moved,
+            ]
+        return Shard(*arrays)
 
 
 def read_shard(path: str) -> Shard:
@@ -95,9 +100,9 @@ class ShardWriter:
                 with open(self._spill(index, side), "ab") as file:
                     file.write(part.tobytes())
 
-    def finish(self) -> list[str]:
-        """Writes the shards, and returns their names."""
-        names: list[str] = []
+    def finish(self, first: int = 0) -> dict[str, int]:
+        """Writes the shards, numbered from `first`. Returns their target tokens, by name."""
+        tokens: dict[str, int] = {}
         for index in range(self._count):
             arrays: dict[str, Any] = {}
             for side in SIDES:
@@ -106,9 +111,10 @@ class ShardWriter:
                 lengths = np.diff(np.flatnonzero(ids == Tokenizer.EOS), prepend=-1).astype("<u2")
                 arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
             if len(ids):
-                names.append(f"train-{len(names):05d}.npz")
-                np.savez(os.path.join(self._folder, names[-1]), **arrays)
-        return names
+                name = f"train-{first + len(tokens):05d}.npz"
+                np.savez(os.path.join(self._folder, name), **arrays)
+                tokens[name] = len(arrays["target_ids"])
+        return tokens
 
     def _spill(self, index: int, side: str) -> str:
         return os.path.join(self._folder, f"{index}.{side}")

@@ -5,6 +5,7 @@ import os
 from tfm_paper import storage
 from tfm_paper.data import filters
 from tfm_paper.data.corpus import Corpus, PairSet
+from tfm_paper.data.doubts import doubts_about
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.sample import stable_hash
 from tfm_paper.data.shards import SIDES
@@ -32,7 +33,12 @@ def read_given(corpus: Corpus) -> tuple[Splits, list[str]]:
                     f"{len(empty):,} of the {name} pairs have an empty side and are left out "
                     f"(the first is {empty[0].place})."
                 )
+            warnings += doubts_about(pairs)
     return splits, warnings
+
+
+def sizes(splits: Splits) -> dict[str, int]:
+    return {name: len(pairs) for name, pairs in splits.items()}
 
 
 def hold_out(sample: list[Pair]) -> list[Pair]:

@@ -1,20 +1,19 @@
-"""The corpus report, by which a misread shows before a day of training, and the counting for it."""
+"""The counting for the corpus report."""
 
 import array
 import itertools
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfm_paper.data.filters import Faults
 from tfm_paper.data.pairs import Pair
+from tfm_paper.data.report import PERCENTILES, Part, Report
 from tfm_paper.data.shards import SIDES, Shard
-from tfm_paper.text import shown
 from tfm_paper.tokenizer import Tokenizer
 
-PERCENTILES = (50, 90, 99, 100)
 _EXAMPLES = 3
 _MOST_UNKNOWN = 0.02  # The share of a side's pieces that may be outside the vocabulary unremarked.
 _WORD_SAMPLE = 500  # The pairs of each batch whose words are counted.
@@ -22,72 +21,29 @@ _WORD_SAMPLE = 500  # The pairs of each batch whose words are counted.
 _WORD = re.compile(r"[\u3001-\u30ff\u3400-\u9fff]|[^\s\u3001-\u30ff\u3400-\u9fff]+")
 
 
-@dataclass
-class Report:
-    """Plain values only, since it is stored as JSON."""
+class Overlap:
+    """Counts the validation and test sources that training has too, in any case and spacing."""
 
-    description: str
-    vocabulary: int
-    sizes: dict[str, int]  # Of the validation and test sets.
-    warnings: list[str]
-    read: int = 0
-    kept: int = 0
-    held_out: int = 0  # Training pairs that were set aside, since validation has their source.
-    duplicates: int = 0
-    dropped: dict[str, int] = field(default_factory=dict)  # By cause.
-    examples: dict[str, list[str]] = field(default_factory=dict)  # The places of the first few.
-    lengths: dict[str, list[int]] = field(default_factory=dict)  # By side, at `PERCENTILES`.
-    pieces_per_word: dict[str, float] = field(default_factory=dict)  # By side.
-    overlap: dict[str, int] = field(default_factory=dict)  # By set: sources also in training.
-    first_pairs: list[list[str]] = field(default_factory=list)
+    def __init__(self, sets: dict[str, list[Pair]]) -> None:
+        self._sets = {name: [*_keys(pair.source for pair in pairs)] for name, pairs in sets.items()}
+        self._unseen = set().union(*self._sets.values())
 
-    @property
-    def longest(self) -> int:
-        """The most pieces on either side of a training pair, with EOS."""
-        return max(self.lengths[side][-1] for side in SIDES)
+    def add(self, sources: Iterable[str]) -> None:
+        self._unseen.difference_update(_keys(sources))
 
-    def short(self) -> str:
-        """Returns the few lines that training logs."""
-        dropped = f" Dropped: {self.causes()}." if self.dropped else ""
-        sets = "".join(f", {size:,} for {name}" for name, size in self.sizes.items())
-        source, target = (shown(text, 60) for text in self.first_pairs[0])
-        return (
-            f"Corpus: {self.description}. {self.kept:,} of {self.read:,} pairs for training{sets}; "
-            f"{self.vocabulary:,} pieces.{dropped}\nFirst pair: {source} → {target}"
-        )
+    def finish(self, report: Report) -> None:
+        report.overlap = {}
+        for name, keys in self._sets.items():
+            count = report.overlap[name] = sum(key not in self._unseen for key in keys)
+            if count:
+                report.warnings.append(
+                    f"The {name} set overlaps the training set in {count:,} of its {len(keys):,} "
+                    "sentences, which flatters its score."
+                )
 
-    def full(self) -> str:
-        rows = [("Corpus", self.description), ("Pairs read", f"{self.read:,}")]
-        rows += [
-            (f"  dropped: {cause}", f"{count:,} ({self._places(cause)})")
-            for cause, count in self.dropped.items()
-        ] or [("  dropped", "0")]
-        if self.held_out:
-            rows.append(("  held out for validation", f"{self.held_out:,}"))
-        rows.append(("Training pairs", f"{self.kept:,}"))
-        rows.append(("  duplicates (kept)", f"{self.duplicates:,}"))
-        for name, size in self.sizes.items():
-            rows.append((f"{name.capitalize()} pairs", f"{size:,}"))
-            rows.append(("  overlap with training", f"{self.overlap[name]:,}"))
-        rows.append(("Vocabulary", f"{self.vocabulary:,} pieces"))
-        heads = "".join(f"{f'{p}%' if p < 100 else 'max':<6}" for p in PERCENTILES)
-        rows.append(("Length in pieces", heads + "pieces a word"))
-        for side, lengths in self.lengths.items():
-            cells = "".join(f"{length:<6}" for length in lengths)
-            rows.append((f"  {side}", f"{cells}{self.pieces_per_word[side]:.2f}"))
-        lines = [f"{label:<32}{value}" for label, value in rows] + ["First pairs, as read"]
-        for source, target in self.first_pairs:
-            lines += [f"  source: {shown(source)}", f"  target: {shown(target)}"]
-        return "\n".join(lines)
 
-    def causes(self) -> str:
-        return "; ".join(
-            f"{cause}, {count:,} ({self._places(cause)})" for cause, count in self.dropped.items()
-        )
-
-    def _places(self, cause: str) -> str:
-        more = ", …" if self.dropped[cause] > len(self.examples[cause]) else ""
-        return ", ".join(map(shown, self.examples[cause])) + more
+def _keys(texts: Iterable[str]) -> Iterator[str]:
+    return (text.casefold().replace(" ", "") for text in texts)
 
 
 class Statistics:
@@ -95,26 +51,31 @@ class Statistics:
 
     def __init__(self, report: Report, sets: dict[str, list[Pair]], max_length: int) -> None:
         """`sets` are the validation and test pairs, whose sources are looked for in training."""
-        self._report, self._sets = report, sets
-        self._unseen = {pair.source for pairs in sets.values() for pair in pairs}
+        self._report, self._overlap = report, Overlap(sets)
         self._hashes = array.array("q")
         self._lengths = np.zeros((2, max_length + 1), np.int64)
         self._pieces, self._words = np.zeros((2, 2))
         self._uses = np.zeros((2, report.vocabulary), np.int64)  # Of each piece, by side.
 
-    def add(self, pairs: list[Pair], ids: Shard, faults: Faults, keep: NDArray[np.bool_]) -> None:
+    def add(
+        self, part: Part, pairs: list[Pair], ids: Shard, faults: Faults, keep: NDArray[np.bool_]
+    ) -> None:
         """Counts a batch. A pair that has no fault and is not kept is held out."""
         report, kept = self._report, list(itertools.compress(pairs, keep.tolist()))
         report.read, report.kept = report.read + len(pairs), report.kept + len(kept)
+        part.read, part.kept = part.read + len(pairs), part.kept + len(kept)
         whole = ([pair.source, pair.target] for pair in pairs if pair.is_whole)
-        report.first_pairs += itertools.islice(whole, _EXAMPLES - len(report.first_pairs))
+        first = list(itertools.islice(whole, _EXAMPLES))
+        report.first_pairs += first[: _EXAMPLES - len(report.first_pairs)]
+        part.first_pair = part.first_pair or next(iter(first), [])
         for cause, marked in faults.items():
             if indices := np.flatnonzero(marked).tolist():
                 report.dropped[cause] = report.dropped.get(cause, 0) + len(indices)
+                part.dropped += len(indices)
                 places = report.examples.setdefault(cause, [])
                 places += [pairs[i].place for i in indices[: _EXAMPLES - len(places)]]
         self._hashes.extend([hash(pair[:2]) for pair in kept])
-        self._unseen.difference_update([pair.source for pair in kept])
+        self._overlap.add(pair.source for pair in kept)
         for uses, pieces in zip(self._uses, (ids.source_ids, ids.target_ids), strict=True):
             uses += np.bincount(pieces, minlength=len(uses))
         step = len(kept) // _WORD_SAMPLE + 1
@@ -151,10 +112,4 @@ class Statistics:
         for i, side in enumerate(SIDES):
             report.lengths[side] = np.searchsorted(np.cumsum(self._lengths[i]), ranks).tolist()
             report.pieces_per_word[side] = float(self._pieces[i] / max(self._words[i], 1))
-        for name, pairs in self._sets.items():
-            count = report.overlap[name] = sum(pair.source not in self._unseen for pair in pairs)
-            if count:
-                report.warnings.append(
-                    f"The {name} set overlaps the training set in {count:,} of its {len(pairs):,} "
-                    "sentences, which flatters its score."
-                )
+        self._overlap.finish(report)

@@ -81,6 +81,7 @@ def _markdown(card: dict[str, Any]) -> str:
         "Test": scores(card["test"], "test"),
     }
     settings = {name: card[name] for name in _SETTINGS if card[name] not in (None, "")}
+    settings |= {name: card[name] for name in ["corpus_weights"] if name in card}
     stages, origin = [stage(**each) for each in card["history"]], card["origin"]
     made = "trained" if not origin else "fine-tuned" if stages else "converted"
     parts = [

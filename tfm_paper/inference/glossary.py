@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 
 import regex
 
-from tfm_paper.data.formats import read_pairs
+from tfm_paper.data.formats import open_pairs
+from tfm_paper.data.pairs import Reading
 from tfm_paper.errors import UserError
 from tfm_paper.inference.options import Protection
 from tfm_paper.languages import UNSPACED_SCRIPTS
-from tfm_paper.settings import CorpusConfig
 from tfm_paper.spans import Kind, Span, between, find_spans, woven
 from tfm_paper.text import one_line, shown
 from tfm_paper.tokenizer import Tokenizer
@@ -28,11 +28,9 @@ def read_glossary(
     """Reads `--glossary` as a corpus is read. Without it there are no terms."""
     if not (path := flags.glossary):
         return {}
-    config = CorpusConfig(
-        source_lang=source_lang, target_lang=target_lang, columns=flags.columns, encoding=encoding
-    )
+    reading = Reading(source_lang, target_lang, flags.columns, encoding)
     terms: dict[str, str] = {}
-    for source, target, _, line in read_pairs(path, config):
+    for source, target, _, line in open_pairs(path, reading).pairs:
         if target and not source:
             raise UserError(f'{path}, line {line} has no term for "{shown(target)}". Add it.')
         if source and terms.setdefault(source, target) != target:

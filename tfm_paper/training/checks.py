@@ -17,7 +17,7 @@ from tfm_paper.languages import language_code
 from tfm_paper.presets import FINETUNE
 from tfm_paper.provenance import EDITED, Provenance
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import DeviceConfig, ModelConfig
+from tfm_paper.settings import LANGUAGES, DeviceConfig, ModelConfig
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training.state import TrainerState
 
@@ -138,7 +138,7 @@ def _is_taken(path: str) -> bool:
 
 def _check_same_languages(config: Config, run: RunDir, saved: dict[str, Any]) -> None:
     """A run that named none may be given its languages later."""
-    for name in ("source_lang", "target_lang"):
+    for name in LANGUAGES:
         given, trained = getattr(config, name), saved.get(name, "")
         if len({language_code(given), language_code(trained)} - {""}) > 1:
             raise UserError(

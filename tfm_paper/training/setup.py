@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tfm_paper import checkpoints, provenance, storage
 from tfm_paper.config import Config, saved_settings, settings_to_save
 from tfm_paper.data.manifest import Manifest
-from tfm_paper.data.prepare import PreparedData, check_corpus, prepare
+from tfm_paper.data.prepare import PreparedData, check_corpus, prepare, with_languages
 from tfm_paper.run_dir import RunDir
 from tfm_paper.training import checks
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def prepare_run(config: Config) -> PreparedData:
     """Does the data work of `train`, and saves the settings for it."""
-    with claimed(run := RunDir(config.model_dir), config):
+    with claimed(run := RunDir(config.model_dir), config) as config:
         data = prepare_data(run, config)
         if settings_to_save(config) != saved_settings(run):
             provenance.write_down(run, config)
@@ -25,14 +25,14 @@ def prepare_run(config: Config) -> PreparedData:
 
 
 @contextlib.contextmanager
-def claimed(run: RunDir, config: Config) -> Iterator[None]:
-    """Holds the run's lock, unless the folder or the settings are refused."""
+def claimed(run: RunDir, config: Config) -> Iterator[Config]:
+    """Holds the run's lock, unless it or the settings are refused. Yields those, with languages."""
     checks.check_has_a_start(config)
     check_corpus(run, config)
     checks.check_folder(run)
     with run.lock():
         checks.check_run(run, config)
-        yield
+        yield with_languages(run, config, has_weights=checkpoints.has_weights(run))
 
 
 def prepare_data(run: RunDir, config: Config) -> PreparedData:

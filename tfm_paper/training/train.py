@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tfm_paper import checkpoints, cpu, provenance
 from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config, is_from_preset, saved_settings, settings_to_save
-from tfm_paper.data.prepare import PreparedData, check_corpus, prepare
+from tfm_paper.data.prepare import PreparedData, check_corpus, prepare, with_languages
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
 from tfm_paper.run_dir import RunDir
@@ -34,7 +34,7 @@ def train(config: Config) -> TrainingResult | None:
         checks.check_has_a_start(config)
         check_corpus(run, config)
         checks.check_run(run, config)
-    with setup.claimed(run, config) if chief else contextlib.nullcontext():
+    with setup.claimed(run, config) if chief else contextlib.nullcontext(config) as config:
         if not config.train_steps and checkpoints.has_weights(run):
             config = _as_planned(config, saved_settings(run))
         # Only a repeat of a run's own settings can end without training.
@@ -46,7 +46,7 @@ def train(config: Config) -> TrainingResult | None:
             log.info("This run has finished. To extend it, raise --train_steps or --patience.")
             return result
         if data:
-            log.info("%s", data.report.short())
+            log.info("%s", data.report.short(config.weights))
         if repeated:
             checks.check_can_continue(run)
         cpu.keep_freed_memory()
@@ -56,7 +56,9 @@ def train(config: Config) -> TrainingResult | None:
 
             with devices.workers(config, chief) as workers:
                 workers.wait()  # For the chief's data.
-                data = data or _data_of_the_chief(run, config)
+                if not data:
+                    config = with_languages(run, config, has_weights=True)
+                    data = _data_of_the_chief(run, config)
                 return _train(run, config, data, workers, time_limit)
 
 

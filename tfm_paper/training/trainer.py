@@ -34,7 +34,7 @@ _SECONDS_BETWEEN_UPLOADS = 120  # On a bucket, each flush uploads the whole of a
 
 class Trainer:
     def __init__(self, config: Config, data: PreparedData, workers: Workers) -> None:
-        self.config, self.workers, self._shards = config, workers, data.shards
+        self.config, self.workers, self._data = config, workers, data
         self._tokenizer, self._interruption = data.tokenizer, Interruption()
         saved = checkpoints.newest_first(RunDir(config.model_dir))
         earlier = checkpoints.first_state(saved, TrainerState.from_state)
@@ -55,7 +55,12 @@ class Trainer:
         basis = provenance.basis_of(RunDir(config.model_dir), config)
         state.go_on_with(config, basis | {"vocabulary": self._tokenizer.digest})
         dataset = pipeline.training_batches(
-            *(self._shards, config.batch_tokens, config.seed, state.position),
+            *(
+                self._data.mixture or self._data.shards,
+                config.batch_tokens,
+                config.seed,
+                state.position,
+            ),
             lengths=self.train_step.lengths,
             vary=Variation(self._tokenizer, config.recase) if config.vary_pairs else None,
             packed=self.train_step.packed,
@@ -132,7 +137,7 @@ class Trainer:
             return list(itertools.islice(dataset, count))
         except tf.errors.OpError:  # All that `tf.data` leaves of an error is its traceback's text.
             try:
-                for path in self._shards:
+                for path in self._data.shards:
                     read_shard(path)
             except Damaged as fault:
                 raise UserError(f"{fault} Repeat the command to prepare it again.") from fault

@@ -1,24 +1,56 @@
 """Reads a file of pairs in whichever format it has."""
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 
-from tfm_paper.data.formats import json_lines, records, tables, tmx
-from tfm_paper.data.pairs import Pair
-from tfm_paper.settings import CorpusConfig
-from tfm_paper.text import read_text
+from tfm_paper.data.formats import delimited, json_lines, parquet, po, tmx, wmt, workbook, xliff
+from tfm_paper.data.formats.elements import root_of
+from tfm_paper.data.pairs import PairFile, Reading
+from tfm_paper.errors import UserError
+from tfm_paper.text import read_text, shown
 
-_XML = re.compile(r"\s*<(\?xml\s|!DOCTYPE\s+tmx|tmx[\s>])")
-_JSON = re.compile(r'\s*(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
+Reader = Callable[[str, Reading], PairFile]
+
+_BY_ROOT = {"tmx": tmx.read, "xliff": xliff.read, "dataset": wmt.read}
+_BY_EXTENSION = {".tmx": tmx.read, ".xlf": xliff.read, ".xliff": xliff.read, ".po": po.read}
+_BY_EXTENSION |= dict.fromkeys((".json", ".jsonl", ".ndjson"), json_lines.read)
+# Text that might otherwise pass for a table.
+_NOT_READ = ".ass .htm .html .ini .md .properties .rtf .srt .strings .toml .vtt .yaml .yml"
+_JSON = re.compile(r'\s*(```\w*\s*)?(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
+_PO = re.compile(r'(?:#[^\n]*+|\s)*+msg(id|ctxt) "')
+_ENCODING = re.compile(
+    r"""(?:\A\s*<\?xml[^>]*encoding=["']|^"Content-Type:.*charset=)([\w.-]+)""", re.M
+)
 
 
-def read_pairs(path: str, config: CorpusConfig) -> Iterator[Pair]:
-    """Yields the pairs of a TSV, CSV, JSON Lines or TMX file, empty ones included."""
-    name = path.lower().removesuffix(".gz")
-    # Latin-1 takes any bytes, and the syntax that is looked for is ASCII.
-    start = next(read_text(path, "latin-1"))
-    if name.endswith(".tmx") or _XML.match(start):
-        return records.to_pairs(tmx.read_records(path, config.encoding), path, config)
-    if name.endswith((".jsonl", ".ndjson", ".json")) or _JSON.match(start):
-        return records.to_pairs(json_lines.read_records(path, config.encoding), path, config)
-    return tables.read_table(path, config)
+def open_pairs(path: str, reading: Reading) -> PairFile:
+    """Reads far enough to know the file's layout. Its pairs then come as they are asked for."""
+    for binary in (workbook, parquet):
+        if binary.is_one(os.path.expanduser(path)):
+            return binary.read(os.path.expanduser(path), reading)
+    start = next(read_text(path, errors="replace"))
+    # An editor that saves a file as UTF-16 or UTF-8 leaves its declaration as it was.
+    if (found := _ENCODING.search(start)) and not re.match("(?i)utf|charset|(us-)?ascii", found[1]):
+        reading = reading._replace(encoding=reading.encoding or found[1])
+    return _reader(path, start)(path, reading)
+
+
+def _reader(path: str, start: str) -> Reader:
+    extension, root = os.path.splitext(path.lower().removesuffix(".gz"))[1], root_of(start)
+    if reader := _BY_ROOT.get(root):
+        return reader
+    if root in wmt.SGML_ROOTS:
+        raise UserError(
+            f"{path} is one side of a test set in SGML. It goes with its translation, as in "
+            "--test_source and --test_target."
+        )
+    is_xml = root and (extension == ".xml" or start.lstrip().startswith(("<?xml", "<!")))
+    if is_xml or extension in _NOT_READ.split():
+        kind = f"XML whose root is <{shown(root, 30)}>" if is_xml else f"a {extension} file"
+        raise UserError(
+            f"{path} is {kind}, which is not read. Save its pairs as TSV, CSV, JSON, .xlsx, "
+            "Parquet, TMX, XLIFF or PO."
+        )
+    by_start = json_lines.read if _JSON.match(start) else po.read if _PO.match(start) else None
+    return _BY_EXTENSION.get(extension) or by_start or delimited.read

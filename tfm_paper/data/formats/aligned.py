@@ -1,26 +1,52 @@
-"""Pairs from two aligned files, one for each language."""
+"""Text in one language, a sentence a line; and pairs from two such files."""
 
 import itertools
 from collections.abc import Iterator
 
-from tfm_paper.data.pairs import Pair, make_pair
+from tfm_paper.data.formats import wmt
+from tfm_paper.data.formats.elements import root_of
+from tfm_paper.data.pairs import Pair, PairFile, make_pair
 from tfm_paper.errors import UserError
 from tfm_paper.text import read_lines
 
 
-def read_aligned(source_path: str, target_path: str, encoding: str = "") -> Iterator[Pair]:
-    """Yields line n of one file with line n of the other."""
-    sources = read_lines(source_path, encoding)
-    targets = read_lines(target_path, encoding)
-    rows, whole = enumerate(itertools.zip_longest(sources, targets), 1), 0
-    for number, (source, target) in rows:
-        if source is not None and target is not None:
-            whole = number
-            yield make_pair(source, target, source_path, number)
-        elif (source or target or "").strip():  # Blank lines at the very end shift nothing.
-            more = number + sum(1 for _ in rows)
-            counts = (whole, more) if source is None else (more, whole)
-            raise UserError(
-                f"{source_path} has {counts[0]} lines and {target_path} has {counts[1]}. "
-                "Aligned files need the same number: line n of one translates line n of the other."
-            )
+def open_aligned(source_path: str, target_path: str, encoding: str = "") -> PairFile:
+    """Pairs sentence n of one file with sentence n of the other."""
+    sources, source_lang = open_side(source_path, encoding)
+    targets, target_lang = open_side(target_path, encoding)
+
+    def pairs() -> Iterator[Pair]:
+        rows, whole = enumerate(itertools.zip_longest(sources, targets), 1), 0
+        for number, (source, target) in rows:
+            if source is not None and target is not None:
+                whole = number
+                yield make_pair(source, target, source_path, number)
+            elif (source or target or "").strip():  # Blank lines at the very end shift nothing.
+                more = number + sum(1 for _ in rows)
+                counts = (whole, more) if source is None else (more, whole)
+                raise UserError(
+                    f"{source_path} has {counts[0]} lines and {target_path} has {counts[1]}. "
+                    "Aligned files need the same number: line n of one translates line n of the "
+                    "other."
+                )
+
+    return PairFile(pairs(), (source_lang, target_lang))
+
+
+def open_side(path: str, encoding: str) -> tuple[Iterator[str], str]:
+    """Returns a file's lines, or the segments of an SGML test set; and its language, if it says."""
+    lines, top = read_lines(path, encoding), []
+    for line in lines:  # No further than need be: a pipe may have no more yet.
+        top.append(line)
+        if line.strip() and not line.lstrip().startswith(("<?", "<!")):
+            break
+    lines, root = itertools.chain(top, lines), root_of("\n".join(top))
+    if root in wmt.SGML_ROOTS:
+        sentences, language = wmt.from_sgml("\n".join(lines), path)
+        return iter(sentences), language
+    if root in ("tmx", "xliff", "dataset") or (root and top[0].lstrip().startswith("<?xml")):
+        raise UserError(
+            f"{path} is XML, and not a sentence a line. A file with both languages goes in "
+            "--train_file, --valid_file or --test_file."
+        )
+    return lines, ""

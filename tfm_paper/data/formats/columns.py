@@ -1,24 +1,21 @@
-"""Which columns of a table, keys of a record or variants of a TMX unit make the pair."""
+"""Which two columns make the pair. A record's keys and a TMX unit's variants are columns too."""
 
-import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from tfm_paper.errors import UserError
-from tfm_paper.languages import language_code
-from tfm_paper.settings import CorpusConfig
+from tfm_paper.data.formats import contents, labels
+from tfm_paper.data.pairs import Languages, Reading
+from tfm_paper.errors import UserError, warn_once
+from tfm_paper.languages import language_code, script
 from tfm_paper.text import shown
 
 HEAD = 1_000  # Rows or records: enough to see how a file is laid out.
-_LONGEST_LABEL = 200  # Characters that are looked at. Any cell may be asked if it is a label.
+_SIDES = ("source", "target")
 
-# Codes that a header far more often uses for something else. A flag can still ask for them.
-_ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")
-_ROLES = (
-    ("source", "src", "input", "original", "原文"),
-    ("target", "tgt", "trg", "output", "译文"),
-)
-_FILLER = re.compile(r"^(text|sentences?|translation)[ _.-]|[ _.-](text|sentences?)$| ?\(.*\)$")
-_TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-\d{3})?")  # As en, en-us or zh-hans-cn.
+
+class Column(NamedTuple):
+    label: str  # "" without a header.
+    cells: list[str]  # Those of the head that are not blank.
 
 
 def parse_columns(columns: str) -> list[str]:
@@ -31,94 +28,116 @@ def parse_columns(columns: str) -> list[str]:
     return parts
 
 
-def numbered_columns(config: CorpusConfig) -> tuple[int, int] | None:
-    """Returns the indices that `--columns` gives, if it gives both by number."""
-    parts = parse_columns(config.columns)
-    if parts and all(part.isdecimal() for part in parts):
-        return int(parts[0]) - 1, int(parts[1]) - 1
-    return None
-
-
-def named_columns(names: Sequence[str], config: CorpusConfig, path: str) -> tuple[int, int] | None:
-    """Returns the indices of the source and the target, if `names` says which they are."""
-    parts = parse_columns(config.columns)
-    if parts and not numbered_columns(config):
-        found = [[int(part) - 1] if part.isdecimal() else _matches(names, part) for part in parts]
+def choose(table: Sequence[Column], reading: Reading, path: str) -> tuple[list[int], Languages]:
+    """Returns the indices of the source and the target, and the languages of their labels."""
+    if reading.columns:
+        chosen = _as_asked(table, reading.columns, path)
+    elif sum(bool(column.label or column.cells) for column in table) < 2:
+        return [0, 1], ("", "")  # Every pair then has an empty side, and is counted as such.
     else:
-        found = [_matches(names, code) for code in (config.source_lang, config.target_lang)]
-        languages = [i for i, name in enumerate(names) if _is_language(name)]
-        if len(languages) == 2 and bool(config.source_lang) != bool(config.target_lang):
-            # One language was given, and the file has only one other.
-            found = [own or [i for i in languages if [i] not in found] for own in found]
-        if not all(found):
-            found = [[i for i, name in enumerate(names) if _bare(name) in role] for role in _ROLES]
+        chosen = _as_labelled(table, _with_text(table, path), reading, path)
+    names = [table[i].label for i in chosen]
+    for name, side, wanted in zip(names, _SIDES, reading.languages, strict=True):
+        differs = language_code(wanted) and not labels.matches([name], wanted)
+        if differs and labels.is_surely_a_language(name):
+            message = f"{path} holds {_listed(names)}, but --{side}_lang={wanted}."
+            if not reading.columns:
+                raise UserError(f"{message} Correct it, or choose with --columns=SOURCE,TARGET.")
+            warn_once(f"{message} Check --columns.")
+    return chosen, _languages(names)
+
+
+def _as_asked(table: Sequence[Column], columns: str, path: str) -> list[int]:
+    names = [column.label for column in table]
+    found = [
+        [int(part) - 1][: int(part) <= len(table)]
+        if part.isdecimal()
+        else labels.matches(names, part)
+        for part in parse_columns(columns)
+    ]
     if not all(found) or found[0] == found[1]:
-        return None
-    for candidates in found:
-        if len(candidates) > 1 and not numbered_columns(config):
+        raise UserError(
+            f"--columns={columns} does not fit {path}, which has {len(table)} columns: "
+            f"{_listed(_titles(table))}."
+        )
+    return [_only(candidates, table, path) for candidates in found]
+
+
+def _with_text(table: Sequence[Column], path: str) -> list[int]:
+    """Returns the columns that may hold a language: two or more."""
+    named = [bool(labels.language_of(label) or labels.side_of(label)) for label, _ in table]
+    used = [i for i, column in enumerate(table) if column.cells or named[i]]
+    kinds = {i: contents.never_text(table[i].cells) for i in used}
+    text = [i for i in used if not kinds[i]]
+    variety = max((len(set(table[i].cells)) for i in text), default=0)
+    for i in text:
+        if not labels.is_surely_a_language(table[i].label):
+            kinds[i] = contents.hardly_text(table[i].cells, variety)
+            kinds[i] = kinds[i] or "notes" * labels.is_aside(table[i].label)
+    plain = [i for i in text if not kinds[i]]
+    if len(plain) > 1:
+        return plain
+    # Ids and labels are plain to see only beside sentences. And the header has the last word.
+    alike = len({contents.holds_sentences(table[i].cells) for i in text}) == 1
+    terms = not any(contents.holds_sentences(table[i].cells) for i in plain)
+    if len(text) > 1 and (alike or terms or all(named[i] for i in text)):
+        return text
+    what = "".join(f" Column {i + 1} holds {kind}." for i, kind in kinds.items() if kind)
+    raise UserError(
+        f"{path} does not have two columns of text.{what[:200]} If it does hold pairs, choose with "
+        f"--columns=SOURCE,TARGET among: {_listed(_titles(table))}."
+    )
+
+
+def _as_labelled(
+    table: Sequence[Column], usable: list[int], reading: Reading, path: str
+) -> list[int]:
+    """Gives each side the column of its language, or else of its name, or else the next one."""
+    names = [column.label if i in usable else "" for i, column in enumerate(table)]
+    sides = [labels.matches(names, wanted) for wanted in reading.languages]
+    sides = [[], []] if sides[0] == sides[1] else sides
+    spoken = [i for i in usable if labels.is_surely_a_language(names[i])]
+    free = [i for i in (spoken if spoken[1:] else usable) if i not in sides[0] + sides[1]]
+    for side, name in zip(sides, _SIDES, strict=True):
+        if not side and len(found := [i for i in free if labels.side_of(names[i]) == name]) == 1:
+            side.append(free.pop(free.index(found[0])))
+    if (missing := sides.count([])) and len(free) > missing:
+        # Without a header, a third column is a credit or a note, unless the first looks like a key.
+        first, *rest = (table[i].cells for i in free[:3])
+        if any(names) or (contents.holds_words(first) and all(map(contents.holds_sentences, rest))):
             raise UserError(
-                f"{path} is ambiguous: {listed([names[i] for i in candidates])} could each be the "
-                "same side of the pair. Choose with --columns=SOURCE,TARGET."
+                f"{path} is ambiguous: it has {_listed(_titles(table))}. Say which two make the "
+                f"pair, with {'--source_lang and --target_lang or with ' * any(names)}"
+                "--columns=SOURCE,TARGET."
             )
-    return found[0][0], found[1][0]
+    return [_only(side or [free.pop(0)], table, path) for side in sides]
 
 
-def is_label(name: str) -> bool:
-    """Tells whether a cell names a language or a side, and so is no sentence."""
-    return _is_language(name) or _is_role(name)
+def _only(candidates: list[int], table: Sequence[Column], path: str) -> int:
+    if len(candidates) > 1:
+        raise UserError(
+            f"{path} is ambiguous: {_listed([table[i].label for i in candidates])} could each be "
+            "the same side of the pair. Choose with --columns=SOURCE,TARGET."
+        )
+    return candidates[0]
 
 
-def check_languages(names: Sequence[str], config: CorpusConfig, path: str) -> None:
-    """Refuses to take by position two columns that are labelled as other languages."""
-    for name, flag in zip(names, ("source_lang", "target_lang"), strict=True):
-        wanted, found = _language(getattr(config, flag)), _language(name)
-        if wanted and _is_language(name) and found != wanted:
-            raise UserError(
-                f"{path} holds {listed(names)}, but --{flag}={getattr(config, flag)}. "
-                "Correct the language, or choose with --columns=SOURCE,TARGET."
-            )
+def _languages(names: list[str]) -> Languages:
+    """Returns `en` for `en-US`, and `zh-Hant` for `zh-TW`: no more than tells the text apart."""
+    if not any(map(labels.is_surely_a_language, names)):  # `mt` is Maltese only beside another.
+        return "", ""
+    tags = [labels.language_of(name) for name in names]
+    short = [
+        code if script(tag) == script(code) else f"{code}-{script(tag)}"
+        for tag, code in zip(tags, map(language_code, tags), strict=True)
+    ]
+    source, target = tags if short[0] == short[1] else short
+    return source, target
 
 
-def listed(names: Sequence[str]) -> str:
+def _titles(table: Sequence[Column]) -> list[str]:
+    return [label or "".join(cells[:1]) for label, cells in table]
+
+
+def _listed(names: Sequence[str]) -> str:
     return ", ".join(f'"{shown(name.strip(), 30)}"' for name in names[:12])
-
-
-def _matches(names: Sequence[str], wanted: str) -> list[int]:
-    """Returns the names that fit best: `en-GB` takes `en-GB` if it is there, or else `en`."""
-    for form in (str.strip, _folded, _bare, _language):
-        key = form(wanted)
-        if key and (found := [i for i, name in enumerate(names) if form(name) == key]):
-            return found
-    return []
-
-
-def _folded(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
-
-
-def _bare(name: str) -> str:
-    """Returns `en` for `EN_text`, `translation.en` and `en (reviewed)`."""
-    return _FILLER.sub("", name.strip()[:_LONGEST_LABEL].casefold()).replace("_", "-")
-
-
-def _language(name: str) -> str:
-    """Returns the code of the language that a label names, or else the bare label."""
-    name = _bare(name)
-    if tag := _TAG.fullmatch(name):
-        return language_code(name) or tag[0].partition("-")[0]
-    # `en-comment` is about English, and holds none.
-    return language_code(name.replace("-", " ")) or name
-
-
-def _is_language(name: str) -> bool:
-    """Tells a language that no flag has asked for. Only those with a two-letter code count.
-
-    Almost any short word is the code or the name of one of the thousands of others.
-    """
-    if _bare(name) in _ABBREVIATIONS or _is_role(name):
-        return False
-    return len(code := _language(name)) == 2 and bool(language_code(code))
-
-
-def _is_role(name: str) -> bool:
-    return any(_bare(name) in role for role in _ROLES)

@@ -1,4 +1,4 @@
-"""Records from JSON Lines, and from JSON that was saved as one array or with indentation."""
+"""JSON Lines, and JSON that was saved as one array, inside an object or with indentation."""
 
 import itertools
 import json
@@ -6,33 +6,45 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tfm_paper.data.formats.records import Record
+from tfm_paper.data.formats import records
+from tfm_paper.data.pairs import PairFile, Reading
 from tfm_paper.errors import UserError
 from tfm_paper.text import LONGEST_LINE, SURROGATES, read_text, shown
 
-_ARRAY = re.compile(r"^(\s*)\[(?=\s*[\[{])")  # Of records. `["a", "b"]` is itself a record.
-_LONGEST_LABEL = 1_000  # A longer one is no language's, and each field inside it would repeat it.
-_BETWEEN = re.compile(r"[\s,\]\ufeff]*")
+_BETWEEN = re.compile(r"(?:[\s,\]\ufeff]|```\w*)*+")  # A chat model's answer has a code fence.
+_ARRAY = re.compile(r"\[(?=\s*[\[{])")  # Of records. `["a", "b"]` is itself a record.
+_INNER_ARRAY = re.compile(r'(?<!\\)"\s*:\s*' + _ARRAY.pattern)
 # A number stays as it was written: "1.50" may be a sentence.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
-def read_records(path: str, encoding: str) -> Iterator[Record]:
+def read(path: str, reading: Reading) -> PairFile:
+    return records.to_pairs(_records(path, reading.encoding), path, reading)
+
+
+def _records(path: str, encoding: str) -> Iterator[records.Record]:
     """Decodes one record at a time, so that an array of any size needs no more memory."""
     blocks = read_text(path, encoding)
-    line, text, problem = 1, "", ""
-    for block in itertools.chain([_ARRAY.sub(r"\1", next(blocks))], blocks):
+    first = next(blocks)
+    opening = _ARRAY.match(first, _skip(first, 0)) or _wrapper(first)
+    wrapped, start = opening and opening.re is _INNER_ARRAY, opening.end() if opening else 0
+    line, text, problem = 1 + first.count("\n", 0, start), "", ""
+    for block in itertools.chain([first[start:]], blocks):
         text += block
         done = 0
         while True:
-            start = _BETWEEN.match(text, done).end()  # type: ignore[union-attr]
+            start = _skip(text, done)
+            if wrapped and "]" in text[done:start]:
+                if any(map(_INNER_ARRAY.search, itertools.chain([text[start:]], blocks))):
+                    raise UserError(f"{path} holds several lists. Save the pairs' list by itself.")
+                return
             line += text.count("\n", done, start)
             try:
-                texts, done = _decode(text, start)
+                found, done = _decode(text, start)
             except (ValueError, RecursionError) as error:  # Or the next block has its end.
                 problem = getattr(error, "msg", str(error))
                 break
-            yield line, texts
+            yield from ((line, texts) for texts in found)
             line += text.count("\n", start, done)
         text = text[start:]
         if len(text) > LONGEST_LINE:
@@ -45,21 +57,39 @@ def read_records(path: str, encoding: str) -> Iterator[Record]:
         )
 
 
-def _decode(text: str, start: int) -> tuple[dict[str, str], int]:
+def _skip(text: str, place: int) -> int:
+    return _BETWEEN.match(text, place).end()  # type: ignore[union-attr]
+
+
+def _wrapper(text: str) -> re.Match[str] | None:
+    """Finds the array in `{"data": [{…`, unless that object is only the first of several."""
+    try:
+        alone = _skip(text, _DECODER.raw_decode(text, _skip(text, 0))[1]) == len(text)
+    except (ValueError, RecursionError):
+        alone = True
+    return _INNER_ARRAY.search(text) if alone else None
+
+
+def _decode(text: str, start: int) -> tuple[list[dict[str, str]], int]:
     value, end = _DECODER.raw_decode(text, start)
     if not isinstance(value, dict | list):
         raise ValueError("it is a single value")
-    texts = dict(_fields(value, ""))
-    if text.find("\\u", start, end) >= 0 and any(map(SURROGATES.search, texts.values())):
+    found = [dict(records.fields(row)) for row in _rows(value)]
+    texts = (text for row in found for text in row.values())
+    if text.find("\\u", start, end) >= 0 and any(map(SURROGATES.search, texts)):
         raise ValueError("it has half of a \\u surrogate pair")
-    return texts, end
+    return found, end
 
 
-def _fields(value: Any, label: str) -> Iterator[tuple[str, str]]:
-    """Flattens `{"translation": {"de": …}}` to the label `translation.de`."""
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value, 1):
-            if len(path := f"{label}.{key}" if label else str(key)) <= _LONGEST_LABEL:
-                yield from _fields(inner, path)
-    else:
-        yield label, value if isinstance(value, str) else ""
+def _rows(value: Any) -> list[Any]:
+    """A table that was saved by columns, as `{"en": […], "de": […]}`, is many records."""
+    columns = []
+    for column in value.values() if isinstance(value, dict) else [None]:
+        if isinstance(column, dict) and all(map(str.isdecimal, column)):  # As pandas saves it.
+            column = list(column.values())
+        if not isinstance(column, list):
+            return [value]
+        columns.append(column)
+    if len({len(column) for column in columns}) > 1:
+        raise ValueError("its lists differ in length")
+    return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)] or [value]

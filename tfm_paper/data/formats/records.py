@@ -1,46 +1,85 @@
-"""Pairs from formats that label each sentence: JSON and TMX."""
+"""Pairs from formats that label each sentence: JSON, Parquet, TMX, XLIFF, PO and WMT's XML."""
 
+import collections
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
-from tfm_paper.data.formats import columns
-from tfm_paper.data.pairs import Pair, make_pair
-from tfm_paper.errors import UserError
-from tfm_paper.settings import CorpusConfig
+from tfm_paper.data.formats import labels
+from tfm_paper.data.formats.columns import HEAD, Column, choose
+from tfm_paper.data.pairs import Pair, PairFile, Reading, make_pair
+from tfm_paper.errors import UserError, warn_once
 
 Record = tuple[int, dict[str, str]]  # The number of its line, and its texts by label.
 
+_LONGEST_LABEL = 1_000  # A longer one is no language's, and each field inside it would repeat it.
 
-def to_pairs(records: Iterator[Record], path: str, config: CorpusConfig) -> Iterator[Pair]:
-    # Each record is matched on its own: one may say en-US and the next EN-GB.
+
+def to_pairs(records: Iterator[Record], path: str, reading: Reading) -> PairFile:
+    if not (head := list(itertools.islice(records, HEAD))):
+        return PairFile(iter(()))
+    if len(table := _columns(head)) < 2:
+        raise UserError(f"{path} has only one field or language, and a pair needs two.")
+    indices, languages = choose(table, reading, path)
+    chosen = [table[i].label if i < len(table) else "" for i in indices]
+
     @functools.lru_cache(maxsize=1024)
-    def named(labels: tuple[str, ...]) -> list[str]:
-        return [labels[i] for i in columns.named_columns(labels, config, path) or () if labels[i:]]
+    def sides(present: tuple[str, ...]) -> list[str] | None:
+        """Returns a record's labels for the two sides, or None if it has another language pair."""
+        rest = [label for label in present if label not in chosen]
+        alike = {labels.meaning(label): label for label in reversed(rest)}
+        found = [c if c in present else alike.pop(labels.meaning(c), "") for c in chosen]
+        others = any(labels.is_surely_a_language(label) for label in rest if label not in found)
+        return None if others and not all(found) else found
 
-    head = list(itertools.islice(records, columns.HEAD))
-    if not head:
+    def pairs() -> Iterator[Pair]:
+        foreign = 0
+        for line, texts in itertools.chain(head, records):
+            if found := sides(tuple(texts)):
+                yield make_pair(texts.get(found[0], ""), texts.get(found[1], ""), path, line)
+            else:
+                foreign += 1
+        if foreign:
+            warn_once(f"{path}: {foreign:,} entries are in other languages, and are left out.")
+
+    return PairFile(pairs(), languages)
+
+
+def translated(records: Iterator[Record], path: str) -> Iterator[Record]:
+    """Leaves out what a translator has yet to do, which may well be most of a catalogue."""
+    waiting = 0
+    for line, texts in records:
+        source, target = map(str.strip, texts.values())
+        waiting += bool(source and not target)
+        if target:
+            yield line, texts
+    if waiting:
+        warn_once(f"{path}: {waiting:,} entries have no finished translation, and are left out.")
+
+
+def fields(value: Any, label: str = "") -> Iterator[tuple[str, str]]:
+    """Flattens `{"translation": {"de": …}}` to the label `translation.de`."""
+    if not isinstance(value, dict | list):
+        yield label, value if isinstance(value, str) else ""
         return
-    by_name = not columns.numbered_columns(config) and any(named(tuple(r)) for _, r in head)
-    fixed = [] if by_name else _by_position(head, path, config)
-    for line, texts in itertools.chain(head, records):
-        labels = fixed or named(tuple(texts))
-        source, target = (texts.get(key, "") for key in labels) if len(labels) == 2 else ("", "")
-        yield make_pair(source, target, path, line)
+    inner: Any = value.items() if isinstance(value, dict) else enumerate(value, 1)
+    # Hugging Face's form for rows that differ in their languages.
+    keys = value.keys() if isinstance(value, dict) else ()
+    if keys == {"language", "translation"} and all(isinstance(value[k], list) for k in keys):
+        inner = zip(*(value[key] for key in sorted(keys)), strict=False)
+    for key, each in inner:
+        if len(path := f"{label}.{key}" if label else str(key)) <= _LONGEST_LABEL:
+            yield from fields(each, path)
 
 
-def _by_position(head: list[Record], path: str, config: CorpusConfig) -> list[str]:
-    labels = list(dict.fromkeys(label for _, texts in head for label in texts))
-    if chosen := columns.numbered_columns(config):
-        if max(chosen) < len(labels):
-            return [labels[i] for i in chosen]
-    elif not config.columns:
-        candidates = list(filter(columns.is_label, labels))
-        candidates = candidates if len(candidates) > 1 else labels
-        if len(candidates) == 2:
-            columns.check_languages(candidates, config, path)
-            return candidates
-    raise UserError(
-        f"{path} has the fields {columns.listed(labels) or '(none)'}. Say which two make the pair, "
-        "with --source_lang and --target_lang or with --columns=SOURCE,TARGET."
-    )
+def _columns(head: list[Record]) -> list[Column]:
+    """One record may say `en-US` and the next `EN-GB`: that is one column, unless any has both."""
+    meaning = functools.cache(labels.meaning)
+    counts = (collections.Counter(map(meaning, texts)) for _, texts in head)
+    doubled = {each for count in counts for each in count if count[each] > 1}
+    columns: dict[str, Column] = {}
+    for label, text in (field for _, texts in head for field in texts.items()):
+        key = label if meaning(label) in doubled else meaning(label)
+        columns.setdefault(key, Column(label, [])).cells.extend(filter(None, [text.strip()]))
+    return list(columns.values())

@@ -1,106 +1,146 @@
-"""Pairs from TSV and CSV files, with or without a title and a header."""
+"""Pairs from the rows of a text table or a sheet, with or without a title and a header."""
 
 import collections
 import itertools
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from tfm_paper.data.formats import columns
-from tfm_paper.data.formats.dialect import (
-    SEPARATORS,
-    Dialect,
-    Row,
-    find_separator,
-    tabs_are_quoted,
-    usual_width,
-)
-from tfm_paper.data.pairs import Pair, make_pair
-from tfm_paper.errors import UserError
-from tfm_paper.settings import CorpusConfig
-from tfm_paper.text import read_lines
+from tfm_paper.data.formats import contents, labels
+from tfm_paper.data.formats.columns import HEAD, Column, choose
+from tfm_paper.data.pairs import Pair, PairFile, Reading, make_pair
+from tfm_paper.errors import UserError, warn_once
+from tfm_paper.text import shown
 
-_TITLE_ROWS = 20  # How far down a header may stand.
-_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the first line.
+Row = tuple[int, list[str]]  # The number of its first line, and its cells. It is not blank.
+
+TOP = 20  # Rows. A header stands among these.
+_TITLE_ROWS = 3  # The most that have two cells of words, as a pair has.
 
 
-def read_table(path: str, config: CorpusConfig) -> Iterator[Pair]:
-    def lines() -> Iterator[str]:
-        return read_lines(path, config.encoding)
+def to_pairs(rows: Iterator[Row], path: str, reading: Reading, separator: str = "\t") -> PairFile:
+    header, head = split_header(list(itertools.islice(rows, HEAD)), path, reading)
+    chosen, languages = choose(_columns(header, head), reading, path)
+    width = len(header) or usual_width(head)
 
-    head = list(itertools.islice(filter(str.strip, lines()), columns.HEAD))
-    if not head:
-        return
-    declared = _DECLARATION.fullmatch(head[0])
-    separator = declared[1] if declared else _separator(head, config, path)
-    dialect = Dialect(separator, separator != "\t" or tabs_are_quoted(lines()))
-    rows = itertools.islice(dialect.rows(lines(), path), bool(declared), None)
-    first = list(itertools.islice(rows, columns.HEAD))
-    header: list[str] = []
-    if (index := _header_index(first, config, path)) is not None:
-        header, first = first[index][1], first[index + 1 :]
-    source, target = _choose(header, first, config, path)
-    width = len(header) or usual_width(first)
-    for line, cells in itertools.chain(first, rows):
-        if cells == header:  # Files that were joined with `cat` repeat it.
-            continue
-        if separator != "\t" and any(map(str.strip, cells[width:])):
+    def pairs() -> Iterator[Pair]:
+        (source, target), names = chosen, set(header)
+        for line, cells in itertools.chain(head, rows):
+            # Files that were joined with `cat` repeat the header, perhaps in another order.
+            if cells[0] in names and sorted(cells) == sorted(header):
+                source, target = (i if cells == header else cells.index(header[i]) for i in chosen)
+                continue
+            if separator != "\t" and any(map(str.strip, cells[width:])):
+                raise UserError(
+                    f"{path}, line {line} is ambiguous: it has {len(cells)} cells where the table "
+                    f"has {width}. Put quotes round a sentence that holds {separator!r}."
+                )
+            cells += [""] * (max(source, target) + 1 - len(cells))
+            yield make_pair(cells[source], cells[target], path, line)
+
+    return PairFile(pairs(), languages)
+
+
+def usual_width(rows: Iterable[Row]) -> int:
+    """Returns the number of cells that most rows have, leaving titles and notes aside."""
+    widths = collections.Counter(len(cells) for _, cells in rows if len(cells) > 1)
+    return max(widths, key=lambda width: (widths[width], -width), default=1)
+
+
+def split_header(rows: list[Row], path: str, reading: Reading) -> tuple[list[str], list[Row]]:
+    """Returns the header, if there is one, and the rows below it and below any title."""
+    for index, (line, cells) in enumerate(rows[:TOP]):
+        above, below = rows[:index], rows[index + 1 :]
+        doubtful = list(filter(_has_two_texts, above))
+        if not doubtful and _is_header(cells, below, reading):
+            return cells, below
+        if doubtful and _names_columns(cells, below or above, reading):
+            asked = labels.are_asked_for(cells, reading)
+            apart = _blank_between(rows[index - 1], rows[index])
+            if _is_title(above, below, apart or (asked and len(doubtful) == 1), path):
+                return cells, below
+            # Among pairs, "input" and "output" are a pair, and so are "it" and "es".
+            if asked or (_is_prose(below) and sum(map(labels.is_surely_a_language, cells)) > 1):
+                raise UserError(
+                    f"{path} is ambiguous: line {line} is a header, but what stands above it looks "
+                    "like pairs. Move the header to the top, or put a blank line below a title."
+                )
+    return [], _without_title(rows, path)
+
+
+def _is_header(cells: list[str], below: list[Row], reading: Reading) -> bool:
+    """Judges a row that has no pair above it: by its words, or by how it differs from the rest."""
+    if _names_columns(cells, below, reading):
+        return True
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    if len(set(filled)) < 2 or not _is_prose(below) or any(map(contents.ends_a_sentence, filled)):
+        return False
+    table = _columns(cells, below)[: len(cells)]
+    over_numbers = (contents.never_text(c.cells) and not contents.is_code(c.label) for c in table)
+    languages = [c for c in filled if labels.is_surely_a_language(c) and " " not in c and c[3:]]
+    return any(over_numbers) or all(map(contents.is_code, filled)) or len(languages) == 1
+
+
+def _names_columns(cells: list[str], others: list[Row], reading: Reading) -> bool:
+    """What other rows repeat is a value, such as the `en` or `page.en` that marks each pair."""
+    following = [other for _, other in others[:TOP] if other != cells][:3]
+    own = []
+    for i, cell in enumerate(cells):
+        meanings = {labels.meaning("".join(other[i : i + 1])) for other in following}
+        own += [cell] * (meanings != {labels.meaning(cell)})
+    return len(cells) > 1 and labels.name_columns(own, reading)
+
+
+def _without_title(rows: list[Row], path: str) -> list[Row]:
+    """With no header, a title is what the table's only blank line sets apart."""
+    gaps = [i for i, pair in enumerate(itertools.pairwise(rows), 1) if _blank_between(*pair)]
+    if gaps and gaps[0] < TOP:
+        above, below = rows[: gaps[0]], rows[gaps[0] :]
+        doubtful = list(filter(_has_two_texts, above))
+        if not (doubtful and gaps[1:]) and _is_title(above, below, False, path):
+            return below
+        if gaps == [1] and doubtful and len(below) > 2 and not _is_prose(rows[:1]):
             raise UserError(
-                f"{path}, line {line} is ambiguous: it has {len(cells)} cells where the table has "
-                f"{width}. Put quotes round a sentence that holds {separator!r}."
+                f"{path} is ambiguous: line {rows[0][0]} could be a title or a pair. Delete it if "
+                "it is a title, and else the blank line below it."
             )
-        cells += [""] * (max(source, target) + 1 - len(cells))
-        yield make_pair(cells[source], cells[target], path, line)
-
-
-def _separator(head: list[str], config: CorpusConfig, path: str) -> str:
-    """A header settles the separator: unlike sentences, it has no punctuation."""
-    for separator in SEPARATORS:
-        rows = list(Dialect(separator, True).rows(head[:_TITLE_ROWS], path, strict=False))
-        if usual_width(rows) > 1 and _header_index(rows, config, path) is not None:
-            return separator
-    return find_separator(head, path)
-
-
-def _header_index(rows: list[Row], config: CorpusConfig, path: str) -> int | None:
-    width, pairs_above = usual_width(rows), 0
-    for index, (_, cells) in enumerate(rows[:_TITLE_ROWS]):
-        if len(cells) > 1 and columns.named_columns(cells, config, path):
-            return index
-        # Further down, labels that are not the ones asked for may well be a pair: "it", "es".
-        if not pairs_above and len(set(filter(columns.is_label, cells))) > 1:
-            return index
-        pairs_above += sum(map(bool, map(str.strip, cells))) >= max(width, 2)
-    return None
-
-
-def _choose(header: list[str], rows: list[Row], config: CorpusConfig, path: str) -> tuple[int, int]:
-    """Returns the indices of the source and target columns."""
-    width = max(len(header), *(len(cells) for _, cells in rows), 0)
-    chosen = columns.numbered_columns(config) or columns.named_columns(header, config, path)
-    if chosen and max(chosen) < width:
-        return chosen
-    if config.columns:
-        first = header or next((cells for _, cells in rows if len(cells) > 1), [])
-        raise UserError(
-            f"--columns={config.columns} does not fit {path}, which has {width} columns. "
-            f"Its first row is: {columns.listed(first)}."
+    short = rows and _has_two_texts(rows[0]) and all(c.count(" ") < 2 for c in rows[0][1])
+    if short and _is_prose(rows[1:], 0.9) and not _is_prose(rows[:1]):
+        warn_once(
+            f"{path}, line {rows[0][0]} is read as a pair. If it is a header, name its two cells: "
+            "--columns=SOURCE,TARGET."
         )
-    table = [cells for _, cells in rows if len(cells) > 1]
-    texts = collections.defaultdict(list)  # By column.
-    for column, cell in itertools.chain.from_iterable(map(enumerate, table)):
-        if cell.strip():
-            texts[column].append(cell.strip())
-    # A sheet may start in column B.
-    used = [i for i in range(width) if columns.is_label(header[i])] if len(header) == width else []
-    used = used or sorted(texts)
-    if len(used) < 2:
-        return 0, 1
-    if header:
-        columns.check_languages([header[i] for i in used[:2]], config, path)
-    for i in used[:2] if len(used) > 2 else []:
-        if all(map(str.isdecimal, texts[i][1:] or texts[i])):
-            raise UserError(
-                f"{path} is ambiguous: column {i + 1} holds numbers, and no header names the two "
-                f"languages. Choose with --columns=SOURCE,TARGET among: {columns.listed(table[0])}."
-            )
-    return used[0], used[1]
+    return rows
+
+
+def _is_title(above: list[Row], below: list[Row], marked: bool, path: str) -> bool:
+    """Rows are a title if the table has sentences and they are none, or if they are `marked`."""
+    doubtful = list(filter(_has_two_texts, above))
+    if len(doubtful) > _TITLE_ROWS or any(_is_prose([row]) for row in doubtful):
+        return False
+    if is_title := marked or _is_prose(below):
+        for line, cells in doubtful:
+            warn_once(f'{path}, line {line} is left out as a title: "{shown(" ".join(cells))}"')
+    return is_title
+
+
+def _has_two_texts(row: Row) -> bool:
+    texts = [cell.strip() for cell in row[1] if any(map(str.isalpha, cell))]
+    return len(texts) > 1 and (texts[0][-1] != ":" or texts[1][-1] in ":：")  # "Author: | Us".
+
+
+def _is_prose(rows: list[Row], least: float = 0.5) -> bool:
+    ended = sum(any(map(contents.ends_a_sentence, cells)) for _, cells in rows)
+    return bool(rows) and ended >= least * len(rows)
+
+
+def _blank_between(upper: Row, lower: Row) -> bool:
+    return lower[0] > upper[0] + "".join(upper[1]).count("\n") + 1
+
+
+def _columns(header: list[str], rows: list[Row]) -> list[Column]:
+    texts = collections.defaultdict[int, list[str]](list)
+    for _, cells in rows:
+        for i, cell in enumerate(map(str.strip, cells if len(cells) > 1 else ())):
+            if cell:
+                texts[i].append(cell)
+    width = max(len(header), usual_width(rows), *(i + 1 for i in texts))
+    return [Column("".join(header[i : i + 1]), texts[i]) for i in range(width)]

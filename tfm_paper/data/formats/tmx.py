@@ -1,103 +1,30 @@
-"""Records from TMX, the format in which translation memories are exchanged."""
+"""TMX, the format in which translation memories are exchanged."""
 
-import io
-import itertools
-import re
 from collections.abc import Iterator
-from xml.parsers import expat
 
-from tfm_paper.data.formats.records import Record
-from tfm_paper.errors import UserError
-from tfm_paper.text import LONGEST_LINE, read_text, shown
-
-_XML_ENCODING = re.compile(r"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
-# These hold the markup of the document that was translated, and not its words.
-_CODES = {"bpt", "ept", "it", "ph", "ut"}
-_DEEPEST = 100  # TMX itself needs about ten levels.
+from tfm_paper.data.formats import inline, records
+from tfm_paper.data.formats.elements import read_units
+from tfm_paper.data.pairs import PairFile, Reading
+from tfm_paper.languages import language_code
 
 
-def read_records(path: str, encoding: str) -> Iterator[Record]:
-    # The text is decoded by our reader, since an editor that saves a file in another encoding
-    # leaves the declaration as it was, and expat knows no encoding such as GBK.
-    declared = _XML_ENCODING.match(next(read_text(path, "latin-1")))
-    if not encoding and declared and not declared[1].lower().startswith("utf"):
-        encoding = declared[1]
-    units = _Units(path)
-    try:
-        blocks = read_text(path, encoding)
-        for text in itertools.chain([next(blocks).lstrip()], blocks):
-            units.feed(text.encode())
-            yield from units.take()
-        units.parser.Parse("", True)
-    except expat.ExpatError as error:
-        raise UserError(f"{path} is not well-formed XML: {error}.") from error
-    yield from units.take()
+def read(path: str, reading: Reading) -> PairFile:
+    return records.to_pairs(_records(path, reading), path, reading)
 
 
-class _Units:
-    """Collects translation units from expat, which builds no tree and fetches nothing."""
+def _records(path: str, reading: Reading) -> Iterator[records.Record]:
+    for line, unit, around in read_units(path, reading.encoding, "tu"):
+        texts: dict[str, str] = {}
+        for variant in unit.iter("tuv"):  # A second one in the same language is an alternative.
+            label = (variant.get("xml:lang") or variant.get("lang", "")).lower()
+            texts.setdefault(label, inline.text_of(variant.find("seg")))
+        # The source comes first, unless `--columns` counts the variants as they stand.
+        source = unit.get("srclang") or around.get("header", {}).get("srclang", "")
+        if source and not reading.columns:
+            order = sorted(texts, key=lambda label: _distance(label, source.lower()))
+            texts = {label: texts[label] for label in order}
+        yield line, texts
 
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._done: list[Record] = []
-        self._unit: Record = (0, {})
-        self._language = ""
-        self._segment: io.StringIO | None = None
-        self._open_codes = self._depth = self._bytes = 0
-        self.parser = expat.ParserCreate("utf-8")
-        self.parser.buffer_text = True
-        # A newer expat puts off parsing, and `feed` could then not tell what is still open.
-        if hasattr(self.parser, "SetReparseDeferralEnabled"):
-            self.parser.SetReparseDeferralEnabled(False)
-        self.parser.StartElementHandler = self._start
-        self.parser.EndElementHandler = self._end
-        self.parser.CharacterDataHandler = self._text
-        self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = self._refuse_entity
 
-    def feed(self, block: bytes) -> None:
-        """Bounds the tag or comment that is still open, which expat reads anew with each block."""
-        while block:
-            if (room := LONGEST_LINE - self._bytes + max(self.parser.CurrentByteIndex, 0)) <= 0:
-                raise self._refusal(f"a tag or a comment longer than {LONGEST_LINE:,} bytes")
-            part, block = block[:room], block[room:]
-            self.parser.Parse(part, False)
-            self._bytes += len(part)
-
-    def take(self) -> list[Record]:
-        done, self._done = self._done, []
-        return done
-
-    def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        tag, self._depth = tag.rpartition(":")[2], self._depth + 1
-        if self._depth > _DEEPEST:
-            raise self._refusal(f"elements nested more than {_DEEPEST} deep")
-        if tag == "tu":
-            self._unit = (self.parser.CurrentLineNumber, {})
-        elif tag == "tuv":
-            self._language = (attributes.get("xml:lang") or attributes.get("lang", "")).lower()
-        elif tag == "seg" and self._language not in self._unit[1]:  # Later ones are alternatives.
-            self._segment = io.StringIO()
-        elif tag in _CODES:
-            self._open_codes += 1
-
-    def _end(self, tag: str) -> None:
-        tag, self._depth = tag.rpartition(":")[2], self._depth - 1
-        if tag == "tu":
-            self._done.append(self._unit)
-        elif tag == "seg" and self._segment:
-            self._unit[1][self._language], self._segment = self._segment.getvalue(), None
-        elif tag in _CODES:
-            self._open_codes -= 1
-
-    def _text(self, text: str) -> None:
-        if self._segment and not self._open_codes:
-            self._segment.write(text)
-            if self._segment.tell() > LONGEST_LINE:
-                raise self._refusal(f"a segment longer than {LONGEST_LINE:,} characters")
-
-    def _refuse_entity(self, name: str, *_: object) -> None:
-        raise self._refusal(f"the XML entity &{shown(name)};", "Write its text in its place.")
-
-    def _refusal(self, what: str, remedy: str = "Take it out of the file.") -> UserError:
-        line = self.parser.CurrentLineNumber
-        return UserError(f"{self._path}, line {line} has {what}, which is not read. {remedy}")
+def _distance(label: str, source: str) -> tuple[bool, bool]:
+    return label != source, language_code(label) != language_code(source)

@@ -31,7 +31,7 @@ class Planner(Callback):
     """
 
     def __init__(self, time_limit: TimeLimit, validation: Validation, data: PreparedData) -> None:
-        self._time_limit, self._validation, self._shards = time_limit, validation, data.shards
+        self._time_limit, self._validation, self._data = time_limit, validation, data
 
     def on_step_end(self, trainer: Trainer) -> None:
         config, state, workers = trainer.config, trainer.state, trainer.workers
@@ -77,8 +77,10 @@ class Planner(Callback):
 
     @functools.cached_property
     def _epoch_tokens(self) -> int:
-        """From one shard, since each is a fair sample."""
-        return len(read_shard(self._shards[0]).target_ids) * len(self._shards)
+        """For one corpus, from one shard, since each is a fair sample."""
+        if mixture := self._data.mixture:
+            return mixture.tokens
+        return len(read_shard(self._data.shards[0]).target_ids) * len(self._data.shards)
 
     def _time_a_validation(self, trainer: Trainer) -> float:
         """It errs on the safe side, since a young model rambles."""

@@ -73,7 +73,7 @@ class Validation(Callback):
         metrics = self.measure()
         if not math.isfinite(metrics["loss"] or 0):
             raise diverged(trainer.state.step)
-        bleu = bleu_metric([target for _, target in self.pairs], self.config.target_lang)
+        bleu = bleu_metric([[target for _, target in self.pairs]], self.config.target_lang)
         metrics["bleu"] = bleu.corpus_score(translations, None).score
         self.translations = translations
         trainer.report_validation(metrics)

@@ -1,29 +1,45 @@
-"""How a table was written: what separates its cells, and whether its quotes are text.
+"""TSV and CSV: what separates a table's cells, and whether its quotes are text.
 
 `csv.Sniffer` takes the apostrophes and quotations of real sentences for syntax, so these rules
 are ours. The parsing is still the `csv` module's.
 """
 
-import collections
 import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from tfm_paper.data.formats import labels
+from tfm_paper.data.formats.columns import HEAD
+from tfm_paper.data.formats.tables import TOP, Row, to_pairs, usual_width
+from tfm_paper.data.pairs import PairFile, Reading
 from tfm_paper.errors import UserError
-from tfm_paper.text import LONGEST_LINE
+from tfm_paper.text import LONGEST_LINE, read_lines
 
-Row = tuple[int, list[str]]  # The number of its first line, and its cells.
-
-SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
+_SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 _QUOTED = r'"(?:[^"]|"")*+"'
 _CELL = re.compile(rf'{_QUOTED}|[^"\t\n]++')
 _EXPORTED_ROW = re.compile(rf"(?:{_CELL.pattern})?+(?:\t(?:{_CELL.pattern})?+)*+")
 _MOST_LINES_IN_A_ROW = 100
+_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the first line.
 
 
-class Dialect(NamedTuple):
+def read(path: str, reading: Reading) -> PairFile:
+    def lines() -> Iterator[str]:
+        return read_lines(path, reading.encoding)
+
+    if not (head := list(itertools.islice(filter(str.strip, lines()), HEAD))):
+        return PairFile(iter(()))
+    declared = _DECLARATION.fullmatch(head[0])
+    separator = declared[1] if declared else _of_the_header(head, reading, path)
+    separator = separator or _most_regular(head, path)
+    dialect = _Dialect(separator, separator != "\t" or _tabs_are_quoted(lines()))
+    rows = itertools.islice(dialect.rows(lines(), path), bool(declared), None)
+    return to_pairs(rows, path, reading, separator)
+
+
+class _Dialect(NamedTuple):
     separator: str
     quoted: bool  # Whether quotes enclose cells. If not, they are text.
 
@@ -56,15 +72,19 @@ class Dialect(NamedTuple):
             ) from error
 
 
-def usual_width(rows: Iterable[Row]) -> int:
-    """Returns the number of cells that most rows have, leaving titles and notes aside."""
-    widths = collections.Counter(len(cells) for _, cells in rows if len(cells) > 1)
-    return max(widths, key=lambda width: (widths[width], -width), default=1)
+def _of_the_header(head: list[str], reading: Reading, path: str) -> str:
+    """A header settles the separator: unlike sentences, it has no punctuation."""
+    for separator in _SEPARATORS:
+        rows = list(_Dialect(separator, True).rows(head[:TOP], path, strict=False))
+        whole = (cells for _, cells in rows if len(cells) >= usual_width(rows) > 1)
+        if any(labels.name_columns(c, reading) and "\t" not in "".join(c) for c in whole):
+            return separator
+    return ""
 
 
-def find_separator(head: list[str], path: str) -> str:
+def _most_regular(head: list[str], path: str) -> str:
     """Returns the separator that makes the most regular table of a file's first lines."""
-    fits = {separator: _fit(head, separator, path) for separator in SEPARATORS}
+    fits = {separator: _fit(head, separator, path) for separator in _SEPARATORS}
     is_csv = path.lower().removesuffix(".gz").endswith(".csv")
     # Sentences are full of commas, but a tab in most lines is there for a reason.
     if fits["\t"][0] >= (max(fits.values())[0] if is_csv else 0.5) and fits["\t"][0]:
@@ -78,8 +98,9 @@ def find_separator(head: list[str], path: str) -> str:
         )
     if fits[best] == fits[second]:
         raise UserError(
-            f"{path} is ambiguous: both {SEPARATORS[best]} and {SEPARATORS[second]} split it into "
-            f"columns. Add a header that names the languages, or a first line such as sep={best}"
+            f"{path} is ambiguous: both {_SEPARATORS[best]} and {_SEPARATORS[second]} split it "
+            "into columns. Add a header that names the languages, or a first line such as "
+            f"sep={best}"
         )
     return best
 
@@ -89,7 +110,7 @@ def _fit(head: list[str], separator: str, path: str) -> tuple[float, float]:
 
     The second tells `Hello, Tom;Hallo, Tom` from a table of three columns.
     """
-    rows = list(Dialect(separator, separator != "\t").rows(head, path, strict=False))
+    rows = list(_Dialect(separator, separator != "\t").rows(head, path, strict=False))
     width = usual_width(rows)
     if width == 1:
         return 0, 0
@@ -110,7 +131,7 @@ def _splits_a_quoted_cell(line: str, separator: str) -> bool:
     return separator not in re.sub(rf"(?:^|[{others}]){_QUOTED}(?=$|[{others}])", "", line)
 
 
-def tabs_are_quoted(lines: Iterable[str]) -> bool:
+def _tabs_are_quoted(lines: Iterable[str]) -> bool:
     """Tells a spreadsheet's tab-separated export from a file whose quotes are text.
 
     An export never has a quote outside a quoted cell, and it quotes a cell for a reason: for what

@@ -1,0 +1,121 @@
+"""The corpus report, by which a misread shows before a day of training."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from tfm_paper.data.shards import SIDES
+from tfm_paper.text import shown
+
+PERCENTILES = (50, 90, 99, 100)
+
+
+@dataclass
+class Part:
+    """One of several corpora."""
+
+    name: str
+    read: int = 0
+    kept: int = 0
+    dropped: int = 0
+    first_pair: list[str] = field(default_factory=list)
+    shards: dict[str, int] = field(default_factory=dict)  # Their target tokens, by name.
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.shards.values())
+
+
+@dataclass
+class Report:
+    """Plain values only, since it is stored as JSON."""
+
+    description: str
+    vocabulary: int
+    sizes: dict[str, int]  # Of the validation and test sets.
+    warnings: list[str]
+    read: int = 0
+    kept: int = 0
+    held_out: int = 0  # Training pairs that were set aside, since validation has their source.
+    duplicates: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)  # By cause.
+    examples: dict[str, list[str]] = field(default_factory=dict)  # The places of the first few.
+    lengths: dict[str, list[int]] = field(default_factory=dict)  # By side, at `PERCENTILES`.
+    pieces_per_word: dict[str, float] = field(default_factory=dict)  # By side.
+    overlap: dict[str, int] = field(default_factory=dict)  # By set: sources also in training.
+    first_pairs: list[list[str]] = field(default_factory=list)
+    corpora: list[Part] = field(default_factory=list)  # Only where there are several.
+
+    @property
+    def longest(self) -> int:
+        """The most pieces on either side of a training pair, with EOS."""
+        return max(self.lengths[side][-1] for side in SIDES)
+
+    def shares(self, weights: Sequence[float]) -> list[float]:
+        """Returns each corpus's share of the target tokens in training."""
+        weights = weights or [part.tokens for part in self.corpora]
+        return [weight / sum(weights) for weight in weights]
+
+    def short(self, weights: Sequence[float] = ()) -> str:
+        """Returns the few lines that training logs."""
+        dropped = f" Dropped: {self.causes()}." if self.dropped else ""
+        sets = "".join(f", {size:,} for {name}" for name, size in self.sizes.items())
+        lines = [
+            f"Corpus: {self.description}. {self.kept:,} of {self.read:,} pairs for training{sets}; "
+            f"{self.vocabulary:,} pieces.{dropped}"
+        ]
+        firsts = [(f"{p.name}: {about}. ", p.first_pair) for p, about in self._each_corpus(weights)]
+        for about, pair in firsts or [("", self.first_pairs[0])]:
+            lines.append(f"{about}First pair: {shown(pair[0], 60)} → {shown(pair[1], 60)}")
+        return "\n".join(lines)
+
+    def full(self, weights: Sequence[float] = ()) -> str:
+        rows = [("Corpus", self.description), ("Pairs read", f"{self.read:,}")]
+        rows += [
+            (f"  dropped: {cause}", f"{count:,} ({self._places(cause)})")
+            for cause, count in self.dropped.items()
+        ] or [("  dropped", "0")]
+        if self.held_out:
+            rows.append(("  held out for validation", f"{self.held_out:,}"))
+        rows.append(("Training pairs", f"{self.kept:,}"))
+        rows.append(("  duplicates (kept)", f"{self.duplicates:,}"))
+        for name, size in self.sizes.items():
+            rows.append((f"{name.capitalize()} pairs", f"{size:,}"))
+            rows.append(("  overlap with training", f"{self.overlap[name]:,}"))
+        rows.append(("Vocabulary", f"{self.vocabulary:,} pieces"))
+        heads = "".join(f"{f'{p}%' if p < 100 else 'max':<6}" for p in PERCENTILES)
+        rows.append(("Length in pieces", heads + "pieces a word"))
+        for side, lengths in self.lengths.items():
+            cells = "".join(f"{length:<6}" for length in lengths)
+            rows.append((f"  {side}", f"{cells}{self.pieces_per_word[side]:.2f}"))
+        lines = [f"{label:<32}{value}" for label, value in rows]
+        firsts = [
+            (f"Corpus {number}, {part.name}: {about}", [part.first_pair])
+            for number, (part, about) in enumerate(self._each_corpus(weights), 1)
+        ]
+        for heading, pairs in firsts or [("First pairs, as read", self.first_pairs)]:
+            lines.append(heading)
+            for source, target in pairs:
+                lines += [f"  source: {shown(source)}", f"  target: {shown(target)}"]
+        return "\n".join(lines)
+
+    def causes(self) -> str:
+        return "; ".join(
+            f"{cause}, {count:,} ({self._places(cause)})" for cause, count in self.dropped.items()
+        )
+
+    def _each_corpus(self, weights: Sequence[float]) -> Iterator[tuple[Part, str]]:
+        for part, share, by_size in zip(
+            self.corpora, self.shares(weights), self.shares(()), strict=False
+        ):
+            often = f" ({by_size:.1%} by size)" if weights else ""
+            yield (
+                part,
+                (
+                    f"{part.kept:,} of {part.read:,} pairs, {part.tokens:,} target tokens, "
+                    f"{share:.1%} of training{often}"
+                ),
+            )
+
+    def _places(self, cause: str) -> str:
+        more = ", …" if self.dropped[cause] > len(self.examples[cause]) else ""
+        return ", ".join(map(shown, self.examples[cause])) + more
