@@ -71,6 +71,10 @@ def test_a_row_with_a_side_missing_is_still_a_pair_to_count(read):
     assert [all(pair) for pair in read("a.jsonl", content, **EN_DE)] == [True, False, False]
 
 
+def test_a_first_record_that_lacks_a_side_does_not_turn_the_rest(read):
+    assert read("a.jsonl", '{"de": "x"}\n{"en": "b", "de": "y"}') == [("", "x"), ("b", "y")]
+
+
 def test_pairs_know_their_lines(write):
     for name, content in [
         ("a.csv", 'en,de\n"a\nb",x\n\nc,y\n'),

@@ -65,7 +65,7 @@ def _as_asked(table: Sequence[Column], columns: str, path: str) -> list[int]:
 
 def _with_text(table: Sequence[Column], path: str) -> list[int]:
     """Returns the columns that may hold a language: two or more."""
-    named = [bool(labels.language_of(label) or labels.side_of(label)) for label, _ in table]
+    named = [labels.language_of(label) or labels.side_of(label) for label, _ in table]
     used = [i for i, column in enumerate(table) if column.cells or named[i]]
     kinds = {i: contents.never_text(table[i].cells) for i in used}
     text = [i for i in used if not kinds[i]]
@@ -80,7 +80,8 @@ def _with_text(table: Sequence[Column], path: str) -> list[int]:
     # Ids and labels are plain to see only beside sentences. And the header has the last word.
     alike = len({contents.holds_sentences(table[i].cells) for i in text}) == 1
     terms = not any(contents.holds_sentences(table[i].cells) for i in plain)
-    if len(text) > 1 and (alike or terms or all(named[i] for i in text)):
+    sides = {labels.side_of(table[i].label) for i in text} == {*_SIDES}
+    if len(text) > 1 and (alike or terms or sides):
         return text
     what = "".join(f" Column {i + 1} holds {kind}." for i, kind in kinds.items() if kind)
     raise UserError(

@@ -79,7 +79,8 @@ def _columns(head: list[Record]) -> list[Column]:
     counts = (collections.Counter(map(meaning, texts)) for _, texts in head)
     doubled = {each for count in counts for each in count if count[each] > 1}
     columns: dict[str, Column] = {}
-    for label, text in (field for _, texts in head for field in texts.items()):
+    fullest_first = sorted((texts for _, texts in head), key=len, reverse=True)  # For their order.
+    for label, text in (field for texts in fullest_first for field in texts.items()):
         key = label if meaning(label) in doubled else meaning(label)
         columns.setdefault(key, Column(label, [])).cells.extend(filter(None, [text.strip()]))
     return list(columns.values())

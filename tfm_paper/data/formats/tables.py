@@ -90,18 +90,18 @@ def _names_columns(cells: list[str], others: list[Row], reading: Reading) -> boo
 
 
 def _without_title(rows: list[Row], path: str) -> list[Row]:
-    """With no header, a title is what the table's only blank line sets apart."""
+    """With no header, a title is what a blank line sets apart, where the table has no more."""
     gaps = [i for i, pair in enumerate(itertools.pairwise(rows), 1) if _blank_between(*pair)]
-    if gaps and gaps[0] < TOP:
-        above, below = rows[: gaps[0]], rows[gaps[0] :]
-        doubtful = list(filter(_has_two_texts, above))
-        if not (doubtful and gaps[1:]) and _is_title(above, below, False, path):
+    for gap in reversed([gap for gap in gaps if gap < TOP]):
+        above, below = rows[:gap], rows[gap:]
+        plain = gap == gaps[-1] or not any(map(_has_two_texts, above))
+        if plain and _is_title(above, below, False, path):
             return below
-        if gaps == [1] and doubtful and len(below) > 2 and not _is_prose(rows[:1]):
-            raise UserError(
-                f"{path} is ambiguous: line {rows[0][0]} could be a title or a pair. Delete it if "
-                "it is a title, and else the blank line below it."
-            )
+    if gaps == [1] and _has_two_texts(rows[0]) and rows[3:] and not _is_prose(rows[:1]):
+        raise UserError(
+            f"{path} is ambiguous: line {rows[0][0]} could be a title or a pair. Delete it if it "
+            "is a title, and else the blank line below it."
+        )
     short = rows and _has_two_texts(rows[0]) and all(c.count(" ") < 2 for c in rows[0][1])
     if short and _is_prose(rows[1:], 0.9) and not _is_prose(rows[:1]):
         warn_once(
