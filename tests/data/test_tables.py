@@ -218,7 +218,7 @@ def test_terms_and_toy_tasks_are_text(read, pairs):
 
 @pytest.mark.parametrize("nothing", ["__NULL__", "NULL", "nan", "None", "\\N", "#N/A"])
 def test_a_marker_for_no_text_is_an_empty_side(read, nothing):
-    pairs = [*PAIRS, ("It is late.", nothing), ("zero", "null"), ("None", "Aucun")]
+    pairs = [*PAIRS, ("It is late.", nothing), ("zero", "null"), ("N/A", "s.o.")]
     assert read("a.tsv", pairs)[len(PAIRS) :] == [("It is late.", ""), *pairs[-2:]]
 
 

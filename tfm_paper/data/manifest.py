@@ -97,7 +97,7 @@ class Manifest:
             raise UserError(
                 f"The pairs of {corpus.train[0].flags} are not those that {run.path} has trained "
                 f"on ({self.report.description}): the files differ, or --columns or the languages "
-                f"do. Without the data flags, it goes on with its own. {remedy}"
+                f"do. To go on, name the files as they were. {remedy}"
             )
         if self.holds_out != (not corpus.valid):
             flags = corpus.valid.flags if corpus.valid else "--valid_file or --valid_source"

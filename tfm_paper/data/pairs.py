@@ -74,5 +74,6 @@ def _clean(text: str) -> str:
 
 
 def _or_nothing(text: str, other_side: str) -> str:
-    is_no_word = other_side.count(" ") > 1 or other_side.endswith(tuple(".!?。！？"))
-    return "" if text in _NOTHING or (text in _NOTHING_OR_A_WORD and is_no_word) else text
+    beside_a_sentence = " " in other_side and other_side[-1] in ".!?"
+    beside_a_sentence |= other_side.count(" ") > 1 or other_side.endswith(tuple("。！？"))
+    return "" if text in _NOTHING or (text in _NOTHING_OR_A_WORD and beside_a_sentence) else text
