@@ -20,6 +20,7 @@ import transformers
 from benchmarks.peers.marian_transformers import Marian
 from tfm_paper import Translator, metrics
 from tfm_paper.data.formats.aligned import open_aligned
+from tfm_paper.data.pairs import Reading
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.tokenizer import Tokenizer
@@ -45,7 +46,7 @@ def benchmark(given: command.Given) -> None:
     options = Options(**given)
     if not (options.pretrained and options.source and options.reference):
         raise UserError("Give --pretrained, --source and --reference.")
-    pairs = [pair[:2] for pair in open_aligned(options.source, options.reference).pairs]
+    pairs = [pair[:2] for pair in open_aligned(options.source, options.reference, Reading()).pairs]
     with tempfile.TemporaryDirectory() as folder:
         name, run = options.pretrained, f"{folder}/run"
         if options.random_weights:

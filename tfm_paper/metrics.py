@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 References = Sequence[Sequence[str]]  # One or more whole translations of the test set.
 
 _TOKENIZERS = dict.fromkeys(UNSPACED_WORDS, "char") | dict.fromkeys(CHINESE, "zh")
-_INVISIBLE = re.compile(INVISIBLE)
+_INVISIBLE = re.compile(
+    f"{INVISIBLE}|[\u200e\u200f\u202a-\u202e\u2066-\u2069]"
+)  # And direction marks.
 LEVEL = 0.05
 _RESAMPLES, _FEWEST_RESAMPLES = 1_000, 40  # Under 40, no resample lies outside a 95% interval.
 _SENTENCES_IN_ALL_RESAMPLES = 10_000_000  # sacreBLEU holds them at once, in about 800 MB.

@@ -38,6 +38,8 @@ _NOT_TEXT = {
     rb"ARROW1\0|\xff{4}..\0\0": "an Arrow file",
     rb"SQLite format 3\0": "an SQLite database",
     rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled gettext catalogue (MO)",
+    rb"\x80[\x04\x05]\x95": "a Python pickle",
+    rb"version https://git-lfs": "a Git LFS pointer to a file that has not been fetched",
     rb"%PDF-\d": "a PDF document",
 }
 

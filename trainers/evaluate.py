@@ -78,7 +78,7 @@ def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[st
     def sentences(path: str) -> list[str]:
         if path == flags.source and wmt.is_xml(path):
             return [segment.source for segment in wmt.segments(path, flags.encoding)]
-        return list(aligned.open_side(path, flags.encoding)[0])
+        return list(aligned.open_side(path, flags.encoding).sentences)
 
     references = []
     for path in each(flags.reference):

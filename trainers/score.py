@@ -32,17 +32,18 @@ def score(given: command.Given) -> None:
     A line for each pair has the target's log-probability, a tab, and its number of pieces with EOS.
     """
     from tfm_paper.data.formats.aligned import open_aligned  # NumPy would slow --help down.
+    from tfm_paper.data.pairs import Reading
     from tfm_paper.inference.translator import Translator
 
     flags = ScoreFlags(**given)
-    files = flags.source, flags.target
+    files, reading = (flags.source, flags.target), Reading(encoding=flags.encoding)
     if not all(files) or files == ("-", "-"):
         raise UserError("Give --source and --target, each a file of its own.")
     # Files are read through first, so that a fault shows before the model loads.
     streams = any(map(is_stream, files))
-    count = None if streams else sum(1 for _ in open_aligned(*files, flags.encoding).pairs)
+    count = None if streams else sum(1 for _ in open_aligned(*files, reading).pairs)
     translator = Translator.load(command.folders(flags.model_dir), engine=flags.engine)
-    pairs = open_aligned(*files, flags.encoding).pairs
+    pairs = open_aligned(*files, reading).pairs
     with progress_bar("Scoring", "pairs", count) as bar:
         while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
             sources, targets, _, lines = zip(*block, strict=True)

@@ -61,6 +61,9 @@ def parquet(rows):
         ('One.<ph x="1"/>Two', "One. Two"),
         ("One<ph>\\n</ph>two<ut>{\\par}</ut>three", "One two three"),
         ("One<ph>&amp;nbsp;</ph>two", "One two"),
+        ("A <ut>{\\b </ut>big<ut>}</ut> one", "A big one"),
+        ('Hi, <ph>&lt;mq:rxt displaytext="x" val="%s"/&gt;</ph>!', "Hi, %s!"),
+        ('Hi, <ph equiv="NAME" disp="{{ n }}"/>!', "Hi, {{ n }}!"),
         ("Hi, <ph>{name}</ph>!", "Hi, {name}!"),
         ("Use <ph>&lt;b&gt;Acme&lt;/b&gt;</ph>.", "Use Acme."),
         ("See<ph>&lt;img/&gt;</ph>.", "See."),
@@ -86,7 +89,7 @@ def test_an_emoji_in_halves_survives_the_end_of_a_block(read, monkeypatch, block
 
 
 @pytest.mark.parametrize(
-    ("hans", "hant"), [("zh-CN", "zh-TW"), ("zh", "zh-HK"), ("zh-Hans", "zh-MO")]
+    ("hans", "hant"), [("zh-CN", "zh-TW"), ("zh", "zh-HK"), ("zh-CHS", "zh-CHT")]
 )
 def test_scripts_never_mix_and_territories_do(read, hans, hant):
     units = [{"en-US": "a", hant: "書"}, {"en-GB": "b", hans: "书"}, {"EN": "c", "zh-SG": "门"}]
@@ -120,10 +123,12 @@ def test_xliff_1_gives_only_finished_translations(read, caplog):
         '<target><mrk mtype="seg">Hola.</mrk><mrk mtype="seg">Adiós.</mrk></target></trans-unit>'
         "<trans-unit><source>Later</source></trans-unit>"
         '<trans-unit><source>Soon</source><target state="new">Soon</target></trans-unit>'
+        '<trans-unit><source>A. B.</source><target><mrk mtype="seg">C.</mrk><mrk mtype="seg"/>'
+        "</target></trans-unit>"
         '<trans-unit translate="no"><source>Acme</source><target>Acme</target></trans-unit>'
     )
     assert read("a.sdlxliff", content) == [PAIRS[0], ("Hi, {{user}}. Bye.", "Hola. Adiós.")]
-    assert "2 entries have no finished translation" in caplog.text
+    assert "3 entries have no finished translation" in caplog.text
 
 
 def test_xliff_2_gives_a_pair_for_each_segment(read):
@@ -132,7 +137,7 @@ def test_xliff_2_gives_a_pair_for_each_segment(read):
         '<segment><source><pc id="1">Sit</pc><ph dataRef="b"/>down!</source>'
         "<target>¡Siéntate!</target></segment><ignorable><source> </source></ignorable>"
         '<segment><source><ph dataRef="d"/> days</source><target><ph disp="%d"/> días</target>'
-        "</segment>"
+        '</segment><segment state="initial"><source>Go</source><target>Go</target></segment>'
     )
     assert read("a.xml", content) == [PAIRS[1], ("%d days", "%d días")]
     assert read("a.xml", content, source_lang="es", target_lang="en")[0] == PAIRS[1][::-1]
@@ -191,13 +196,20 @@ def test_wmts_xml_pairs_segments_by_their_ids(read):
 def test_sgml_is_no_xml_and_names_its_languages(write):
     source = '<srcset srclang="en">\n<DOC>\n<seg id=1> R&D < &quot;x&quot; </seg><seg/></DOC>'
     target = '<?xml version="1.0"?>\n<mteval>\n<refset trglang="es"><seg>I+D\nya</seg><seg>b</seg>'
-    file = open_aligned(write("a.sgm", source), write("b.xml", target))
+    file = open_aligned(write("a.sgm", source), write("b.xml", target), Reading())
     assert [pair[:2] for pair in file.pairs] == [('R&D < "x"', "I+D ya"), ("", "b")]
     assert file.languages == ("en", "es")
+    with pytest.raises(UserError, match="--source_lang=es"):
+        open_aligned(write("a.sgm", source), write("b.xml", target), Reading("es", "en"))
+    one, two = (f'<doc docid="{name}"><seg>{name}</seg></doc>' for name in "ab")
+    with pytest.raises(UserError, match="different orders"):
+        open_aligned(
+            write("a", f"<srcset>{one}{two}"), write("b", f"<refset>{two}{one}"), Reading()
+        )
     with pytest.raises(UserError, match="line 2 has a <seg> that is not closed"):
-        open_aligned(write("a.sgm", "<srcset>\n<seg>a\n<seg>b</seg>"), write("b", "a"))
+        open_aligned(write("a.sgm", "<srcset>\n<seg>a\n<seg>b</seg>"), write("b", "a"), Reading())
     with pytest.raises(UserError, match="is XML, and not a sentence a line"):
-        open_aligned(write("a.tmx", tmx()), write("b", "a"))
+        open_aligned(write("a.tmx", tmx()), write("b", "a"), Reading())
 
 
 @pytest.mark.parametrize(
@@ -217,7 +229,11 @@ def test_sgml_is_no_xml_and_names_its_languages(write):
         ),
         workbook(a=[(), (None, "Phrases"), (None, "ES", "EN"), *((7, b, a) for a, b in PAIRS)]),
         workbook(about=[("Read me",)], a=[("It_x000D_\nrains.", "Llueve."), (), PAIRS[1]]),
-        workbook(a=[("en", "es"), PAIRS[0]], b=[("es", "en"), PAIRS[1][::-1]], c=[("By", "us")]),
+        workbook(
+            a=[("en", "es"), PAIRS[0]],
+            b=[("es", "en"), PAIRS[1][::-1]],
+            c=[("en", "fr"), ("By", "Par")],
+        ),
         workbook(a=PAIRS, old=[("x", "y")], hidden=["old"]),
     ],
     ids=lambda content: repr(content[:12]),
@@ -247,6 +263,7 @@ def zipped(name):
         ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nHi", "a .srt file, which is not read"),
         ("a.ods", zipped("mimetype"), "office document.*not read"),
         ("a.mo", b"\xde\x12\x04\x95\0\0\0\0", "compiled gettext"),
+        ("a.parquet", "version https://git-lfs.example/spec/v1\n", "Git LFS pointer"),
         ("a.pdf", "%PDF-1.7\n", "PDF document"),
         ("a.arrow", b"\xff\xff\xff\xff\x10\x02\0\0", "Arrow file"),
     ],

@@ -107,3 +107,7 @@ def test_a_name_that_is_close_to_a_language_gets_a_warning(caplog, name, meant):
 @pytest.mark.parametrize("name", ["", "clean"])
 def test_without_a_language_the_script_chooses_the_tokenizer(text, tokenizer, name):
     assert f"|tok:{tokenizer}|" in score([text], [text], name).signature
+
+
+def test_bokmal_is_norwegian(read):
+    assert read("nob\ten\nb\ta\n", source_lang="en", target_lang="Norwegian") == [("a", "b")]

@@ -48,6 +48,8 @@ def beside(form, pairs=PAIRS):
         "fr_clean|en_clean",
         "Canadian French|English (UK)",
         "法语|英语",
+        "# fr|en",
+        "fr1|en1",
     ],
 )
 def test_a_header_of_languages_decides_the_direction(write, read, header):
@@ -66,6 +68,14 @@ def test_a_header_of_languages_decides_the_direction(write, read, header):
         ("text|translation|comment", "{0}|{1}|Checked on day {i}.", ("", "")),
         ("English|Translation", "{0}|{1}", ("en", "")),
         ("English|Frnch", "{0}|{1}", ("en", "")),
+        ("Übersetzung|Original", "{1}|{0}", ("", "")),
+        ("译文|原文", "{1}|{0}", ("", "")),
+        ("reference|inputs", "{1}|{0}", ("", "")),
+        ("Text to translate|Translated text", "{0}|{1}", ("", "")),
+        ("english|non_english", "{0}|{1}", ("en", "")),
+        ("source|original_target|target", "{0}|{0}|{1}", ("", "")),
+        ("Source|Target\nen|fr", "{0}|{1}", ("en", "fr")),
+        ("src_lang|tgt_lang|src|tgt", "en|fr|{0}|{1}", ("en", "fr")),
         ("question|answer", "{0}|{1}", ("", "")),
         ("sentence1|sentence2", "{0}|{1}", ("", "")),
         ("foo_a|foo_b", "{0}|{1}", ("", "")),
@@ -102,6 +112,9 @@ def test_a_header_is_no_pair_and_gives_the_languages(write, header, form, langua
         "2031-01-0{i} 10:00|{0}|{1}",
         "talk7_{i}|{0}|{1}",
         "Line {i}|{0}|{1}",
+        "GEN 1:{i}|{0}|{1}",
+        "00:0{i} --> 00:1{i}|{0}|{1}",
+        "March 1{i}, 2031|{0}|{1}",
         "menu.{kind}.x{i}|{0}|{1}",
         "minutes|{0}|{1}",
         "Acme Corp.|{0}|{1}",
@@ -124,10 +137,12 @@ def test_numbers_ids_labels_and_addresses_are_no_language(read, form, flags):
     [
         (beside("{i}|{0}"), "Column 1 holds numbers"),
         (beside("{0}|0.{i}"), "Column 2 holds numbers"),
+        (beside("00:0{i} --> 00:1{i}|{0}"), "Column 1 holds numbers"),
         (beside("s{i}|{0}"), "Column 1 holds ids"),
         (beside("{0}|{kind}"), "Column 2 holds labels"),
         ("id|en\n" + beside("{i}|{0}"), "Column 1 holds numbers"),
         ("source|French\n" + beside("{kind}|{1}"), "Column 1 holds labels"),
+        (beside("en|fr|{0}|{1}") + beside("fr|en|{1}|{0}"), "several languages or directions"),
         (beside("www.a.example/{i}|www.b.example/{i}"), "Column 1 holds addresses"),
         (table(*((w, *p) for w, p in zip("abcdef", PAIRS, strict=True))), "ambiguous: it has"),
         ("en|fr|de\n" + beside("{0}|{1}|{0}"), "ambiguous: .*--source_lang"),
@@ -141,10 +156,30 @@ def test_a_doubtful_table_is_refused_with_a_way_out(read, content, message):
         read("a.tsv", content.replace("|", "\t"))
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        beside("fra\teng\t{1}\t{0}"),
+        '"fr"\t"en"\n' + beside('"{i}"\t"{1}"\t"{0}"'),  # As R writes it.
+        beside('{{"a": {{"lang": "fr", "text": "{1}"}}, "b": {{"lang": "en", "text": "{0}"}}}}'),
+        '{"values": [["fr", "en"], ' + beside('["{1}", "{0}"],') + "[]]}",
+        '{"columns": ["fr", "en"], "index": [0], "data": [' + beside('["{1}", "{0}"],') + "[]]}",
+    ],
+    ids=["in each row", "R", "in each record", "Sheets", "pandas"],
+)
+def test_languages_are_found_where_programs_put_them(read, content):
+    assert read("a.txt", content, **EN_FR) == PAIRS
+
+
+def test_two_columns_of_the_one_language_are_refused(read):
+    with pytest.raises(UserError, match="could each be the same side"):
+        read("a.tsv", table(("English", "English translation"), *PAIRS), target_lang="en")
+
+
 def test_columns_has_the_last_word(read, caplog):
     assert read("a.tsv", beside("{i}\t{0}"), columns="2,1")[0] == (PAIRS[0][0], "0")
     assert read("a.tsv", table(("fr", "en"), *PAIRS), columns="1,2", **EN_FR) == PAIRS
-    assert "but --source_lang=en. Check --columns" in caplog.text
+    assert "has --source_lang=en. Check --columns" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -153,6 +188,7 @@ def test_columns_has_the_last_word(read, caplog):
         "Travel phrases, revised\n\n",
         "Travel phrases\nMade by us, for you\n,\n",
         "Travel phrases.\n\n",
+        "Exported today, so do not edit.\n\n",
         "Export\n\nTravel phrases, revised\n\n",
         "Travel phrases, revised\nEnglish,French\n",
         "Travel phrases, revised\nsource,target\n",
@@ -169,7 +205,7 @@ def test_a_title_is_no_pair(read, top):
     [
         *[("Hello", "Bonjour"), ("Resumption of the session", "Reprise de la session")],
         *[("English", "anglais"), ("source", "source"), ("2031", "2031"), ("to be", "de la")],
-        *[("French fries", "frites"), ("No.", "Non."), ("question", "question")],
+        *[("French fries", "frites"), ("No.", "Non."), ("Page 2", "p. 2")],
     ],
 )
 def test_a_first_pair_is_no_header_and_no_title(read, pair, rest):

@@ -11,6 +11,7 @@ import pytest
 
 from tfm_paper import text as module
 from tfm_paper.data.formats.aligned import open_aligned
+from tfm_paper.data.pairs import Reading
 from tfm_paper.errors import UserError
 from tfm_paper.text import read_line_blocks, read_lines
 
@@ -51,7 +52,7 @@ def test_every_way_of_saving_gives_the_clean_lines(write, content, compress):
 def test_only_a_line_feed_ends_a_line(write, stray):
     source, target = write("en", f"a{stray}b\nc\n"), write("de", "x\ny\n")
     assert list(read_lines(source)) == [f"a{stray}b", "c"]
-    assert [pair[:2] for pair in open_aligned(source, target).pairs][1:] == [("c", "y")]
+    assert [pair[:2] for pair in open_aligned(source, target, Reading()).pairs][1:] == [("c", "y")]
 
 
 def test_a_pipe_is_not_split_at_cr(pipe):
@@ -131,11 +132,11 @@ def test_a_line_past_the_limit_is_refused_before_it_ends(pipe):
 
 def test_unequal_files_are_refused_with_both_names_and_counts(write):
     with pytest.raises(UserError, match=r"a\.en has 3 lines and .*a\.de has 2"):
-        list(open_aligned(write("a.en", "a\nb\nc\n"), write("a.de", "x\ny\n")).pairs)
+        list(open_aligned(write("a.en", "a\nb\nc\n"), write("a.de", "x\ny\n"), Reading()).pairs)
 
 
 def test_blank_lines_at_the_end_of_one_side_are_no_mismatch(write):
-    pairs = open_aligned(write("a.en", "a\nb\n\n \n"), write("a.de", "x\ny")).pairs
+    pairs = open_aligned(write("a.en", "a\nb\n\n \n"), write("a.de", "x\ny"), Reading()).pairs
     assert [pair[:2] for pair in pairs] == [("a", "x"), ("b", "y")]
 
 

@@ -142,7 +142,7 @@ def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
         if not download and not catalogue.is_complete(config):
             raise MissingFileError(f"The files of --dataset={config.dataset} are not there.")
         name, flags = config.dataset, f"--dataset={config.dataset}"
-        sets = [_aligned_set(flags, *sides, "") for sides in catalogue.fetch(config)]
+        sets = [_aligned_set(flags, *sides, Reading()) for sides in catalogue.fetch(config)]
         train, valid, test = sets[:1], valid or sets[1], test or sets[2]
     if config.source_lang and config.target_lang:
         name += f" ({config.source_lang}-{config.target_lang})"
@@ -209,13 +209,14 @@ def _of_sides(
             f"{flags} name {len(sources)} and {len(targets)} files. "
             "Each source file needs its translation, in the same order."
         )
-    return _aligned_set(flags, sources, targets, config.encoding)
+    reading = Reading(config.source_lang, config.target_lang, encoding=config.encoding)
+    return _aligned_set(flags, sources, targets, reading)
 
 
-def _aligned_set(flags: str, sources: list[str], targets: list[str], encoding: str) -> PairSet:
+def _aligned_set(flags: str, sources: list[str], targets: list[str], reading: Reading) -> PairSet:
     sides = zip(sources, targets, strict=True)
     return PairSet(
-        flags, sources + targets, [functools.partial(open_aligned, *s, encoding) for s in sides]
+        flags, sources + targets, [functools.partial(open_aligned, *s, reading) for s in sides]
     )
 
 

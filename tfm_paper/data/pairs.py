@@ -16,8 +16,8 @@ _BREAK = (
 # Only the start of a run of blanks is tried, or a long run would take quadratic time.
 _GAP = re.compile(f"(?<![ \t])[ \t]*+[{_BREAK}][ \t{_BREAK}]*| {{2,}}")
 # What databases and spreadsheets write for no text. The second kind can also be a word.
-_NOTHING = {"__NULL__", "_ _ NULL _ _", "\\N", "#N/A", "#NAME?", "#REF!", "#VALUE!"}
-_NOTHING_OR_A_WORD = {"NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>"}
+_NOTHING = {"_ _ NULL _ _", "\\N", "#N/A", "#ERROR!", "#NAME?", "#REF!", "#VALUE!"}
+_NOTHING_OR_A_WORD = {"NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>", "(null)"}
 
 
 class Reading(NamedTuple):
@@ -68,6 +68,8 @@ def make_pair(source: str, target: str, file: str, line: int) -> Pair:
 
 def _clean(text: str) -> str:
     """Returns one line, in the one spelling that `Tokenizer.normalize` gives input too."""
+    if "__NULL__" in text:  # In the TED talks, it also stands for a missing part of a sentence.
+        return ""
     if "  " in text or not text.isprintable():
         text = _GAP.sub(" ", re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text)))
     return unicodedata.normalize("NFC", text.strip())

@@ -16,12 +16,11 @@ _BY_ROOT = {"tmx": tmx.read, "xliff": xliff.read, "dataset": wmt.read}
 _BY_EXTENSION = {".tmx": tmx.read, ".xlf": xliff.read, ".xliff": xliff.read, ".po": po.read}
 _BY_EXTENSION |= dict.fromkeys((".json", ".jsonl", ".ndjson"), json_lines.read)
 # Text that might otherwise pass for a table.
-_NOT_READ = ".ass .htm .html .ini .md .properties .rtf .srt .strings .toml .vtt .yaml .yml"
+_NOT_READ = ".ass .conllu .htm .html .ini .md .properties .rtf .srt .strings .vtt .yaml .yml"
 _JSON = re.compile(r'\s*(```\w*\s*)?(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
 _PO = re.compile(r'(?:#[^\n]*+|\s)*+msg(id|ctxt) "')
-_ENCODING = re.compile(
-    r"""(?:\A\s*<\?xml[^>]*encoding=["']|^"Content-Type:.*charset=)([\w.-]+)""", re.M
-)
+_XML_ENCODING = re.compile(r"""\A\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+_PO_ENCODING = re.compile(r"Content-Type:.*?charset=([\w.-]+)")
 
 
 def open_pairs(path: str, reading: Reading) -> PairFile:
@@ -30,10 +29,12 @@ def open_pairs(path: str, reading: Reading) -> PairFile:
         if binary.is_one(os.path.expanduser(path)):
             return binary.read(os.path.expanduser(path), reading)
     start = next(read_text(path, errors="replace"))
+    reader = _reader(path, start)
+    found = (_PO_ENCODING if reader is po.read else _XML_ENCODING).search(start)
     # An editor that saves a file as UTF-16 or UTF-8 leaves its declaration as it was.
-    if (found := _ENCODING.search(start)) and not re.match("(?i)utf|charset|(us-)?ascii", found[1]):
+    if found and not re.match("(?i)utf|charset|(us-)?ascii", found[1]):
         reading = reading._replace(encoding=reading.encoding or found[1])
-    return _reader(path, start)(path, reading)
+    return reader(path, reading)
 
 
 def _reader(path: str, start: str) -> Reader:

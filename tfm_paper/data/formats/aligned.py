@@ -4,16 +4,23 @@ import itertools
 from collections.abc import Iterator
 
 from tfm_paper.data.formats import wmt
+from tfm_paper.data.formats.columns import check_languages
 from tfm_paper.data.formats.elements import root_of
-from tfm_paper.data.pairs import Pair, PairFile, make_pair
+from tfm_paper.data.pairs import Pair, PairFile, Reading, make_pair
 from tfm_paper.errors import UserError
 from tfm_paper.text import read_lines
 
 
-def open_aligned(source_path: str, target_path: str, encoding: str = "") -> PairFile:
+def open_aligned(source_path: str, target_path: str, reading: Reading) -> PairFile:
     """Pairs sentence n of one file with sentence n of the other."""
-    sources, source_lang = open_side(source_path, encoding)
-    targets, target_lang = open_side(target_path, encoding)
+    sides = [open_side(path, reading.encoding) for path in (source_path, target_path)]
+    (sources, targets), languages, documents = zip(*sides, strict=True)
+    check_languages(languages, reading, f"{source_path} with {target_path}")
+    if documents[0] != documents[1] and sorted(documents[0]) == sorted(documents[1]):
+        raise UserError(
+            f"{source_path} and {target_path} have their documents in different orders. "
+            "Sort them alike."
+        )
 
     def pairs() -> Iterator[Pair]:
         rows, whole = enumerate(itertools.zip_longest(sources, targets), 1), 0
@@ -30,11 +37,11 @@ def open_aligned(source_path: str, target_path: str, encoding: str = "") -> Pair
                     "other."
                 )
 
-    return PairFile(pairs(), (source_lang, target_lang))
+    return PairFile(pairs(), languages)
 
 
-def open_side(path: str, encoding: str) -> tuple[Iterator[str], str]:
-    """Returns a file's lines, or the segments of an SGML test set; and its language, if it says."""
+def open_side(path: str, encoding: str) -> wmt.Side:
+    """Returns a file's lines, or the segments of an SGML test set."""
     lines, top = read_lines(path, encoding), []
     for line in lines:  # No further than need be: a pipe may have no more yet.
         top.append(line)
@@ -42,11 +49,10 @@ def open_side(path: str, encoding: str) -> tuple[Iterator[str], str]:
             break
     lines, root = itertools.chain(top, lines), root_of("\n".join(top))
     if root in wmt.SGML_ROOTS:
-        sentences, language = wmt.from_sgml("\n".join(lines), path)
-        return iter(sentences), language
+        return wmt.from_sgml("\n".join(lines), path)
     if root in ("tmx", "xliff", "dataset") or (root and top[0].lstrip().startswith("<?xml")):
         raise UserError(
             f"{path} is XML, and not a sentence a line. A file with both languages goes in "
             "--train_file, --valid_file or --test_file."
         )
-    return lines, ""
+    return wmt.Side(lines)

@@ -35,16 +35,23 @@ def choose(table: Sequence[Column], reading: Reading, path: str) -> tuple[list[i
     elif sum(bool(column.label or column.cells) for column in table) < 2:
         return [0, 1], ("", "")  # Every pair then has an empty side, and is counted as such.
     else:
-        chosen = _as_labelled(table, _with_text(table, path), reading, path)
+        usable = _with_text(table, path)
+        table = _with_marks(table, usable, path)
+        chosen = _as_labelled(table, usable, reading, path)
     names = [table[i].label for i in chosen]
+    check_languages(names, reading, path)
+    return chosen, _languages(names)
+
+
+def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
+    """Refuses two sides whose labels contradict the flags. `--columns` may overrule that."""
     for name, side, wanted in zip(names, _SIDES, reading.languages, strict=True):
         differs = language_code(wanted) and not labels.matches([name], wanted)
         if differs and labels.is_surely_a_language(name):
-            message = f"{path} holds {_listed(names)}, but --{side}_lang={wanted}."
+            message = f"{path} holds {_listed(names)}, but the run has --{side}_lang={wanted}."
             if not reading.columns:
                 raise UserError(f"{message} Correct it, or choose with --columns=SOURCE,TARGET.")
             warn_once(f"{message} Check --columns.")
-    return chosen, _languages(names)
 
 
 def _as_asked(table: Sequence[Column], columns: str, path: str) -> list[int]:
@@ -90,6 +97,22 @@ def _with_text(table: Sequence[Column], path: str) -> list[int]:
     )
 
 
+def _with_marks(table: Sequence[Column], usable: list[int], path: str) -> Sequence[Column]:
+    """Takes as labels the languages that each row names in two cells, as in `de, en, …, …`."""
+    marks = [c.cells for c in table if c.cells and all(map(labels.is_surely_a_language, c.cells))]
+    texts = [i for i in usable if table[i].cells not in marks][:2]
+    labelled = any(labels.is_surely_a_language(table[i].label) for i in texts)
+    if len(marks) != 2 or len(texts) != 2 or labelled:
+        return table
+    if any(len(set(map(labels.meaning, cells))) > 1 for cells in marks):
+        raise UserError(
+            f"{path} has rows in several languages or directions. Save each pair of languages in "
+            "a file of its own."
+        )
+    named = {i: Column(cells[0], table[i].cells) for i, cells in zip(texts, marks, strict=True)}
+    return [named.get(i, column) for i, column in enumerate(table)]
+
+
 def _as_labelled(
     table: Sequence[Column], usable: list[int], reading: Reading, path: str
 ) -> list[int]:
@@ -97,11 +120,12 @@ def _as_labelled(
     names = [column.label if i in usable else "" for i, column in enumerate(table)]
     sides = [labels.matches(names, wanted) for wanted in reading.languages]
     sides = [[], []] if sides[0] == sides[1] else sides
+    sides = [[_only(side, table, path)] if side else [] for side in sides]
     spoken = [i for i in usable if labels.is_surely_a_language(names[i])]
     free = [i for i in (spoken if spoken[1:] else usable) if i not in sides[0] + sides[1]]
     for side, name in zip(sides, _SIDES, strict=True):
-        if not side and len(found := [i for i in free if labels.side_of(names[i]) == name]) == 1:
-            side.append(free.pop(free.index(found[0])))
+        if not side and len(found := labels.matches([names[i] for i in free], name)) == 1:
+            side.append(free.pop(found[0]))
     if (missing := sides.count([])) and len(free) > missing:
         # Without a header, a third column is a credit or a note, unless the first looks like a key.
         first, *rest = (table[i].cells for i in free[:3])
@@ -111,7 +135,7 @@ def _as_labelled(
                 f"pair, with {'--source_lang and --target_lang or with ' * any(names)}"
                 "--columns=SOURCE,TARGET."
             )
-    return [_only(side or [free.pop(0)], table, path) for side in sides]
+    return [side[0] if side else free.pop(0) for side in sides]
 
 
 def _only(candidates: list[int], table: Sequence[Column], path: str) -> int:

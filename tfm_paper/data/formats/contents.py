@@ -21,9 +21,12 @@ def ends_a_sentence(cell: str) -> bool:
 
 def is_code(cell: str) -> bool:
     """Tells a number, a date, an address or an id from a word."""
-    word, _, rest = cell[:_LONGEST_CODE].partition(" ")
-    is_id = rest.isdecimal() if rest else word.isascii() and _ID.search(word)  # Or "Line 12".
-    return bool(is_id or _is_number(cell) or _is_address(cell))
+    words = cell[:_LONGEST_CODE].split()
+    if len(words) == 1:
+        return bool(words[0].isascii() and _ID.search(words[0])) or _is_number(cell)
+    # As "Line 12", "GEN 1:1", "1 March 2031" or "90 %".
+    plain = [word for word in words if not any(map(str.isdecimal, word))]
+    return len(plain) < min(2, len(words)) and not ends_a_sentence(cell)
 
 
 def holds_sentences(column: Column) -> bool:
@@ -55,7 +58,7 @@ def hardly_text(column: Column, variety: int) -> str:
 
 
 def _is_number(cell: str) -> bool:
-    return len(cell) < 50 and bool(_NUMBER.fullmatch(cell))
+    return len(cell) < 50 and bool(_NUMBER.fullmatch(cell.replace(" --> ", "-")))  # Subtitles.
 
 
 def _is_address(cell: str) -> bool:

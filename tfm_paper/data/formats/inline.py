@@ -14,9 +14,10 @@ from tfm_paper.languages import UNSPACED_SCRIPTS
 _PAIRED = {"bpt", "ept", "it", "bx", "ex", "sc", "ec"}  # Each opens or closes some formatting.
 _ALONE = {"ph", "ut", "x"}
 _GAP = "\0"  # XML cannot hold it.
-_MARKUP = regex.compile(r"<[^<>]*>|\{\\[^{}]*\}?|\\[a-z]+\d* ?|[\r\n]")  # Of HTML or RTF.
+_MARKUP = regex.compile(r"<[^<>]*>|\{\\[^{}]*\}?|\\[a-z]+\d* ?|^\}$|[\r\n]")  # Of HTML or RTF.
 _FORMATTING = regex.compile(r"</?(a|b|i|u|s|em|strong|span|font|cf|su[bp])\b[^<>]*>", regex.I)
 _BLOCK = regex.compile(r"</?(br|hr|p|div|li|t[dhr]|h\d)\b|\\(par|line|tab)\b", regex.I)
+_MEMOQ = regex.compile(r'<mq:\w+ [^<>]*?\bval="([^"]*)"')
 _BETWEEN_WORDS = regex.compile(
     rf"(?<=[^\s\0(\[\p{{Pi}}-])(?<!{UNSPACED_SCRIPTS}|[，。！？])\0++(?=[\w%{{$])"
 )
@@ -44,7 +45,10 @@ def _parts(element: Element, originals: Mapping[str, str]) -> Iterator[str]:
 def _code(code: Element, originals: Mapping[str, str]) -> str:
     native = "".join([code.text or "", *(inner.tail or "" for inner in code)])
     native = native or originals.get(code.get("dataRef", ""), "")
-    native = native or code.get("equiv-text") or code.get("equiv") or code.get("disp") or ""
+    plain = code.get("equiv-text") or code.get("equiv") or ""
+    # Angular has only a name as the plain form, and memoQ wraps a placeholder in a tag of its own.
+    native = native or (plain if not plain.isupper() else "") or code.get("disp") or plain
+    native = html.unescape(found[1]) if (found := _MEMOQ.match(native)) else native
     if code.tag in _PAIRED:
         return _GAP * bool(_BLOCK.search(native))
     return html.unescape(_MARKUP.sub(_GAP, _FORMATTING.sub("", native))) if native else _GAP

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from tfm_paper.data.formats import records
+from tfm_paper.data.formats import records, tables
 from tfm_paper.data.pairs import PairFile, Reading
 from tfm_paper.errors import UserError
 from tfm_paper.text import LONGEST_LINE, SURROGATES, read_text, shown
@@ -14,12 +14,18 @@ from tfm_paper.text import LONGEST_LINE, SURROGATES, read_text, shown
 _BETWEEN = re.compile(r"(?:[\s,\]\ufeff]|```\w*)*+")  # A chat model's answer has a code fence.
 _ARRAY = re.compile(r"\[(?=\s*[\[{])")  # Of records. `["a", "b"]` is itself a record.
 _INNER_ARRAY = re.compile(r'(?<!\\)"\s*:\s*' + _ARRAY.pattern)
+_COLUMNS = re.compile(r'"columns"\s*:\s*(\[\s*"[^\[\]]*\])')  # pandas has these before its rows.
 # A number stays as it was written: "1.50" may be a sentence.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    return records.to_pairs(_records(path, reading.encoding), path, reading)
+    found = _records(path, reading.encoding)
+    first = list(itertools.islice(found, 1))
+    if first and all(map(str.isdecimal, first[0][1])):  # Lists are rows, and may have a header.
+        rows = ((line, [*texts.values()]) for line, texts in itertools.chain(first, found))
+        return tables.to_pairs((row for row in rows if any(row[1])), path, reading)
+    return records.to_pairs(itertools.chain(first, found), path, reading)
 
 
 def _records(path: str, encoding: str) -> Iterator[records.Record]:
@@ -29,7 +35,8 @@ def _records(path: str, encoding: str) -> Iterator[records.Record]:
     opening = _ARRAY.match(first, _skip(first, 0)) or _wrapper(first)
     wrapped, start = opening and opening.re is _INNER_ARRAY, opening.end() if opening else 0
     line, text, problem = 1 + first.count("\n", 0, start), "", ""
-    for block in itertools.chain([first[start:]], blocks):
+    header = "".join(_COLUMNS.findall(first, 0, start)[:1])
+    for block in itertools.chain([header + first[start:]], blocks):
         text += block
         done = 0
         while True:
@@ -90,6 +97,8 @@ def _rows(value: Any) -> list[Any]:
         if not isinstance(column, list):
             return [value]
         columns.append(column)
+    if len(columns) < 2:
+        return [value]
     if len({len(column) for column in columns}) > 1:
         raise ValueError("its lists differ in length")
     return [dict(zip(value, row, strict=True)) for row in zip(*columns, strict=True)] or [value]

@@ -8,23 +8,23 @@ from tfm_paper.data.formats.contents import ends_a_sentence
 from tfm_paper.data.pairs import Reading
 from tfm_paper.languages import is_well_known, language, language_code, script
 
-_SIDES = {
-    **dict.fromkeys(["source", "src", "input", "original", "原文"], "source"),
-    **dict.fromkeys(
-        ["target", "tgt", "trg", "output", "translation", "translated", "译文"], "target"
-    ),
-}
-_FILLERS = (
-    "text sentence word phrase segment string term content question answer prompt response "
-    "col column"
+_SOURCE = "source src input original msgid question prompt 原文 ausgangstext оригинал"
+_TARGET = (
+    "target tgt trg output translation translated reference msgstr answer response completion "
+    "译文 zieltext übersetzung traduction traducción перевод"
 )
+_SIDES = dict.fromkeys(_SOURCE.split(), "source") | dict.fromkeys(_TARGET.split(), "target")
+_FILLERS = "text texte sentence satz word phrase segment string term content col column"
 _ASIDES = (  # What stands beside a pair, and is no side of it.
     "id key index url note comment context credit attribution license author domain corpus score "
     "label status"
 )
 _ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")  # And codes too.
+_NORWEGIAN = {"no", "nb"}  # Corpora use both for Bokmål.
 _LONGEST = 100  # Characters. Any cell may be asked if it is a label.
-_TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-\d{3})?")  # As en, en-us or zh-hans-cn.
+_TAG = re.compile(
+    r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-ch[st]|-\d{3})?"
+)  # As en, en-us or zh-hans-cn.
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -42,14 +42,20 @@ def language_of(label: str) -> str:
         return ""
     if _TAG.fullmatch(bare):
         return _tag(bare)
-    if _ASIDE.search(bare):  # `en_comment` is about English, and holds none.
+    if _ASIDE.search(bare) or bare.startswith(
+        "non-"
+    ):  # `en_comment` is about English, and holds none.
         return ""
-    if not re.match("[a-z]{2,3}-", bare) and (whole := _tag(bare)):
+    if not re.match("[a-z]{2,3}-|[a-z]$", bare) and (whole := _tag(bare)):
         return whole
     # Between spaces, a short word is far more often a word than a code.
-    parts = re.split(r"[./:()\[\]]", bare) + bare.split("-") + re.findall(r"\w{4,}", bare)
+    parts = re.split(r"[./:()\[\]\d]", bare) + bare.split("-") + re.findall(r"\w{4,}", bare)
     known = [part for part in parts if "-" not in part or _TAG.fullmatch(part.strip())]
-    return _tag(next(filter(is_well_known, known), "")) if len(bare.split()) < 4 else ""
+    return (
+        _tag(next(filter(is_well_known, known), ""))
+        if len(bare.partition("(")[0].split()) < 3
+        else ""
+    )
 
 
 def is_surely_a_language(label: str) -> bool:
@@ -58,7 +64,7 @@ def is_surely_a_language(label: str) -> bool:
 
 def side_of(label: str) -> str:
     """Returns "source" or "target" if the label says which it is, and else ""."""
-    words = re.findall(r"[^\W\d]+", _folded(label[:_LONGEST]).rpartition(".")[2])
+    words = re.findall(r"([^\W\d]+?)s?(?![^\W\d])", _folded(label[:_LONGEST]).rpartition(".")[2])
     rest = _bare(label.rpartition(".")[2])
     sides = [_SIDES[word] for word in words if word in _SIDES]
     return sides[0] if sides and (not rest or language_of(label)) else ""
@@ -88,6 +94,7 @@ def matches(labels: Sequence[str], wanted: str) -> list[int]:
             lambda label: tag != code and meaning(label) == meaning(tag),
             # Only where one of the two leaves the script open.
             lambda label: language_code(own := language_of(label)) == code and code in (tag, own),
+            lambda label: {language_code(language_of(label)), code} == _NORWEGIAN,
         ]
     found = ([i for i, label in enumerate(labels) if test(label)] for test in tests)
     return next(filter(None, found), []) if wanted else []
@@ -102,14 +109,18 @@ def are_asked_for(cells: Sequence[str], reading: Reading) -> bool:
 
 def name_columns(cells: Sequence[str], reading: Reading) -> bool:
     """Tells a header by two labels that differ. "English" beside "Englisch" is a pair."""
-    meanings = set()
-    for cell in cells:
-        if is_well_known(tag := language_of(cell)):
-            meanings.add(tag)
-        elif cell.strip() and len(cell) <= _LONGEST and not ends_a_sentence(cell):
-            rest = _ASIDE.sub("", _bare(cell)).strip(" -./")
-            meanings |= {_folded(cell)} if len(rest) < 2 < len(cell.strip()) else set()
+    meanings = {
+        language_of(cell) or side_of(cell) or _folded(cell)
+        for cell in cells
+        if is_well_known(language_of(cell)) or is_usual(cell)
+    }
     return len(meanings) > 1 or are_asked_for(cells, reading)
+
+
+def is_usual(label: str) -> bool:
+    """Tells whether it has only such words as headers have: `Source text`, `id`, `text_a`."""
+    rest = _ASIDE.sub("", _bare(label)).strip(" -./")
+    return len(rest) < min(2, len(label.strip(" #-./:"))) and not ends_a_sentence(label)
 
 
 def _tag(name: str) -> str:
@@ -124,5 +135,5 @@ def _folded(label: str) -> str:
 
 def _bare(label: str) -> str:
     """Returns what is left of a label without words such as "text"."""
-    bare = _FILLER.sub("", _folded(label[:_LONGEST])).strip(" -./:")
+    bare = _FILLER.sub("", _folded(label[:_LONGEST])).strip(" #-./:")
     return bare[1:-1] if re.fullmatch(r"[(\[][^()]*[)\]]", bare) else bare

@@ -29,7 +29,11 @@ def _records(path: str) -> Iterator[records.Record]:
     try:
         # With a buffer, a large row group is not read at once.
         with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            rows = (row for batch in file.iter_batches(_ROWS_AT_ONCE) for row in batch.to_pylist())
+            rows = (
+                row
+                for batch in file.iter_batches(_ROWS_AT_ONCE)
+                for row in batch.to_pylist(maps_as_pydicts="lossy")
+            )
             yield from enumerate((dict(records.fields(row)) for row in rows), 1)
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import statistics
 from collections.abc import Iterable, Iterator
 
 from tfm_paper.data.formats import contents, labels
@@ -47,46 +48,84 @@ def usual_width(rows: Iterable[Row]) -> int:
 
 def split_header(rows: list[Row], path: str, reading: Reading) -> tuple[list[str], list[Row]]:
     """Returns the header, if there is one, and the rows below it and below any title."""
+    if (index := _named_header(rows, path, reading)) is not None:
+        return _whole_header(rows[index][1], rows[index + 1 :], reading)
+    rows = _without_title(rows, path)
     for index, (line, cells) in enumerate(rows[:TOP]):
-        above, below = rows[:index], rows[index + 1 :]
-        doubtful = list(filter(_has_two_texts, above))
-        if not doubtful and _is_header(cells, below, reading):
+        below = rows[index + 1 :]
+        if _stands_out(cells, below):
+            warn_once(f'{path}, line {line} is taken as a header: "{shown(" ".join(cells))}"')
             return cells, below
-        if doubtful and _names_columns(cells, below or above, reading):
-            asked = labels.are_asked_for(cells, reading)
-            apart = _blank_between(rows[index - 1], rows[index])
-            if _is_title(above, below, apart or (asked and len(doubtful) == 1), path):
-                return cells, below
-            # Among pairs, "input" and "output" are a pair, and so are "it" and "es".
-            if asked or (_is_prose(below) and sum(map(labels.is_surely_a_language, cells)) > 1):
-                raise UserError(
-                    f"{path} is ambiguous: line {line} is a header, but what stands above it looks "
-                    "like pairs. Move the header to the top, or put a blank line below a title."
+        if _has_two_texts(rows[index]):
+            short = all(cell.count(" ") < 2 for cell in cells) and not _ends(rows[index])
+            if short and _is_prose(below, 0.9):
+                warn_once(
+                    f"{path}, line {line} is read as a pair. If it is a header, name its two "
+                    "cells: --columns=SOURCE,TARGET."
                 )
-    return [], _without_title(rows, path)
+            break
+    return [], rows
 
 
-def _is_header(cells: list[str], below: list[Row], reading: Reading) -> bool:
-    """Judges a row that has no pair above it: by its words, or by how it differs from the rest."""
-    if _names_columns(cells, below, reading):
-        return True
+def _named_header(rows: list[Row], path: str, reading: Reading) -> int | None:
+    """Finds a row that names the columns, and has nothing but a title above it."""
+    for index, row in enumerate(rows[:TOP]):
+        above, (line, cells), below = rows[:index], row, rows[index + 1 :]
+        if not _names_columns(row, below or above, reading):
+            continue
+        doubtful, asked = sum(map(_has_two_texts, above)), labels.are_asked_for(cells, reading)
+        if not doubtful:
+            return index
+        if _is_title(
+            above, below, _blank_between(above[-1], row) or (asked and doubtful == 1), path
+        ):
+            return index
+        # Among pairs, "input" and "output" are a pair, and so are "it" and "es".
+        if asked or (_is_prose(below) and sum(map(labels.is_surely_a_language, cells)) > 1):
+            raise UserError(
+                f"{path} is ambiguous: line {line} is a header, but what stands above it looks "
+                "like pairs. Move the header to the top, or put a blank line below a title."
+            )
+    return None
+
+
+def _whole_header(
+    header: list[str], below: list[Row], reading: Reading
+) -> tuple[list[str], list[Row]]:
+    """A second row may name the languages. And R leaves out the cell above its rows' numbers."""
+    again = _is_prose(below[1:]) and _names_columns(below[0], below[1:], reading)
+    if again and sum(map(labels.is_surely_a_language, below[0][1])) > 1:
+        header, below = below[0][1], below[1:]
+    if usual_width(below) == len(header) + 1 and all(contents.is_code(c[0]) for _, c in below):
+        header = ["", *header]
+    return header, below
+
+
+def _stands_out(cells: list[str], below: list[Row]) -> bool:
+    """Tells a header with names of its owner's choosing from the sentences below it."""
     filled = [cell.strip() for cell in cells if cell.strip()]
     if len(set(filled)) < 2 or not _is_prose(below) or any(map(contents.ends_a_sentence, filled)):
         return False
-    table = _columns(cells, below)[: len(cells)]
-    over_numbers = (contents.never_text(c.cells) and not contents.is_code(c.label) for c in table)
-    languages = [c for c in filled if labels.is_surely_a_language(c) and " " not in c and c[3:]]
-    return any(over_numbers) or all(map(contents.is_code, filled)) or len(languages) == 1
+    table, words = _columns(cells, below)[: len(cells)], [c for c in filled if " " not in c]
+    return (
+        any(contents.never_text(column) and not contents.is_code(label) for label, column in table)
+        or all(cell in words and contents.is_code(cell) for cell in filled)
+        or sum(map(labels.is_usual, filled)) + sum(map(_is_a_languages_name, words)) == 1
+    )
 
 
-def _names_columns(cells: list[str], others: list[Row], reading: Reading) -> bool:
+def _is_a_languages_name(word: str) -> bool:
+    return len(word) > 3 and labels.is_surely_a_language(word)
+
+
+def _names_columns(row: Row, others: list[Row], reading: Reading) -> bool:
     """What other rows repeat is a value, such as the `en` or `page.en` that marks each pair."""
+    cells, own = row[1], list[str]()
     following = [other for _, other in others[:TOP] if other != cells][:3]
-    own = []
     for i, cell in enumerate(cells):
         meanings = {labels.meaning("".join(other[i : i + 1])) for other in following}
         own += [cell] * (meanings != {labels.meaning(cell)})
-    return len(cells) > 1 and labels.name_columns(own, reading)
+    return len(cells) > 1 and _ends(row) < 2 and labels.name_columns(own, reading)
 
 
 def _without_title(rows: list[Row], path: str) -> list[Row]:
@@ -102,19 +141,15 @@ def _without_title(rows: list[Row], path: str) -> list[Row]:
             f"{path} is ambiguous: line {rows[0][0]} could be a title or a pair. Delete it if it "
             "is a title, and else the blank line below it."
         )
-    short = rows and _has_two_texts(rows[0]) and all(c.count(" ") < 2 for c in rows[0][1])
-    if short and _is_prose(rows[1:], 0.9) and not _is_prose(rows[:1]):
-        warn_once(
-            f"{path}, line {rows[0][0]} is read as a pair. If it is a header, name its two cells: "
-            "--columns=SOURCE,TARGET."
-        )
     return rows
 
 
 def _is_title(above: list[Row], below: list[Row], marked: bool, path: str) -> bool:
     """Rows are a title if the table has sentences and they are none, or if they are `marked`."""
     doubtful = list(filter(_has_two_texts, above))
-    if len(doubtful) > _TITLE_ROWS or any(_is_prose([row]) for row in doubtful):
+    # A title that a comma has split ends only once, where a pair of sentences ends twice.
+    usual = min(max(statistics.median_low([*map(_ends, below)] or [0]), 1), 2)
+    if len(doubtful) > _TITLE_ROWS or any(_ends(row) >= usual for row in doubtful):
         return False
     if is_title := marked or _is_prose(below):
         for line, cells in doubtful:
@@ -128,8 +163,11 @@ def _has_two_texts(row: Row) -> bool:
 
 
 def _is_prose(rows: list[Row], least: float = 0.5) -> bool:
-    ended = sum(any(map(contents.ends_a_sentence, cells)) for _, cells in rows)
-    return bool(rows) and ended >= least * len(rows)
+    return bool(rows) and sum(_ends(row) > 0 for row in rows) >= least * len(rows)
+
+
+def _ends(row: Row) -> int:
+    return sum(map(contents.ends_a_sentence, row[1]))
 
 
 def _blank_between(upper: Row, lower: Row) -> bool:

@@ -3,7 +3,7 @@
 import html
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfm_paper.data.formats import records
@@ -19,6 +19,14 @@ SEGMENT = re.compile(r"<seg\b[^<>]*?(?:/>|>((?:(?!</?seg\b).)*+)(</seg>)?)", re.
 _LANGUAGE = re.compile(
     r'<(?:srcset\b[^<>]*src|(?:ref|tst)set\b[^<>]*trg)lang="(?!any)([\w-]+)', re.I
 )
+
+
+class Side(NamedTuple):
+    """Text in one language. Only SGML says more of it than its sentences."""
+
+    sentences: Iterable[str]
+    language: str = ""
+    documents: Sequence[str] = ()  # Their ids.
 
 
 class Segment(NamedTuple):
@@ -66,8 +74,7 @@ def references(path: str, encoding: str, language: str) -> list[list[str]]:
     return [[segment.references.get(by, "") for segment in found] for by in chosen]
 
 
-def from_sgml(text: str, path: str) -> tuple[list[str], str]:
-    """Returns the sentences of one side, and their language if the file names it."""
+def from_sgml(text: str, path: str) -> Side:
     sentences = []
     for found in SEGMENT.finditer(text):
         if found[1] is not None and not found[2]:
@@ -75,7 +82,8 @@ def from_sgml(text: str, path: str) -> tuple[list[str], str]:
             raise UserError(f"{path}, line {line} has a <seg> that is not closed. Add its </seg>.")
         plain = re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), found[1] or "")
         sentences.append(plain.replace("\n", " ").strip())
-    return sentences, named[1] if (named := _LANGUAGE.search(text)) else ""
+    language = named[1] if (named := _LANGUAGE.search(text)) else ""
+    return Side(sentences, language, re.findall(r'\bdocid="([^"]*)"', text))
 
 
 def _record(segment: Segment) -> records.Record:

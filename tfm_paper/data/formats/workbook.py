@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from tfm_paper.data.formats import tables
+from tfm_paper.data.formats import labels, tables
 from tfm_paper.data.formats.columns import HEAD
 from tfm_paper.data.pairs import PairFile, Reading
 from tfm_paper.errors import UserError, require_extra, warn_once
@@ -22,7 +22,7 @@ def is_one(path: str) -> bool:
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Of several sheets with columns, those with a header are read, and the others are notes."""
+    """Of several sheets with columns, those with a fitting header are read."""
     require_extra("formats", "openpyxl")
     import openpyxl
 
@@ -34,14 +34,16 @@ def read(path: str, reading: Reading) -> PairFile:
     heads = {name: list(itertools.islice(_rows(s, path), HEAD)) for name, s in sheets.items()}
     names = [name for name, head in heads.items() if any(len(cells) > 1 for _, cells in head)]
     if len(names) > 1:
-        headed = [name for name in names if tables.split_header(heads[name], name, reading)[0]]
+        headers = {name: tables.split_header(heads[name], name, reading)[0] for name in names}
+        headed = [name for name in names if labels.are_asked_for(headers[name], reading)]
+        headed = headed or list(filter(headers.get, names))
         if not headed:
             raise UserError(
                 f"{path} is ambiguous: it has {len(names)} sheets, and none has a header. Name the "
                 "two languages in the first row of each sheet that holds pairs."
             )
         for name in sorted(set(names) - set(headed)):
-            warn_once(f"{name} has no header that names its columns, and is left out.")
+            warn_once(f"{name} has no header that names the two languages, and is left out.")
         names = headed
     files: list[PairFile] = []
     for name in names or filter(heads.get, heads):
