@@ -153,17 +153,12 @@ def _doubts(hypotheses: Sequence[str], references: References, bleu: "BLEU") -> 
     """Yields warnings of what would mislead in a score. The score itself stays sacreBLEU's."""
     sides = {"translations": hypotheses, "references": [*itertools.chain(*references)]}
     apart = {name: _count(lambda t: not is_normalized("NFC", t), sides[name]) for name in sides}
+    effect = "so words that look alike differ."
     for name, other in itertools.permutations(sides):
-        causes = {
-            "decomposed accents (Unicode NFD, not NFC)": apart[name]
-            * (apart[name] > 2 * apart[other]),
-            "invisible characters, such as zero-width spaces": _count(
-                _INVISIBLE.search, sides[name]
-            ),
-        }
-        for cause, count in causes.items():
-            if count:
-                yield f"{count:,} of the {name} have {cause}, so words that look alike differ."
+        if (count := apart[name]) > 2 * apart[other]:
+            yield f"{count:,} of the {name} have decomposed accents (Unicode NFD), {effect}"
+        if count := _count(_INVISIBLE.search, sides[name]):
+            yield f"{count:,} of the {name} have invisible characters (zero-width), {effect}"
     for name, lines in [("translations", hypotheses), *(("references", own) for own in references)]:
         if 2 * _count(lambda text: "\t" in text.strip(), lines) > len(lines):
             yield (

@@ -82,11 +82,10 @@ def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[st
 
     references = []
     for path in each(flags.reference):
-        own = (
-            wmt.references(path, flags.encoding, language)
-            if wmt.is_xml(path)
-            else [sentences(path)]
-        )
+        if wmt.is_xml(path):
+            own = wmt.references(path, flags.encoding, language)
+        else:
+            own = [sentences(path)]
         if not any(text.strip() for lines in own for text in lines):
             raise UserError(f"--reference={path} holds no text.")
         references += [(path, lines) for lines in own]
@@ -98,11 +97,8 @@ def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[st
                 f"{path} has {len(lines):,} lines, and {first} has {count:,}. "
                 "They must match line for line."
             )
-    return (
-        [lines for _, lines in references],
-        systems[0][1],
-        systems[-1][1] if flags.baseline else [],
-    )
+    baseline = systems[1][1] if flags.baseline else []
+    return [lines for _, lines in references], systems[0][1], baseline
 
 
 def _translate(sources: list[str], flags: EvaluateFlags, given: command.Given) -> list[str]:

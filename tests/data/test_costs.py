@@ -28,9 +28,19 @@ def test_gaps_close_as_the_plain_pattern_closes_them(text):
         ("a.tsv", "a\tb\n" * 900 + f"a\tb{TABS}\n", "a"),
         ("a.tsv", f"{'(' * 900_000}x\tb\n", f"{'(' * 900_000}x"),
         ("a.json", json.dumps({"en": "a", "de": "b", "k" * 500_000: [0] * 100_000}), "a"),
+        ("a.tsv", "<!--a>" * 100_000 + "\tb\n", "<!--a>" * 100_000),
+        ("a.tsv", "a\tb" + "\tc d" * 1_998, "a"),
         ("a.tmx", f"<tmx>{UNIT.format('狗<hi/>' * 500_000)}</tmx>", "狗" * 500_000),
     ],
-    ids=["tabs in a cell", "tabs in a row", "brackets", "a long key", "many tags"],
+    ids=[
+        "tabs in a cell",
+        "tabs in a row",
+        "brackets",
+        "a long key",
+        "comments",
+        "many columns",
+        "many tags",
+    ],
 )
 def test_an_awkward_file_within_the_limits_is_read(read, name, content, source):
     assert read(name, content, source_lang="en", target_lang="de")[-1] == (source, "b")
@@ -49,3 +59,8 @@ def test_tmx_is_read_up_to_its_limits(read, inner, most, message):
     assert read("a.tmx", f"<tmx>{inner(most)}{UNIT.format('a')}</tmx>") == [("a", "b")]
     with pytest.raises(UserError, match=f"a.tmx, line 1 has .*{message}"):
         read("a.tmx", f"<tmx>{inner(most + 1)}{UNIT.format('a')}</tmx>")
+
+
+def test_a_table_of_too_many_columns_is_refused(read):
+    with pytest.raises(UserError, match="line 1 has more than 2,000 cells"):
+        read("a.tsv", "a\tb" + "\tc d" * 1_999)

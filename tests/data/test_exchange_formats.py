@@ -49,6 +49,11 @@ def workbook(hidden=(), **sheets):
     return file.getvalue()
 
 
+def start(content):
+    """No more of an archive than its magic, which is followed by the time."""
+    return repr(content[: 4 if isinstance(content, bytes) else 16])
+
+
 def parquet(rows):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), file := io.BytesIO())
     return file.getvalue()
@@ -236,7 +241,7 @@ def test_sgml_is_no_xml_and_names_its_languages(write):
         ),
         workbook(a=PAIRS, old=[("x", "y")], hidden=["old"]),
     ],
-    ids=lambda content: repr(content[:12]),
+    ids=start,
 )
 def test_json_parquet_and_workbooks_are_known_by_their_content(read, content):
     assert read("pairs", content, **EN_ES) == PAIRS
@@ -267,7 +272,7 @@ def zipped(name):
         ("a.pdf", "%PDF-1.7\n", "PDF document"),
         ("a.arrow", b"\xff\xff\xff\xff\x10\x02\0\0", "Arrow file"),
     ],
-    ids=lambda value: repr(value[:16]),
+    ids=start,
 )
 def test_what_is_not_read_is_called_by_its_name(read, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):

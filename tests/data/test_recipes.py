@@ -4,7 +4,7 @@ import pathlib
 import pytest
 
 from tfm_paper.config import Config
-from tfm_paper.data.corpus import check_flags
+from tfm_paper.data.checks import check_flags
 from trainers import command, train
 
 DATA = pathlib.Path(__file__).parents[2] / "data"

@@ -12,15 +12,12 @@ from dataclasses import dataclass
 from tfm_paper.data import catalogue, demo
 from tfm_paper.data.formats import open_pairs
 from tfm_paper.data.formats.aligned import open_aligned
-from tfm_paper.data.formats.columns import parse_columns
 from tfm_paper.data.pairs import Languages, Pair, PairFile, Reading
 from tfm_paper.errors import UserError
 from tfm_paper.flags import each
-from tfm_paper.languages import language_code, script, warn_if_misspelt
-from tfm_paper.settings import LANGUAGES, CorpusConfig
-from tfm_paper.text import check_encoding, shown
-
-SPLITS = ("train", "valid", "test")
+from tfm_paper.languages import language_code, script
+from tfm_paper.settings import CorpusConfig
+from tfm_paper.text import shown
 
 
 class MissingFileError(UserError):
@@ -77,54 +74,6 @@ class Corpus:
         return first
 
 
-def check_flags(config: CorpusConfig) -> None:
-    """Refuses data flags that contradict each other."""
-    check_encoding(config.encoding)
-    for columns in each(config.columns):
-        parse_columns(columns)
-    for name in LANGUAGES:
-        warn_if_misspelt(f"--{name}", getattr(config, name))
-    for split in SPLITS:
-        source, target, file = _values(config, split)
-        if bool(source) != bool(target):
-            given, lacking = ("source", "target") if source else ("target", "source")
-            raise UserError(
-                f"--{split}_{given} needs --{split}_{lacking}. "
-                f"One file with both languages goes in --{split}_file."
-            )
-        if len(source) != len(target):
-            raise UserError(
-                f"Give --{split}_target as often as --{split}_source, in the same order."
-            )
-        if source and file and split != "train":
-            raise UserError(f"Give --{split}_file or --{split}_source with its target, not both.")
-        if (source or file) and config.is_demo:
-            raise UserError(
-                f"--{split}_{'file' if file else 'source'} needs a training set too: "
-                "--train_file, --train_source with --train_target, or --dataset."
-            )
-    if config.dataset and any(_values(config, "train")):
-        raise UserError("Give --dataset or training files of your own, not both.")
-    if config.dataset:
-        catalogue.check_languages(config)
-    elif config.data_dir and config.is_demo:
-        raise UserError("--data_dir needs --dataset. For your own files, see --train_file.")
-    if config.columns and not any(_values(config, split)[2] for split in SPLITS):
-        raise UserError("--columns chooses among the columns of --train_file, which is not given.")
-    if config.weights and len(config.weights) != max(config.corpora, 1):
-        raise UserError(
-            f"--corpus_weights={config.corpus_weights} needs one weight for each corpus, and there "
-            f"are {max(config.corpora, 1)}. Each --train_file or --train_source is one, however "
-            "many files its commas join."
-        )
-    languages = map(language_code, (config.source_lang, config.target_lang))
-    if config.is_demo and [*languages] != ["zh", "en"]:
-        raise UserError(
-            "The built-in demo is Chinese to English. For another --source_lang or --target_lang, "
-            "name a corpus with --dataset, --train_file, or --train_source and --train_target."
-        )
-
-
 def check_files(config: CorpusConfig) -> None:
     """Refuses a path that leads to no file. The files of --dataset can still be fetched."""
     _own_sets(config)
@@ -149,13 +98,14 @@ def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
     return Corpus(name, train, valid, test)
 
 
-def _values(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
+def files_named(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
+    """Returns the values of a set's three flags: sources, targets and files of pairs."""
     return [each(getattr(config, f"{split}_{kind}")) for kind in ("source", "target", "file")]
 
 
 def _own_sets(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, PairSet | None]:
     """The validation and test sets are each one set, and have the first file's `--columns`."""
-    sources, targets, files = _values(config, "train")
+    sources, targets, files = files_named(config, "train")
     sides = zip(sources, targets, strict=True)
     aligned = (_of_sides("train", [source], [target], config) for source, target in sides)
     columns = _columns_of_each_file(config)
@@ -167,7 +117,7 @@ def _own_sets(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, Pair
             train += itertools.islice(aligned, 1)
 
     def one_set(split: str) -> PairSet | None:
-        sources, targets, files = _values(config, split)
+        sources, targets, files = files_named(config, split)
         if files:
             return _of_files(split, files, config, first)
         return _of_sides(split, sources, targets, config) if sources else None

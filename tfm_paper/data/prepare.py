@@ -1,6 +1,7 @@
 """A run's prepared data: used again where it can be, and else built and moved into the run."""
 
 import dataclasses
+import functools
 import logging
 import os
 import tempfile
@@ -13,11 +14,12 @@ import numpy as np
 from tfm_paper import storage
 from tfm_paper.config import Config, saved_settings
 from tfm_paper.data import build, splits
-from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, check_flags, find_corpus
+from tfm_paper.data.checks import check_flags
+from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, find_corpus
 from tfm_paper.data.manifest import Manifest, check_same_vocabulary, corpus_flags, digest
 from tfm_paper.data.mixture import Mixture
 from tfm_paper.data.report import Report
-from tfm_paper.data.sample import Sample, take_sample
+from tfm_paper.data.sample import take_sample
 from tfm_paper.data.shards import fingerprint, read_shard
 from tfm_paper.data.vocabulary import check_size
 from tfm_paper.errors import UserError
@@ -113,27 +115,21 @@ def prepare(
         ready.note_the_paths(run, config)
         return data
 
-    sample: Sample | None = None
     try:
         corpus.languages()  # It refuses a mix of scripts.
         sample = take_sample(corpus.train)
         if has_weights and manifest:
             manifest.check_same_pairs(run, corpus, sample.digest)
+        build_in = functools.partial(build.build, corpus, sample, config, tokenizer)
     except UserError:
-        if not (
-            has_weights and ready and not damage and ready.has_the_training_files(corpus, config)
-        ):
+        if damage or not (has_weights and ready and ready.has_the_training_files(corpus, config)):
             raise
-        log.warning("The training files are read otherwise by now. The run keeps the pairs it has.")
-        sample = None
+        log.warning("This release reads the training files otherwise. The run keeps its own pairs.")
+        build_in = functools.partial(build.with_other_sets, corpus, run, ready)
     # The shards are made on a local disk: beside the data if it can be, since /tmp is often small.
     beside = storage.draft_folder(os.path.join(run.path, ".data-draft"))
     with tempfile.TemporaryDirectory() if storage.is_remote(run.path) else beside as draft:
-        if sample:
-            built = build.build(corpus, sample, config, tokenizer, draft)
-        elif ready:
-            built = build.with_other_sets(corpus, run, ready, draft)
-        tokenizer, shards, report, pairs = built
+        tokenizer, shards, report, pairs = build_in(draft)
         paths = {name: os.path.join(draft, name) for name in storage.list_dir(draft)}
         manifest = Manifest(
             flags=corpus_flags(config) | VocabularyConfig.of(config),

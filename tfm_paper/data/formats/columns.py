@@ -55,13 +55,12 @@ def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
 
 
 def _as_asked(table: Sequence[Column], columns: str, path: str) -> list[int]:
-    names = [column.label for column in table]
-    found = [
-        [int(part) - 1][: int(part) <= len(table)]
-        if part.isdecimal()
-        else labels.matches(names, part)
-        for part in parse_columns(columns)
-    ]
+    def find(part: str) -> list[int]:
+        if part.isdecimal():
+            return [int(part) - 1] if int(part) <= len(table) else []
+        return labels.matches([column.label for column in table], part)
+
+    found = [find(part) for part in parse_columns(columns)]
     if not all(found) or found[0] == found[1]:
         raise UserError(
             f"--columns={columns} does not fit {path}, which has {len(table)} columns: "
@@ -79,8 +78,10 @@ def _with_text(table: Sequence[Column], path: str) -> list[int]:
     variety = max((len(set(table[i].cells)) for i in text), default=0)
     for i in text:
         if not labels.is_surely_a_language(table[i].label):
-            kinds[i] = contents.hardly_text(table[i].cells, variety)
-            kinds[i] = kinds[i] or "notes" * labels.is_aside(table[i].label)
+            is_aside = labels.is_aside(table[i].label)
+            kinds[i] = contents.hardly_text(table[i].cells, variety) or (
+                "notes" if is_aside else ""
+            )
     plain = [i for i in text if not kinds[i]]
     if len(plain) > 1:
         return plain
@@ -117,7 +118,9 @@ def _as_labelled(
     table: Sequence[Column], usable: list[int], reading: Reading, path: str
 ) -> list[int]:
     """Gives each side the column of its language, or else of its name, or else the next one."""
-    names = [column.label if i in usable else "" for i, column in enumerate(table)]
+    names = [""] * len(table)
+    for i in usable:
+        names[i] = table[i].label
     sides = [labels.matches(names, wanted) for wanted in reading.languages]
     sides = [[], []] if sides[0] == sides[1] else sides
     sides = [[_only(side, table, path)] if side else [] for side in sides]
@@ -130,10 +133,10 @@ def _as_labelled(
         # Without a header, a third column is a credit or a note, unless the first looks like a key.
         first, *rest = (table[i].cells for i in free[:3])
         if any(names) or (contents.holds_words(first) and all(map(contents.holds_sentences, rest))):
+            flags = "--source_lang and --target_lang or with " if any(names) else ""
             raise UserError(
                 f"{path} is ambiguous: it has {_listed(_titles(table))}. Say which two make the "
-                f"pair, with {'--source_lang and --target_lang or with ' * any(names)}"
-                "--columns=SOURCE,TARGET."
+                f"pair, with {flags}--columns=SOURCE,TARGET."
             )
     return [side[0] if side else free.pop(0) for side in sides]
 

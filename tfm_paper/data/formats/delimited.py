@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from tfm_paper.data.formats import labels
 from tfm_paper.data.formats.columns import HEAD
-from tfm_paper.data.formats.tables import TOP, Row, to_pairs, usual_width
+from tfm_paper.data.formats.headers import MOST_COLUMNS, TOP, Row, usual_width
+from tfm_paper.data.formats.tables import to_pairs
 from tfm_paper.data.pairs import PairFile, Reading
 from tfm_paper.errors import UserError
 from tfm_paper.text import LONGEST_LINE, read_lines
@@ -76,7 +77,7 @@ def _of_the_header(head: list[str], reading: Reading, path: str) -> str:
     """A header settles the separator: unlike sentences, it has no punctuation."""
     for separator in _SEPARATORS:
         rows = list(_Dialect(separator, True).rows(head[:TOP], path, strict=False))
-        whole = (cells for _, cells in rows if len(cells) >= usual_width(rows) > 1)
+        whole = (cells for _, cells in rows if MOST_COLUMNS >= len(cells) >= usual_width(rows) > 1)
         if any(labels.name_columns(c, reading) and "\t" not in "".join(c) for c in whole):
             return separator
     return ""

@@ -10,7 +10,7 @@ from xml.parsers import expat
 from tfm_paper.errors import UserError
 from tfm_paper.text import LONGEST_LINE, SURROGATES, read_text, shown
 
-_ROOT = re.compile(r"(?:\s|<\?[^>]*>|<!--.*?-->|<![^>]*>|\]>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL)
+_ROOT = re.compile(r"(?:\s|<\?[^>]*>|<!--.*?-->|<![A-Z][^>]*>|\]>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL)
 _SEGMENTS = ("seg", "source", "target")
 _HEADS = ("header", "xliff", "file")  # Those that name the languages of the units after them.
 _DEEPEST = 100  # These formats need about ten levels.

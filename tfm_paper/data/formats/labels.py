@@ -22,9 +22,8 @@ _ASIDES = (  # What stands beside a pair, and is no side of it.
 _ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")  # And codes too.
 _NORWEGIAN = {"no", "nb"}  # Corpora use both for Bokmål.
 _LONGEST = 100  # Characters. Any cell may be asked if it is a label.
-_TAG = re.compile(
-    r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-ch[st]|-\d{3})?"
-)  # As en, en-us or zh-hans-cn.
+# As en, en-us or zh-hans-cn.
+_TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-ch[st]|-\d{3})?")
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -42,20 +41,16 @@ def language_of(label: str) -> str:
         return ""
     if _TAG.fullmatch(bare):
         return _tag(bare)
-    if _ASIDE.search(bare) or bare.startswith(
-        "non-"
-    ):  # `en_comment` is about English, and holds none.
-        return ""
+    if _ASIDE.search(bare) or bare.startswith("non-"):
+        return ""  # `en_comment` is about English, and holds none.
     if not re.match("[a-z]{2,3}-|[a-z]$", bare) and (whole := _tag(bare)):
         return whole
+    if len(bare.partition("(")[0].split()) > 2:
+        return ""  # "English is hard" is no label.
     # Between spaces, a short word is far more often a word than a code.
     parts = re.split(r"[./:()\[\]\d]", bare) + bare.split("-") + re.findall(r"\w{4,}", bare)
-    known = [part for part in parts if "-" not in part or _TAG.fullmatch(part.strip())]
-    return (
-        _tag(next(filter(is_well_known, known), ""))
-        if len(bare.partition("(")[0].split()) < 3
-        else ""
-    )
+    names = (part for part in parts if "-" not in part or _TAG.fullmatch(part.strip()))
+    return _tag(next(filter(is_well_known, names), ""))
 
 
 def is_surely_a_language(label: str) -> bool:
@@ -64,10 +59,10 @@ def is_surely_a_language(label: str) -> bool:
 
 def side_of(label: str) -> str:
     """Returns "source" or "target" if the label says which it is, and else ""."""
-    words = re.findall(r"([^\W\d]+?)s?(?![^\W\d])", _folded(label[:_LONGEST]).rpartition(".")[2])
-    rest = _bare(label.rpartition(".")[2])
+    own = label[:_LONGEST].rpartition(".")[2]  # Both sides stand under a key `translation`.
+    words = (word.removesuffix("s") for word in re.findall(r"[^\W\d]+", _folded(own)))
     sides = [_SIDES[word] for word in words if word in _SIDES]
-    return sides[0] if sides and (not rest or language_of(label)) else ""
+    return sides[0] if sides and (not _bare(own) or language_of(label)) else ""
 
 
 def is_aside(label: str) -> bool:

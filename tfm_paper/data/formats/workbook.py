@@ -10,6 +10,7 @@ from typing import Any
 
 from tfm_paper.data.formats import labels, tables
 from tfm_paper.data.formats.columns import HEAD
+from tfm_paper.data.formats.headers import Row, split_header
 from tfm_paper.data.pairs import PairFile, Reading
 from tfm_paper.errors import UserError, require_extra, warn_once
 from tfm_paper.text import shown
@@ -34,7 +35,7 @@ def read(path: str, reading: Reading) -> PairFile:
     heads = {name: list(itertools.islice(_rows(s, path), HEAD)) for name, s in sheets.items()}
     names = [name for name, head in heads.items() if any(len(cells) > 1 for _, cells in head)]
     if len(names) > 1:
-        headers = {name: tables.split_header(heads[name], name, reading)[0] for name in names}
+        headers = {name: split_header(heads[name], name, reading)[0] for name in names}
         headed = [name for name in names if labels.are_asked_for(headers[name], reading)]
         headed = headed or list(filter(headers.get, names))
         if not headed:
@@ -53,7 +54,7 @@ def read(path: str, reading: Reading) -> PairFile:
     return PairFile(pairs, files[0].languages) if files else PairFile(pairs)
 
 
-def _rows(sheet: Any, path: str) -> Iterator[tables.Row]:
+def _rows(sheet: Any, path: str) -> Iterator[Row]:
     from openpyxl.utils.escape import unescape  # Excel writes a carriage return as `_x000D_`.
 
     sheet.reset_dimensions()  # Some programs state a wrong size.
