@@ -121,6 +121,11 @@ def one_line(text: str) -> str:
     return re.sub(LINE_BREAKS, " ", text).strip()
 
 
+def plainly_spaced(text: str) -> str:
+    """Leaves out what is invisible, and puts plain spaces for odd ones."""
+    return re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text))
+
+
 def escaped(text: str) -> str:
     """Spells out invisible characters, such as a no-break space or a terminal's escape."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

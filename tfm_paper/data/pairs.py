@@ -6,13 +6,11 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfm_paper.text import INVISIBLE, ODD_SPACES
+from tfm_paper.text import plainly_spaced
 
 Languages = tuple[str, str]  # Of the source and the target. One that is not known is "".
 
-_BREAK = (
-    "\x00-\x08\n-\x1f\x7f\x85\u2028\u2029"  # And the other control characters, but for the tab.
-)
+_BREAK = "\x00-\x08\n-\x1f\x7f\x85\u2028\u2029"  # Any control character but the tab.
 # Only the start of a run of blanks is tried, or a long run would take quadratic time.
 _GAP = re.compile(f"(?<![ \t])[ \t]*+[{_BREAK}][ \t{_BREAK}]*| {{2,}}")
 # What databases and spreadsheets write for no text. The second kind can also be a word.
@@ -71,7 +69,7 @@ def _clean(text: str) -> str:
     if "__NULL__" in text:  # In the TED talks, it also stands for a missing part of a sentence.
         return ""
     if "  " in text or not text.isprintable():
-        text = _GAP.sub(" ", re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text)))
+        text = _GAP.sub(" ", plainly_spaced(text))
     return unicodedata.normalize("NFC", text.strip())
 
 

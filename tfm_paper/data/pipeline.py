@@ -89,10 +89,8 @@ def training_batches(
     @functools.lru_cache(1)  # The first is made twice.
     def plan(visit: int) -> list[np.ndarray]:
         if isinstance(shards, Mixture):
-            (shard, owners), random = (
-                shards.shard(visit, seed),
-                np.random.default_rng([seed, visit]),
-            )
+            shard, owners = shards.shard(visit, seed)
+            random = np.random.default_rng([seed, visit])
         else:
             epoch, place = divmod(visit, len(shards))
             path = shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]

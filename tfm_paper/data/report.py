@@ -104,17 +104,11 @@ class Report:
         )
 
     def _each_corpus(self, weights: Sequence[float]) -> Iterator[tuple[Part, str]]:
-        for part, share, by_size in zip(
-            self.corpora, self.shares(weights), self.shares(()), strict=False
-        ):
-            often = f" ({by_size:.1%} by size)" if weights else ""
-            yield (
-                part,
-                (
-                    f"{part.kept:,} of {part.read:,} pairs, {part.tokens:,} target tokens, "
-                    f"{share:.1%} of training{often}"
-                ),
-            )
+        shares = self.shares(weights)
+        for part, share, by_size in zip(self.corpora, shares, self.shares(()), strict=False):
+            size = f"{part.kept:,} of {part.read:,} pairs, {part.tokens:,} target tokens"
+            beside = f" ({by_size:.1%} by size)" if weights else ""
+            yield part, f"{size}, {share:.1%} of training{beside}"
 
     def _places(self, cause: str) -> str:
         more = ", …" if self.dropped[cause] > len(self.examples[cause]) else ""

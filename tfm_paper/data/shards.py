@@ -53,10 +53,8 @@ class Shard(NamedTuple):
         arrays = []
         for ids, lengths in (self[:2], self[2:]):
             ends, moved = np.cumsum(lengths)[order], lengths[order]
-            arrays += [
-                ids[np.arange(moved.sum()) + np.repeat(ends - np.cumsum(moved), moved)],
-                moved,
-            ]
+            shifts = np.repeat(ends - np.cumsum(moved), moved)
+            arrays += [ids[np.arange(moved.sum()) + shifts], moved]
         return Shard(*arrays)
 
 

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import os
-import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Sequence
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Final, Literal
 from tfm_paper import cpu, storage
 from tfm_paper.errors import UserError
 from tfm_paper.run_dir import RunDir
-from tfm_paper.text import INVISIBLE, ODD_SPACES
+from tfm_paper.text import plainly_spaced
 
 if TYPE_CHECKING:
     from tfm_paper.tokenizer.graph import GraphTokenizer
@@ -83,8 +82,7 @@ class Tokenizer:
         """Returns one spelling for all texts that look the same."""
         if text.isascii():
             return text
-        text = re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text))
-        return unicodedata.normalize(self.unicode_form, text)
+        return unicodedata.normalize(self.unicode_form, plainly_spaced(text))
 
     @functools.cached_property
     def unicode_form(self) -> Literal["NFC", "NFD"]:

@@ -55,12 +55,10 @@ class Trainer:
         basis = provenance.basis_of(RunDir(config.model_dir), config)
         state.go_on_with(config, basis | {"vocabulary": self._tokenizer.digest})
         dataset = pipeline.training_batches(
-            *(
-                self._data.mixture or self._data.shards,
-                config.batch_tokens,
-                config.seed,
-                state.position,
-            ),
+            self._data.mixture or self._data.shards,
+            config.batch_tokens,
+            config.seed,
+            state.position,
             lengths=self.train_step.lengths,
             vary=Variation(self._tokenizer, config.recase) if config.vary_pairs else None,
             packed=self.train_step.packed,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import regex
 
-Column = Sequence[str]  # Its cells that are not blank.
+Cells = Sequence[str]  # Those of a column that are not blank.
 
 _END = regex.compile(r"[\p{Sentence_Terminal}…]\W{0,3}$")
 _NUMBER = regex.compile(
@@ -29,22 +29,22 @@ def is_code(cell: str) -> bool:
     return len(plain) < min(2, len(words)) and not ends_a_sentence(cell)
 
 
-def holds_sentences(column: Column) -> bool:
+def holds_sentences(column: Cells) -> bool:
     return _share(lambda cell: ends_a_sentence(cell) or cell.count(" ") > 1, column) >= 0.5
 
 
-def holds_words(column: Column) -> bool:
+def holds_words(column: Cells) -> bool:
     return _share(lambda cell: cell.isascii() and cell.replace("-", "").isalpha(), column) >= 0.8
 
 
-def never_text(column: Column) -> str:
+def never_text(column: Cells) -> str:
     """Returns "numbers" or "addresses" for a column of those, and else ""."""
     if _share(_is_number, column) >= 0.8:
         return "numbers"
     return "addresses" if _share(_is_address, column) >= 0.8 else ""
 
 
-def hardly_text(column: Column, variety: int) -> str:
+def hardly_text(column: Cells, variety: int) -> str:
     """Returns "ids" or "labels" for a column that looks like those, as a list of terms may too.
 
     `variety` is the most distinct cells that a column of text in this table has.
@@ -65,5 +65,5 @@ def _is_address(cell: str) -> bool:
     return bool(_ADDRESS.fullmatch(cell[:_LONGEST_CODE]))
 
 
-def _share(test: Callable[[str], bool], column: Column) -> float:
+def _share(test: Callable[[str], bool], column: Cells) -> float:
     return sum(map(test, column)) / max(len(column), 1)

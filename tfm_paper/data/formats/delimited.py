@@ -77,7 +77,8 @@ def _of_the_header(head: list[str], reading: Reading, path: str) -> str:
     """A header settles the separator: unlike sentences, it has no punctuation."""
     for separator in _SEPARATORS:
         rows = list(_Dialect(separator, True).rows(head[:TOP], path, strict=False))
-        whole = (cells for _, cells in rows if MOST_COLUMNS >= len(cells) >= usual_width(rows) > 1)
+        width = usual_width(rows)
+        whole = (cells for _, cells in rows if 1 < width <= len(cells) <= MOST_COLUMNS)
         if any(labels.name_columns(c, reading) and "\t" not in "".join(c) for c in whole):
             return separator
     return ""

@@ -22,7 +22,7 @@ def to_pairs(records: Iterator[Record], path: str, reading: Reading) -> PairFile
     if len(table := _columns(head)) < 2:
         raise UserError(f"{path} has only one field or language, and a pair needs two.")
     indices, languages = choose(table, reading, path)
-    chosen = [table[i].label if i < len(table) else "" for i in indices]
+    chosen = [table[i].label for i in indices]
 
     @functools.lru_cache(maxsize=1024)
     def sides(present: tuple[str, ...]) -> list[str] | None:
