@@ -128,3 +128,10 @@ def test_saved_weights_go_with_their_corpora(files, run):
     alone = Config.for_run(run.path, train_file=files[:1])
     assert (alone.train_file, alone.weights) == (files[0], [])
     assert json.loads(storage.read(run.config))["train_file"] == files[::2]
+
+
+def test_the_first_files_languages_choose_among_those_of_the_next(write, pairs, prepared):
+    own = write("a.tsv", [("en", "de"), *pairs])
+    wide = write("b.tsv", "fr\tde\ten\nOui.\tJa.\tYes.\n")
+    report = prepared(train_file=[own, wide], valid_file=own).report
+    assert report.corpora[1].first_pair == ["Yes.", "Ja."]

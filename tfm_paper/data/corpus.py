@@ -62,16 +62,23 @@ class Corpus:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     def languages(self) -> Languages:
-        """Returns those of the first training file with labels, and refuses a mix of scripts."""
-        found = [opener().languages for pairs in self.train for opener in pairs.openers]
-        first = next(filter(any, found), ("", ""))
-        for ours, theirs in (tags for other in found for tags in zip(first, other, strict=True)):
+        """Returns those of the first training file that has labels."""
+        return next(filter(any, self._labels()), ("", ""))
+
+    def check_scripts(self) -> None:
+        """Each reader keeps to one script. This compares the files with each other."""
+        if sum(len(pairs.openers) for pairs in self.train) < 2:
+            return
+        found = list(filter(any, self._labels()))
+        for ours, theirs in (tags for other in found for tags in zip(found[0], other, strict=True)):
             if language_code(ours) == language_code(theirs) and script(ours) != script(theirs):
                 raise UserError(
                     f"The training files mix two scripts: some are labelled {ours}, and others "
                     f"{theirs}. Train on one of them."
                 )
-        return first
+
+    def _labels(self) -> Iterator[Languages]:
+        return (opener().languages for pairs in self.train for opener in pairs.openers)
 
 
 def check_files(config: CorpusConfig) -> None:

@@ -116,7 +116,7 @@ def prepare(
         return data
 
     try:
-        corpus.languages()  # It refuses a mix of scripts.
+        corpus.check_scripts()
         sample = take_sample(corpus.train)
         if has_weights and manifest:
             manifest.check_same_pairs(run, corpus, sample.digest)
