@@ -43,7 +43,7 @@ def score(given: command.Given) -> None:
     streams = any(map(is_stream, files))
     count = None if streams else sum(1 for _ in open_aligned(*files, reading).pairs)
     translator = Translator.load(command.folders(flags.model_dir), engine=flags.engine)
-    pairs = open_aligned(*files, reading).pairs
+    pairs = open_aligned(*files, reading, clean=False).pairs
     with progress_bar("Scoring", "pairs", count) as bar:
         while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
             sources, targets, _, lines = zip(*block, strict=True)

@@ -67,3 +67,11 @@ def test_the_command_prints_a_line_for_each_pair(runs, fast, cli, tmp_path):
 
     done = cli("score", *flags, "--target=-", stdin=b"a cat\n")
     assert done.returncode == 2 and "has 3 lines and - has 1" in done.stderr
+
+
+def test_the_command_scores_what_a_corpus_would_leave_out(runs, fast, cli, tmp_path):
+    (tmp_path / "source").write_text("the dog runs\n")
+    flags = f"--model_dir={runs[0].folder.path}", "--engine=ctranslate2", "--source=source"
+    done = cli("score", *flags, "--target=-", stdin=b"None\n", cwd=tmp_path)
+    ((total, pieces),) = fast.score(["the dog runs"], ["None"])
+    assert [*map(float, done.stdout.split())] == [pytest.approx(total, abs=1e-3), pieces]

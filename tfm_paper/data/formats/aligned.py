@@ -11,8 +11,11 @@ from tfm_paper.errors import UserError
 from tfm_paper.text import read_lines
 
 
-def open_aligned(source_path: str, target_path: str, reading: Reading) -> PairFile:
-    """Pairs sentence n of one file with sentence n of the other."""
+def open_aligned(
+    source_path: str, target_path: str, reading: Reading, *, clean: bool = True
+) -> PairFile:
+    """Pairs sentence n of one file with sentence n of the other: as a corpus, or as they stand."""
+    make = make_pair if clean else Pair
     sides = [open_side(path, reading.encoding) for path in (source_path, target_path)]
     (sources, targets), languages, documents = zip(*sides, strict=True)
     check_languages(languages, reading, f"{source_path} with {target_path}")
@@ -27,7 +30,7 @@ def open_aligned(source_path: str, target_path: str, reading: Reading) -> PairFi
         for number, (source, target) in rows:
             if source is not None and target is not None:
                 whole = number
-                yield make_pair(source, target, source_path, number)
+                yield make(source, target, source_path, number)
             elif (source or target or "").strip():  # Blank lines at the very end shift nothing.
                 more = number + sum(1 for _ in rows)
                 counts = (whole, more) if source is None else (more, whole)
