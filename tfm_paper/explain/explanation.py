@@ -2,15 +2,16 @@
 
 import html
 import os
-from dataclasses import dataclass, replace
+import threading
+from dataclasses import dataclass, field, replace
 
 from tfm_paper import storage
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.explain import page
-from tfm_paper.explain.embeddings import checked_text
+from tfm_paper.explain.embeddings import Embeddings, Neighbour, checked_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
-from tfm_paper.tokenizer.case import Recaser
+from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
 from tfm_paper.trained_run import TrainedRun
 
 
@@ -31,6 +32,8 @@ class Explanation(Trace):
     decoder_pieces: list[str]
     steps: list[list[Beam]]  # The beams before each step of the search.
     finished: list[Finished]  # Best first.
+    loops_banned: bool = False  # Whether this is a second search, because the first one looped.
+    neighbours: dict[str, list[Neighbour]] = field(default_factory=dict)  # Of each of the pieces.
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML file that needs no network and no other file."""
@@ -65,30 +68,54 @@ def explain(
     run = TrainedRun.open(
         model_dir, beam_size=beam_size, alpha=alpha, stop_loops=stop_loops, recase=recase
     )
-    config, tokenizer = run.config, run.tokenizer
-    plain = tokenizer.normalize(text)
-    source = tokenizer.encode(Recaser(tokenizer)(plain) if config.recase else plain)
-    if len(source) > config.max_length:
+    if (pieces := len(source_ids(run, text))) > run.config.max_length:
         raise UserError(
-            f"--text has {len(source):,} pieces, and this model takes {config.max_length} at once. "
+            f"--text has {pieces:,} pieces, and this model takes {run.config.max_length} at once. "
             "Explain one sentence at a time."
         )
+    return Explainer(run).explain(text)
 
-    from tfm_paper.explain.recording import record
-    from tfm_paper.explain.search_steps import follow_search
 
-    model = run.load_model()
-    steps, finished = follow_search(model, tokenizer, source, config)
-    decoder_input = tokenizer.decoder_input(tokenizer.to_ids(finished[0].pieces))
-    return Explanation(
-        **vars(record(model, source, decoder_input)),
-        config=replace(config, vocab_size=len(tokenizer)),
-        text=text,
-        translation=finished[0].text or text,  # As in `translate`, for a model that wrote spaces.
-        source_ids=source,
-        source_pieces=tokenizer.to_pieces(source),
-        decoder_ids=decoder_input,
-        decoder_pieces=tokenizer.to_pieces(decoder_input),
-        steps=steps,
-        finished=finished,
-    )
+def source_ids(run: TrainedRun, text: str) -> list[int]:
+    """Returns what the encoder reads, without loading the model."""
+    plain = run.tokenizer.normalize(text)
+    return run.tokenizer.encode(Recaser(run.tokenizer)(plain) if run.config.recase else plain)
+
+
+class Explainer:
+    """A loaded model that explains one sentence after another, for any number of threads."""
+
+    def __init__(self, run: TrainedRun) -> None:
+        from tfm_paper.explain.search_steps import Follower
+
+        self.run, self.embeddings, self._model = run, Embeddings(run), run.load_model()
+        self._follower = Follower(self._model, run.tokenizer, run.config)
+        self._layers = threading.Lock()  # `record` hears every eager call of them.
+
+    def explain(self, text: str) -> Explanation:
+        from tfm_paper.explain.recording import record
+
+        tokenizer, source = self.run.tokenizer, source_ids(self.run, text)
+        with self._layers:
+            state = self._follower.encode(source)
+        steps, finished, loops_banned = self._follower.follow(source, state)
+        decoder_input = tokenizer.decoder_input(tokenizer.to_ids(finished[0].pieces))
+        with self._layers:
+            trace = record(self._model, source, decoder_input)
+        translation = finished[0].text or text  # As in `translate`, for a model that wrote spaces.
+        if self.run.config.recase and is_in_capitals(text):
+            translation = in_capitals(translation)
+        return Explanation(
+            **vars(trace),
+            config=replace(self.run.config, vocab_size=len(tokenizer)),
+            text=text,
+            translation=translation,
+            source_ids=source,
+            source_pieces=tokenizer.to_pieces(source),
+            decoder_ids=decoder_input,
+            decoder_pieces=tokenizer.to_pieces(decoder_input),
+            steps=steps,
+            finished=finished,
+            loops_banned=loops_banned,
+            neighbours=self.embeddings.around([*source, *decoder_input]),
+        )

@@ -1,6 +1,7 @@
 """Runs the search that translates one step at a time, and notes what each step decides."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -19,50 +20,81 @@ _LIKELIEST = 5  # Next pieces noted for each beam.
 Scored = dict[tuple[int, ...], float]  # Hypotheses by their ids, best first.
 
 
-def follow_search(
-    model: Transformer, tokenizer: Tokenizer, source: Sequence[int], config: SearchConfig
-) -> tuple[list[list[Beam]], list[Finished]]:
-    """Returns the beams before each step, and the finished hypotheses, best first."""
-    steps, finished = _follow(model, tokenizer, source, config, ban_loops=False)
-    if config.stop_loops and Loops(tokenizer).first(source, tokenizer.to_ids(finished[0].pieces)):
-        return _follow(model, tokenizer, source, config, ban_loops=True)
-    return steps, finished
+class Followed(NamedTuple):
+    steps: list[list[Beam]]  # The beams before each step.
+    finished: list[Finished]  # Best first.
+    loops_banned: bool  # Whether this is a second search, because the first one looped.
 
 
-def _follow(
-    model: Transformer,
-    tokenizer: Tokenizer,
-    source: Sequence[int],
-    config: SearchConfig,
-    ban_loops: bool,
-) -> tuple[list[list[Beam]], list[Finished]]:
-    step, state = decoder_step.begin([model], tf.constant([source]), config.beam_size)
-    log_probs = np.empty((0, 0))  # The last step's: [beam, vocabulary].
+class Follower:
+    """Traces one step of the search, once. Several threads may then `follow` at the same time."""
 
-    def watched(ids: tf.Tensor, state: search.State) -> tuple[tf.Tensor, search.State]:
-        nonlocal log_probs
-        result, state = step(ids, state)
-        log_probs = result.numpy()
-        return result, state
+    def __init__(self, model: Transformer, tokenizer: Tokenizer, config: SearchConfig) -> None:
+        self._model, self._tokenizer, self._config = model, tokenizer, config
+        self._loops, self._graph_loops = Loops(tokenizer), GraphLoops(tokenizer)
+        # Sources of two lengths show which of the state's axes vary with it.
+        (_, other), (self._step, state) = (self._begin([Tokenizer.EOS] * n) for n in (1, 2))
+        limit, ban = tf.constant([1]), tf.constant(False)
+        specs = tf.nest.map_structure(
+            lambda x, one, two: tf.TensorSpec(one.most_specific_compatible_shape(two), x.dtype),
+            search.start(state, limit, config.beam_size),
+            *(search.shapes(own, config.beam_size) for own in (state, other)),
+        )
+        advance = tf.function(self._watched_advance, autograph=False)
+        self._advance = advance.get_concrete_function(specs, limit, ban)
 
-    loops = GraphLoops(tokenizer)
-    allowed, ban = loops.allowed(tf.constant([source])), tf.constant(ban_loops)
-    guarded, state = loops.banned_from(watched, state, allowed, config.beam_size, ban)
-    limit = tf.constant([len(source) + EXTRA_LENGTH])
-    now, steps = search.start(state, limit, config.beam_size), []
-    while tf.size(now.rows):
-        before, now = now.live, search.advance(now, guarded, limit, config.alpha, n_best=1)
-        # The fates are read off the search's own state, so none of its rules is repeated here.
-        taken, beams = _scored(now.live) | _scored(now.finished), []
-        for row in np.flatnonzero(before.scores[0] > search.NEVER / 2):
-            ids, score = before.ids[0, row].numpy().tolist(), float(before.scores[0, row])
-            candidates = _candidates(tuple(ids[1:]), log_probs[row], taken, tokenizer)
-            beams.append(Beam(tokenizer.to_pieces(ids), score, candidates))
-        steps.append(beams)
-    return steps, [
-        Finished(tokenizer.to_pieces(ids), one_line(tokenizer.decode(ids)), score)
-        for ids, score in _scored(now.finished).items()
-    ]
+    def encode(self, source: Sequence[int]) -> search.State:
+        """Runs the encoder's layers eagerly, and returns what `follow` starts from."""
+        return self._begin(source)[1]
+
+    def follow(self, source: Sequence[int], state: search.State) -> Followed:
+        plain = self._follow(source, state, ban_loops=False)
+        best = self._tokenizer.to_ids(plain.finished[0].pieces)
+        if self._config.stop_loops and self._loops.first(source, best):
+            return self._follow(source, state, ban_loops=True)
+        return plain
+
+    def _begin(self, source: Sequence[int]) -> tuple[search.Step, search.State]:
+        ids, beam_size = tf.constant([source]), self._config.beam_size
+        step, state = decoder_step.begin([self._model], ids, beam_size)
+        allowed = self._graph_loops.allowed(ids)
+        return step, self._graph_loops.remembering(state, allowed, beam_size)
+
+    def _watched_advance(
+        self, now: search.Search, limit: tf.Tensor, ban: tf.Tensor
+    ) -> tuple[search.Search, tf.Tensor]:
+        """Also returns the model's log-probabilities `[beam, vocabulary]`, before any ban."""
+        seen = []
+
+        def watched(ids: tf.Tensor, state: search.State) -> tuple[tf.Tensor, search.State]:
+            log_probs, state = self._step(ids, state)
+            seen.append(log_probs)
+            return log_probs, state
+
+        guarded = self._graph_loops.guarded(watched, self._config.beam_size, ban)
+        return search.advance(now, guarded, limit, self._config.alpha, n_best=1), seen[0]
+
+    def _follow(self, source: Sequence[int], state: search.State, ban_loops: bool) -> Followed:
+        tokenizer = self._tokenizer
+        limit, ban = tf.constant([len(source) + EXTRA_LENGTH]), tf.constant(ban_loops)
+        now, steps = search.start(state, limit, self._config.beam_size), []
+        while now.rows.shape[0]:
+            ids, scores = (x.numpy()[0] for x in now.live)
+            now, log_probs = self._advance(now, limit, ban)
+            # The fates are read off the search's own state, so none of its rules is repeated here.
+            taken, beams = _scored(now.live) | _scored(now.finished), []
+            for own, score, row in zip(
+                ids.tolist(), scores.tolist(), log_probs.numpy(), strict=True
+            ):
+                if score > search.NEVER / 2:
+                    candidates = _candidates(tuple(own[1:]), row, taken, tokenizer)
+                    beams.append(Beam(tokenizer.to_pieces(own), score, candidates))
+            steps.append(beams)
+        finished = [
+            Finished(tokenizer.to_pieces(ids), one_line(tokenizer.decode(ids)), score)
+            for ids, score in _scored(now.finished).items()
+        ]
+        return Followed(steps, finished, ban_loops)
 
 
 def _candidates(

@@ -23,9 +23,12 @@ class GraphLoops:
         once_more = (allowed > 1) | (_units()[:, None] < LONG_UNIT)
         return tf.reduce_any(_times(target) > allowed + tf.cast(once_more, tf.int32), axis=[1, 2])
 
-    def banned_from(
-        self, step: Step, state: State, allowed: tf.Tensor, beam_size: int, ban: tf.Tensor
-    ) -> tuple[Step, State]:
+    def remembering(self, state: State, allowed: tf.Tensor, beam_size: int) -> State:
+        """Returns the first state for `guarded`, which has written nothing."""
+        nothing = tf.zeros([tf.shape(allowed)[0] * beam_size, 0], tf.int32)
+        return State((state.per_beam, nothing), (state.per_sentence, allowed))
+
+    def guarded(self, step: Step, beam_size: int, ban: tf.Tensor) -> Step:
         """Returns a step function that remembers what it has written, and if `ban`, never loops."""
 
         def guarded(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
@@ -39,8 +42,7 @@ class GraphLoops:
             )
             return log_probs, State((inner.per_beam, written), (inner.per_sentence, allowed))
 
-        nothing = tf.zeros([tf.shape(allowed)[0] * beam_size, 0], tf.int32)
-        return guarded, State((state.per_beam, nothing), (state.per_sentence, allowed))
+        return guarded
 
     def _ban(self, log_probs: tf.Tensor, written: tf.Tensor, allowed: tf.Tensor) -> tf.Tensor:
         """For each length of unit, bans the piece that would carry its repetition too far."""

@@ -54,13 +54,11 @@ def beam_search(
     Args:
         max_lengths: `[sentences]`, the most ids of each translation, with EOS.
     """
-    beams = Hypotheses(tf.TensorShape([None, beam_size, None]), tf.TensorShape([None, beam_size]))
-    shapes = Search(tf.TensorShape([None]), beams, tf.nest.map_structure(_growing, state), beams)
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
         lambda search: (advance(search, step, max_lengths, alpha, n_best),),
         (start(state, max_lengths, beam_size),),
-        shape_invariants=(shapes,),
+        shape_invariants=(shapes(state, beam_size),),
         parallel_iterations=1,
     )
     return last.finished
@@ -79,6 +77,12 @@ def start(state: State, max_lengths: tf.Tensor, beam_size: int) -> Search:
             tf.fill([sentences, beam_size], NEVER),
         ),
     )
+
+
+def shapes(state: State, beam_size: int) -> Search:
+    """Returns the shapes that a search has at every step."""
+    beams = Hypotheses(tf.TensorShape([None, beam_size, None]), tf.TensorShape([None, beam_size]))
+    return Search(tf.TensorShape([None]), beams, tf.nest.map_structure(_growing, state), beams)
 
 
 def advance(

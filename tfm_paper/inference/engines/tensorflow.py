@@ -125,7 +125,8 @@ class TranslationGraph:
         beam_size, alpha = self.config.beam_size, self.config.alpha
         allowed = self._loops.allowed(source)
         step, state = decoder_step.begin(self.models, source, beam_size)
-        step, state = self._loops.banned_from(step, state, allowed, beam_size, ban_loops)
+        step = self._loops.guarded(step, beam_size, ban_loops)
+        state = self._loops.remembering(state, allowed, beam_size)
         found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
         ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
         texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
