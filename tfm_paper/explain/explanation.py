@@ -11,6 +11,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.explain import page
 from tfm_paper.explain.embeddings import Embeddings, Neighbour, checked_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
+from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
 from tfm_paper.trained_run import TrainedRun
 
@@ -68,7 +69,7 @@ def explain(
     run = TrainedRun.open(
         model_dir, beam_size=beam_size, alpha=alpha, stop_loops=stop_loops, recase=recase
     )
-    if (pieces := len(source_ids(run, text))) > run.config.max_length:
+    if (pieces := len(source_ids(run.tokenizer, run.config.recase, text))) > run.config.max_length:
         raise UserError(
             f"--text has {pieces:,} pieces, and this model takes {run.config.max_length} at once. "
             "Explain one sentence at a time."
@@ -76,10 +77,10 @@ def explain(
     return Explainer(run).explain(text)
 
 
-def source_ids(run: TrainedRun, text: str) -> list[int]:
-    """Returns what the encoder reads, without loading the model."""
-    plain = run.tokenizer.normalize(text)
-    return run.tokenizer.encode(Recaser(run.tokenizer)(plain) if run.config.recase else plain)
+def source_ids(tokenizer: Tokenizer, recase: bool, text: str) -> list[int]:
+    """Returns what the encoder reads."""
+    plain = tokenizer.normalize(text)
+    return tokenizer.encode(Recaser(tokenizer)(plain) if recase else plain)
 
 
 class Explainer:
@@ -95,7 +96,8 @@ class Explainer:
     def explain(self, text: str) -> Explanation:
         from tfm_paper.explain.recording import record
 
-        tokenizer, source = self.run.tokenizer, source_ids(self.run, text)
+        tokenizer, config = self.run.tokenizer, self.run.config
+        source = source_ids(tokenizer, config.recase, text)
         with self._layers:
             state = self._follower.encode(source)
         steps, finished, loops_banned = self._follower.follow(source, state)
@@ -103,11 +105,11 @@ class Explainer:
         with self._layers:
             trace = record(self._model, source, decoder_input)
         translation = finished[0].text or text  # As in `translate`, for a model that wrote spaces.
-        if self.run.config.recase and is_in_capitals(text):
+        if config.recase and is_in_capitals(text):
             translation = in_capitals(translation)
         return Explanation(
             **vars(trace),
-            config=replace(self.run.config, vocab_size=len(tokenizer)),
+            config=replace(config, vocab_size=len(tokenizer)),
             text=text,
             translation=translation,
             source_ids=source,

@@ -2,19 +2,34 @@
 
 import base64
 import dataclasses
+import html
 import json
 import string
+from collections.abc import Mapping
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfm_paper.explain.patterns import patterns_of
 from tfm_paper.explain.trace import AttentionTrace
+from tfm_paper.inference.length_penalty import length_penalty
+from tfm_paper.settings import EXTRA_LENGTH
 
 if TYPE_CHECKING:
     from tfm_paper.explain.explanation import Explanation
 
-_SCRIPTS = ("draw.js", "vectors.js", "attention.js", "formula.js", "decoding.js", "main.js")
+_SCRIPTS = (
+    *(
+        "draw.js",
+        "keyboard.js",
+        "summary.js",
+        "pieces.js",
+        "vectors.js",
+        "attention.js",
+    ),
+    *("heads.js", "formula.js", "decoding.js", "live.js", "main.js"),
+)
 # The page is made to be passed on, so it gets none of the settings that name the user's files.
 _SETTINGS = (
     *("depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions"),
@@ -22,18 +37,41 @@ _SETTINGS = (
 )
 
 
-def render(explanation: "Explanation") -> str:
+def render(explanation: "Explanation", live: Mapping[str, Any] | None = None) -> str:
+    """`live` is for a page that a server sends, which may ask that server for more."""
+    config, attention = explanation.config, explanation.attention
+    limit = len(explanation.source_ids) + EXTRA_LENGTH
     data = vars(explanation) | {
-        "config": {name: getattr(explanation.config, name) for name in _SETTINGS}
-        | {"is_demo": explanation.config.is_demo and not explanation.config.is_converted},
-        "follows_formula": all(map(_follows_formula, explanation.attention.values())),
+        "config": {name: getattr(config, name) for name in _SETTINGS}
+        | {"is_demo": config.is_demo and not config.is_converted},
+        "follows_formula": all(map(_follows_formula, attention.values())),
+        "patterns": {
+            kind: [pattern._asdict() for pattern in patterns_of(kind, own)]
+            for kind, own in attention.items()
+        },
+        "length_limit": limit,
+        "penalties": [length_penalty(length, config.alpha) for length in range(limit + 1)],
+        "live": live,
     }
-    return string.Template(_static("page.html")).substitute(
-        style=_static("page.css"),
+    return _filled(
+        "page.html",
+        server="'self'" if live else "'none'",
         script="\n".join(map(_static, _SCRIPTS)),
         # With no "<", no text can end the element that holds it. The scripts set only text nodes.
         data=json.dumps(data, default=_plain, separators=(",", ":")).replace("<", "\\u003c"),
     )
+
+
+def render_refusal(cause: str, asked: Mapping[str, str]) -> bytes:
+    """Returns a server's page for a sentence that gets no report, with a form to try again."""
+    texts = {"cause": cause} | {name: asked.get(name, "") for name in ("text", "source", "target")}
+    page = _filled("refusal.html", **{name: html.escape(text) for name, text in texts.items()})
+    return page.encode(errors="replace")
+
+
+def _filled(template: str, **parts: str) -> str:
+    style = _static("theme.css") + _static("page.css")
+    return string.Template(_static(template)).substitute(parts, style=style)
 
 
 def _follows_formula(attention: AttentionTrace) -> bool:

@@ -14,9 +14,9 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from tfm_paper.inference.engines import Engine, Hypothesis
+from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.serving.options import LANES, SENTENCE
 from tfm_paper.serving.protocol import Refusal
 from tfm_paper.tokenizer import Tokenizer
@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 Found = list[list[Hypothesis]]
 Result = TypeVar("Result")
+Work = Callable[[Sequence[str], int], list[Result]]  # As an `Engine`: a result for each text.
 
 _AT_ONCE = 5_000  # Characters. More would hold up the event loop.
 _HELPER = ThreadPoolExecutor(1)
@@ -39,28 +40,30 @@ async def off_the_loop(work: Callable[[str], Result], texts: Sequence[str]) -> l
 
 @dataclasses.dataclass(eq=False)
 class _Job:
-    engine: Engine
+    engine: Work[Any]
     n_best: int
     texts: list[str]
     weights: list[int]  # How many sentences each text counts for.
-    finished: asyncio.Future[Found]
-    found: Found = dataclasses.field(default_factory=list)  # For the first of `texts`.
+    finished: asyncio.Future[list[Any]]
+    found: list[Any] = dataclasses.field(default_factory=list)  # For the first of `texts`.
 
 
 _Batch = dict[_Job, list[str]]
 
 
 class Batcher:
-    def __init__(self, batch_size: int, max_queue: int, on_batch: Callable[[int], None]) -> None:
+    def __init__(
+        self, batch_size: int, max_queue: int, on_batch: Callable[[int], None] = lambda _: None
+    ) -> None:
         self._lanes = [_Lane(batch_size, max_queue, on_batch) for _ in LANES]
 
     @property
     def load(self) -> int:
         return sum(lane.load for lane in self._lanes)
 
-    async def translate(
-        self, engine: Engine, tokenizer: Tokenizer, texts: list[str], n_best: int
-    ) -> Found:
+    async def run(
+        self, engine: Work[Result], tokenizer: Tokenizer, texts: list[str], n_best: int = 1
+    ) -> list[Result]:
         """Returns `engine(texts, n_best)`. Cancelling this drops the texts that still wait."""
         if not texts:
             return []
@@ -68,7 +71,7 @@ class Batcher:
         weights = [math.ceil(own / SENTENCE) for own in pieces]
         lane = self._lanes[bisect.bisect(LANES, sum(pieces)) - 1]
         finished = asyncio.get_running_loop().create_future()
-        return await lane.translate(_Job(engine, n_best, texts, weights, finished))
+        return await lane.answer(_Job(engine, n_best, texts, weights, finished))
 
 
 class _Lane:
@@ -81,7 +84,7 @@ class _Lane:
         self._thread = ThreadPoolExecutor(1)
         self.load = 0  # The weight of the requests that are not answered yet.
 
-    async def translate(self, job: _Job) -> Found:
+    async def answer(self, job: _Job) -> list[Any]:
         weight = sum(job.weights)
         # An idle lane takes any request, or one that outweighs the queue could never be served.
         if self.load and self.load + weight > self._max_queue:
@@ -127,13 +130,15 @@ class _Lane:
             found = await asyncio.wrap_future(
                 self._thread.submit(first.engine, texts, first.n_best)
             )
-        except Exception:
+        except Exception as error:
             if len(batch) > 1:  # Each goes again alone, and only the one at fault fails.
                 for job, own in batch.items():
                     await self._run({job: own})
             elif not first.finished.done():
-                log.exception("The model failed on a request.")
-                first.finished.set_exception(Refusal(500, "The model failed on this request."))
+                if not isinstance(error, Refusal):
+                    log.exception("The model failed on a request.")
+                    error = Refusal(500, "The model failed on this request.")
+                first.finished.set_exception(error)
             return
         for job, own in batch.items():
             job.found += found[: len(own)]

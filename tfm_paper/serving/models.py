@@ -8,11 +8,13 @@ from typing import Any
 
 import langcodes
 
+from tfm_paper import checkpoints
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference.glossary import Glossary, read_glossary
 from tfm_paper.languages import language_code
+from tfm_paper.run_dir import RunDir
 from tfm_paper.serving.options import ServerOptions
-from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.protocol import Json, Refusal
 from tfm_paper.serving.versions import Watcher
 from tfm_paper.text import shown
 
@@ -26,11 +28,16 @@ class Model:
     watcher: Watcher
     source: str  # Language tags, such as `en` or `pt-BR`, or "" if the run names none.
     target: str
+    folder: str  # Its --model_dir.
     glossary: Glossary | None = None
 
     @property
     def pair(self) -> str:
         return f"{self.source}-{self.target}"
+
+    def has_weights(self) -> bool:
+        """Whether the folder is a run's with its weights, and not exports alone."""
+        return bool(self.folder) and checkpoints.has_weights(RunDir(self.folder))
 
 
 class Models:
@@ -38,14 +45,15 @@ class Models:
 
     def __init__(self, watchers: Sequence[Watcher], options: ServerOptions) -> None:
         self.all = [
-            Model(w, _tag(w.current.source_lang), _tag(w.current.target_lang)) for w in watchers
+            Model(w, _tag(w.current.source_lang), _tag(w.current.target_lang), folder)
+            for w, folder in zip(watchers, options.model_dir or [""], strict=True)
         ]
         self.first, *others = self.all
         self.by_name = {options.model_name: self.first} | {model.pair: model for model in others}
-        for model, folder in zip(others, options.model_dir[1:], strict=False):
+        for model in others:
             if not (model.source and model.target):
                 raise UserError(
-                    f"{folder} does not name its languages, so no request could choose it. "
+                    f"{model.folder} does not name its languages, so no request could choose it. "
                     "Put source_lang and target_lang in its config.json, and export it again."
                 )
             if [m.pair for m in self.all].count(model.pair) > 1 or model.pair == options.model_name:
@@ -55,6 +63,12 @@ class Models:
         self.sources = [*dict.fromkeys(model.source for model in self.all if model.source)]
         if len(self.sources) > 1:
             self.detect("", self.sources)  # No client should wait for the detector to load.
+
+    def named_by(self, fields: Json) -> Model:
+        """Returns the model of `source` and `target`. With one model, they are not looked at."""
+        if len(self.all) == 1:
+            return self.first
+        return self.choose(*(str(fields.get(name) or "") for name in ("source", "target")))
 
     def choose(self, source: str, target: str) -> Model:
         """Returns the first of the nearest models. A language that is not given may be any."""

@@ -1,12 +1,13 @@
 """Keeps other web sites from using a server on loopback behind its user's back.
 
-A browser lets any page post to 127.0.0.1, and says in `Origin` whose page it is. `Host` proves
-nothing, since a site can point its own name at 127.0.0.1.
+A browser lets any page post to 127.0.0.1, and says in `Origin` whose page it is. That it matches
+`Host` proves nothing, since a site can point its own name at 127.0.0.1.
 """
 
 import contextlib
 import ipaddress
 import urllib.parse
+from collections.abc import Mapping
 
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.protocol import Refusal
@@ -30,10 +31,20 @@ def check_origin(origin: str | None, options: ServerOptions) -> None:
         )
 
 
+def check_reader(headers: Mapping[str, str], options: ServerOptions) -> None:
+    """For a GET, which has no `Origin`. Another site may link to it, but not read or embed it."""
+    check_origin(f"http://{headers.get('host', 'localhost')}", options)
+    if (
+        headers.get("sec-fetch-site") == "cross-site"
+        and headers.get("sec-fetch-dest") != "document"
+    ):
+        check_origin(headers.get("referer", "null"), options)
+
+
 def _host(address: str) -> str:
     """Returns `example.org` for itself, for `example.org:8080` and for `https://Example.org/`."""
     with contextlib.suppress(ValueError):
-        return urllib.parse.urlsplit(f"//{address.strip().rpartition('://')[2]}").hostname or ""
+        return urllib.parse.urlsplit(f"//{address.strip().split('://', 1)[-1]}").hostname or ""
     return ""
 
 

@@ -22,6 +22,7 @@ class Refusal(Exception):
     def __init__(self, status: int, cause: str) -> None:
         super().__init__(cause)
         self.status = status
+        self.headers = {"Retry-After": "1"} if status == 429 else {}
 
 
 class Predict(NamedTuple):

@@ -1,44 +1,37 @@
-"""The routes: TensorFlow Serving's, those of `translating.py`, the page, health and metrics."""
+"""The routes: TensorFlow Serving's, health and metrics, and those of other files."""
 
 import asyncio
-import html
-import string
 from collections.abc import Awaitable, Callable
-from importlib import resources
 
 import prometheus_client
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher
+from tfm_paper.serving.home import ASSETS, Home
 from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.origins import check_origin
 from tfm_paper.serving.prometheus import Metrics
 from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.reports import Reports
 from tfm_paper.serving.translating import Translating
 from tfm_paper.serving.transport import Refused, read_body, while_connected
 from tfm_paper.serving.versions import Version
 
 Handler = Callable[[Request], Awaitable[Response]]
 
-_PAGE = resources.files(__package__) / "page"
-_ASSETS = {"/page.css": "text/css", "/page.js": "text/javascript"}
-_PAGE_HEADERS = {
-    # The browser itself then holds the page to loading nothing from elsewhere.
-    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
 def create_app(models: Models, options: ServerOptions) -> Starlette:
     service = _Service(models, options)
     texts = Translating(models, service.batcher, options)
+    reports = Reports(models, options)
+    home = Home(models, reports, options)
     routes: list[tuple[str, list[str], Handler]] = [
         *(
             (model + suffix, [method], handler)
@@ -49,8 +42,9 @@ def create_app(models: Models, options: ServerOptions) -> Starlette:
                 ("", "GET", service.status),
             )
         ),
-        ("/", ["GET"], service.page),
-        *((path, ["GET"], service.asset) for path in _ASSETS),
+        ("/", ["GET"], home.page),
+        *((path, ["GET"], home.asset) for path in ASSETS),
+        ("/explain", ["GET"], reports.explain),
         ("/translate", ["POST"], texts.translate),
         ("/languages", ["GET"], texts.languages),
         ("/detect", ["POST"], texts.detect),
@@ -96,7 +90,7 @@ class _Service:
         version = self._version(request)
         asked = protocol.parse_predict(body, self._options)
         n_best = version.beam_size if asked.alternatives else 1
-        work = self.batcher.translate(version.engine, version.tokenizer, asked.texts, n_best)
+        work = self.batcher.run(version.engine, version.tokenizer, asked.texts, n_best)
         return JSONResponse(asked.answer(await while_connected(request, work)))
 
     async def status(self, request: Request) -> Response:
@@ -122,23 +116,6 @@ class _Service:
         if number and number.lstrip("0") != str(version.number).lstrip("0"):
             raise Refusal(404, f"Version {number} is not being served. {version.number} is.")
         return version
-
-    async def page(self, request: Request) -> Response:
-        version = self._default
-        values = {
-            "name": self._options.model_name,
-            "source_lang": version.source_lang,
-            "target_lang": version.target_lang,
-            "max_characters": str(self._options.max_characters),
-        }
-        template = string.Template((_PAGE / "index.html").read_text("utf-8"))
-        text = template.substitute({key: html.escape(value) for key, value in values.items()})
-        return HTMLResponse(text, headers=_PAGE_HEADERS)
-
-    async def asset(self, request: Request) -> Response:
-        path = request.scope["path"]
-        content = (_PAGE / path.lstrip("/")).read_bytes()
-        return Response(content, headers=_PAGE_HEADERS, media_type=_ASSETS[path])
 
     async def health(self, request: Request) -> Response:
         return JSONResponse({"status": "ok", "version": self._default.number})

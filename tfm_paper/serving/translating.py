@@ -45,9 +45,7 @@ class Translating:
 
     async def _by_sentences(self, fields: Json) -> Json:
         """Translates paragraphs for the page: each sentence of each line, with its alternatives."""
-        start, model = time.perf_counter(), self._models.first
-        if len(self._models.all) > 1:
-            model = self._models.choose(*(str(fields.get(k) or "") for k in ("source", "target")))
+        start, model = time.perf_counter(), self._models.named_by(fields)
         version, n = model.watcher.current, model.watcher.current.beam_size
         texts = protocol.parse_text(fields["text"], '"text"', self._options).split("\n")
 
@@ -98,5 +96,5 @@ class Translating:
             version.engine, version.tokenizer, version.beam_size, protect, model.glossary
         )
         sentences = [sentence for line in lines for sentence in line.sentences]
-        found = iter(await self._batcher.translate(engine, version.tokenizer, sentences, n))
+        found = iter(await self._batcher.run(engine, version.tokenizer, sentences, n))
         return [(line, [next(found) for _ in line.sentences]) for line in lines]

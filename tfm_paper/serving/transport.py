@@ -64,8 +64,7 @@ class Refused(JSONResponse):
     """A refusal as TensorFlow Serving writes one."""
 
     def __init__(self, refusal: Refusal) -> None:
-        headers = {"Retry-After": "1"} if refusal.status == 429 else {}
-        super().__init__({"error": str(refusal)}, refusal.status, headers)
+        super().__init__({"error": str(refusal)}, refusal.status, refusal.headers)
         self._unread = isinstance(refusal, BodyTooLarge)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -1,17 +1,20 @@
 """Finds, loads and warms up the version of a model that is to be served."""
 
+import contextlib
 import dataclasses
 import json
 import logging
 import os
+from typing import Any
 
-from tfm_paper import storage, trust
+from tfm_paper import storage, stored, trust
 from tfm_paper.config import Config
-from tfm_paper.errors import UserError
+from tfm_paper.errors import Damaged, UserError
 from tfm_paper.export import model_card
 from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine
 from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, RunDir, numbered_versions
 from tfm_paper.serving.options import LANES
+from tfm_paper.settings import SearchConfig
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.trained_run import TrainedRun
 
@@ -28,6 +31,7 @@ class Version:
     beam_size: int
     source_lang: str
     target_lang: str
+    card: dict[str, Any] = dataclasses.field(default_factory=dict)  # With the search as served.
 
 
 class Watcher:
@@ -116,7 +120,8 @@ class _SavedModels:
             engine = SavedModelEngine(path, card["d_model"], self._stop_loops)
             if self._stop_loops and "stop_loops" not in card:
                 log.warning("%s cannot stop loops. For that, export its run again.", path)
-            return Version(number, engine, engine.tokenizer, *about)
+            card["stop_loops"] = self._stop_loops and card.get("stop_loops", False)
+            return Version(number, engine, engine.tokenizer, *about, card)
         except Exception as error:
             raise UserError(f"{path} does not load ({error}). Export the run again.") from error
 
@@ -138,7 +143,10 @@ class _CTranslate2:
         engine = load_engine(TrainedRun(self._run, config), self._batch_size, callers=len(LANES))
         self._loaded += 1
         about = config.beam_size, config.source_lang, config.target_lang
-        return Version(self._loaded, engine, Tokenizer.load(self.folder), *about)
+        card = SearchConfig.of(config)
+        with contextlib.suppress(Damaged):  # The engine needs none.
+            card = stored.read_record(os.path.join(self.folder, model_card.JSON), dict) | card
+        return Version(self._loaded, engine, Tokenizer.load(self.folder), *about, card)
 
 
 def _stamp(folder: str, *names: str) -> Stamp:

@@ -1,32 +1,39 @@
 // Three views of the attention weights: every head, lines between pieces, and a heat map.
 
-const LINES_WIDTH = 150;
+const LABELS_WIDTH = 96; // About what a column of pieces takes.
+const LEAST_LABEL = 10; // A narrower column has no room for its piece.
 const attention = () => data.attention[chosen.kind];
 const weightsOf = (head, layer = chosen.layer) => attention().weights.at(layer, head);
 const rowHeight = () => clamp(12, Math.floor(520 / Math.max(kind().queries.length, kind().keys.length)), 34);
+
+/** Returns the key that the reader chose, or else the one that the chosen head weighs most. */
+function keyShown() {
+  const weights = attention().weights.row(chosen.layer, chosen.head, chosen.piece);
+  return chosen.key ?? weights.indexOf(Math.max(...weights));
+}
 
 /** The square root keeps small weights visible. */
 const weightColour = (head) => (weight) => tint(headColour(head), Math.sqrt(Math.abs(weight)));
 
 function paintWeights(head, layer) {
   const mask = attention().mask.at(), colour = weightColour(head);
-  return paint(weightsOf(head, layer), (weight, i, j) => (mask[i][j] || weight ? colour(weight) : tint(MASKED, 1)));
+  return paint(weightsOf(head, layer), (weight, i, j) => (mask[i][j] || weight ? colour(weight) : tint(GREY, 0.2)));
 }
 
 function showOverview() {
-  const heads = range(config.num_heads), size = clamp(54, Math.floor(330 / heads.length), 110);
-  const titles = heads.map((head) => element("b", { style: `color:${css(headColour(head))}` }, `Head ${head + 1}`));
+  const heads = range(config.num_heads), size = clamp(16, Math.floor((byId("overview").clientWidth - 22) / heads.length) - 4, 110);
+  const titles = heads.map((head) => element("span", { className: "note" }, dot(head), size > 64 ? `Head ${head + 1}` : head + 1));
   const rows = range(depth()).flatMap((layer) => [
-    element("span", { className: "note", style: "writing-mode:vertical-lr;rotate:180deg" }, `Layer ${layer + 1}`),
+    element("span", { className: "note" }, `L${layer + 1}`),
     ...heads.map((head) => element("button", {
-      title: `Layer ${layer + 1}, head ${head + 1}`,
+      title: [headName({ layer, head }), patternOf({ layer, head })?.name].filter(Boolean).join(": "),
       style: `width:${size}px;height:${size}px`,
       onclick: () => choose({ layer, head }),
     }, paintWeights(head, layer))),
   ]);
   byId("overview").classList.toggle("shrunk", Math.max(...attention().mask.shape) > size);
-  byId("overview").style.gridTemplateColumns = `auto repeat(${heads.length}, ${size}px)`;
-  byId("overview").replaceChildren(element("span"), ...titles, ...rows);
+  byId("overview").style.gridTemplateColumns = `18px repeat(${heads.length}, ${size}px)`;
+  fill("overview", [element("span"), ...titles, ...rows]);
 }
 
 function markOverview() {
@@ -36,30 +43,30 @@ function markOverview() {
 }
 
 /** Shows the lines, and returns a function that narrows them to one query or one key. */
-function showLines() {
-  const { queries, keys } = kind(), height = rowHeight();
-  const heads = byId("all-heads").checked ? range(config.num_heads) : [chosen.head];
+function showLines(room) {
+  const { queries, keys } = kind(), height = rowHeight(), width = clamp(90, room - 2 * LABELS_WIDTH, 420);
+  const heads = chosen.all ? range(config.num_heads) : [chosen.head];
   const weights = heads.map((head) => weightsOf(head));
   const tall = height * Math.max(queries.length, keys.length), ratio = devicePixelRatio;
   const canvas = element("canvas", {
-    width: LINES_WIDTH * ratio, height: tall * ratio, style: `width:${LINES_WIDTH}px;height:${tall}px`,
+    width: width * ratio, height: tall * ratio, style: `width:${width}px;height:${tall}px`,
   });
   const pen = canvas.getContext("2d");
   pen.scale(ratio, ratio);
 
   function focus(query, key) {
     const narrowed = query !== undefined || key !== undefined;
-    pen.clearRect(0, 0, LINES_WIDTH, tall);
+    pen.clearRect(0, 0, width, tall);
     heads.forEach((head, n) => weights[n].forEach((row, i) => row.forEach((weight, j) => {
       if (weight < 0.01 || (query ?? i) !== i || (key ?? j) !== j) return;
       pen.strokeStyle = css(headColour(head), narrowed ? Math.sqrt(weight) : weight);
       pen.lineWidth = narrowed ? 1 + 4 * weight : 1.6;
       pen.beginPath();
       pen.moveTo(0, (i + 0.5) * height);
-      pen.lineTo(LINES_WIDTH, (j + 0.5) * height);
+      pen.lineTo(width, (j + 0.5) * height);
       pen.stroke();
     })));
-    mark(left, narrowed ? query : chosen.piece);
+    mark(left, query);
     mark(right, key);
     shade(right, (rows, j) => rows[query]?.[j]);
     shade(left, (rows, i) => rows[i][key]);
@@ -79,8 +86,8 @@ function showLines() {
   const following = (handle) => ({
     onpointerenter: handle, onfocus: handle, onpointerleave: () => focus(), onblur: () => focus(),
   });
-  const left = labels(queries, "queries", { ...following((i) => focus(i)), onclick: (i) => choose({ piece: i }) });
-  const right = labels(keys, "keys", following((j) => focus(undefined, j)));
+  const left = labels(queries, chosen.piece, "queries", { ...following((i) => focus(i)), onclick: (i) => choose({ piece: i }) });
+  const right = labels(keys, chosen.key, "keys", { ...following((j) => focus(undefined, j)), onclick: (j) => link(chosen.piece, j) });
   byId("lines").style.setProperty("--row", `${height}px`);
   byId("lines").replaceChildren(left, canvas, right);
   focus();
@@ -89,18 +96,21 @@ function showLines() {
 
 function showAttention() {
   const { queries, keys, note } = kind(), weights = weightsOf(chosen.head);
-  const focus = showLines(), size = clamp(12, Math.floor(450 / Math.max(queries.length, keys.length)), 44);
+  const room = byId("head-views").clientWidth, height = clamp(12, Math.floor(450 / Math.max(queries.length, keys.length)), 36);
+  const width = Math.min(height, (room - LABELS_WIDTH) / keys.length);
+  const beside = room - (width * keys.length + LABELS_WIDTH) - 28, focus = showLines(beside >= 290 ? beside : room);
   const onPoint = (i, j) => {
     focus(i);
-    const strongest = weights[chosen.piece].indexOf(Math.max(...weights[chosen.piece]));
-    [i, j] = [i ?? chosen.piece, j ?? strongest];
+    [i, j] = [i ?? chosen.piece, j ?? keyShown()];
     byId("readout").replaceChildren(piece(queries[i]), " gives ", piece(keys[j]), ` ${percent(weights[i][j])}`);
   };
   onPoint();
   const canvas = paintWeights(chosen.head, chosen.layer);
-  const map = matrix(canvas, { rows: queries, columns: keys, height: size, width: size, onPoint });
+  const map = matrix(canvas, { rows: queries, columns: width >= LEAST_LABEL && keys, height, width, onPoint });
   map.append(legend(0, 1, weightColour(chosen.head), chosen.kind === "decoder" ? "grey is masked; weight " : "weight "));
   byId("heat").replaceChildren(map);
+  const pattern = patternOf(chosen);
+  fill("head-title", [dot(chosen.head), headName(chosen), pattern ? element("small", {}, ` mostly: ${pattern.name}`) : ""]);
   byId("kind-note").textContent = note;
   markOverview();
 }

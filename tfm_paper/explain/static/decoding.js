@@ -5,26 +5,44 @@ const onBestPath = (pieces) => pieces.every((text, i) => text === BEST[i]);
 const written = (beam) => beam.pieces.slice(1);
 const totalOf = (beam, candidate) => beam.log_probability + Math.log(candidate.probability);
 
+const beamAt = (step) => data.steps[step].find((one) => onBestPath(written(one)));
+const takenAt = (step) => beamAt(step).candidates.find((candidate) => candidate.piece === BEST[step]);
+
 function showSearch() {
-  const chips = BEST.map((text, step) => {
-    const beam = data.steps[step].find((one) => onBestPath(written(one)));
-    const { probability } = beam.candidates.find((candidate) => candidate.piece === text);
-    return element("button", { onclick: () => showStep(step) }, piece(text), element("small", {}, percent(probability)));
-  });
-  byId("written").replaceChildren(...chips);
+  fill("written", BEST.map((text, step) => button(
+    false, () => choose({ step }), piece(text), element("small", {}, percent(takenAt(step).probability)),
+  )));
   byId("search-note").textContent = config.beam_size === 1
     ? "Greedy search takes the likeliest, and feeds it back in."
     : `Beam search keeps the ${config.beam_size} likeliest ways to go on, and feeds each back in.`;
-  byId("finished").replaceChildren(
-    ...data.finished.map(({ score, text }) => element("tr", {}, ...cells("td", fixed(score, 3), text))),
-  );
+  byId("alpha").textContent = config.alpha;
+  byId("stop").textContent = whyItStopped();
+  fill("finished", data.finished.map(({ pieces, score, text }) => {
+    const penalty = data.penalties[pieces.length];
+    const working = `log-probability ${fixed(score * penalty)} ÷ length penalty ${fixed(penalty)} (${counted(pieces.length, "piece")}) = `;
+    return element("li", {}, element("p", { dir: "auto" }, text), element("small", {}, working, element("b", {}, fixed(score, 3))));
+  }));
   showTree();
 
-  const slider = Object.assign(byId("step"), { max: data.steps.length - 1 });
-  slider.oninput = () => showStep(slider.valueAsNumber);
-  byId("back").onclick = () => showStep(slider.valueAsNumber - 1);
-  byId("next").onclick = () => showStep(slider.valueAsNumber + 1);
-  showStep(0);
+  byId("step").max = data.steps.length - 1;
+  byId("step").oninput = () => choose({ step: byId("step").valueAsNumber });
+  byId("back").onclick = () => choose({ step: chosen.step - 1 });
+  byId("next").onclick = () => choose({ step: chosen.step + 1 });
+  byId("look").onclick = () => {
+    choose({ kind: "cross" });
+    link(chosen.step, null);
+    goTo("attention");
+  };
+}
+
+function whyItStopped() {
+  const ended = data.steps.at(-1).flatMap((beam) => beam.candidates).filter(({ fate }) => fate === "finished");
+  if (data.steps.length === data.length_limit) {
+    const extra = data.length_limit - data.source_pieces.length;
+    return `The search hit the length limit of ${data.length_limit} pieces (the source's, and ${extra} more), where every hypothesis is made to end.`;
+  }
+  if (ended.length === config.beam_size) return "The search stops: every hypothesis in the beam has ended.";
+  return "The search stops: nothing unfinished can beat the best finished hypothesis.";
 }
 
 /** Draws a column for each step, with the pieces that it kept, each joined to the one before. */
@@ -54,22 +72,26 @@ function showTree() {
       );
     });
     const column = shape("rect", { class: "column", x: left - GAP / 2, width: width + GAP, height: "100%" });
-    column.onclick = () => showStep(step);
+    column.onclick = () => choose({ step });
     columns.append(column);
     [left, rowsBefore, rows] = [left + width + GAP, rowsNow, Math.max(rows, taken.length)];
   });
   byId("tree").replaceChildren(shape("svg", { width: left, height: ROW * rows + 8 }, links, nodes, columns));
 }
 
-function showStep(step) {
-  const last = step === data.steps.length - 1;
+function showStep() {
+  const { step } = chosen, last = step === data.steps.length - 1;
   byId("step").value = step;
-  byId("back").disabled = step === 0;
-  byId("next").disabled = last;
+  // A button that is really disabled would drop the focus.
+  byId("back").ariaDisabled = step === 0;
+  byId("next").ariaDisabled = last;
+  byId("look").hidden = step >= BEST.length;
   byId("step-name").textContent = `Step ${step + 1} of ${data.steps.length}`;
-  byId("step-note").textContent = last ? "The search stops: nothing unfinished can beat the best finished hypothesis." : "";
-  byId("beams").replaceChildren(...data.steps[step].map(beamCard));
-  mark(byId("written"), step);
+  byId("step-note").textContent = [
+    `A hypothesis that ends here has a length penalty of ${fixed(data.penalties[step + 1])}.`, last ? whyItStopped() : "",
+  ].join(" ");
+  fill("beams", data.steps[step].map(beamCard));
+  [...byId("written").children].forEach((chip, i) => (chip.ariaPressed = i === step));
   mark(byId("tree-steps"), step);
   byId("tree").scrollLeft = byId("tree-steps").children[step].x.baseVal.value - byId("tree").clientWidth / 2;
 }
@@ -86,6 +108,6 @@ function beamCard(beam) {
     "div",
     { className: "beam" },
     element("p", {}, element("small", {}, "Input "), ...beam.pieces.flatMap((text) => [piece(text), " "])),
-    element("table", {}, element("tr", {}, ...cells("th", "next", "probability", "log-prob. so far", "")), ...rows),
+    element("table", {}, element("tr", {}, ...cells("th", "next", "probability", "log-prob.", "")), ...rows),
   );
 }

@@ -12,16 +12,16 @@ class Tensor {
     Object.assign(this, { shape, float16 });
   }
 
+  /** Returns the vector at the leading indices. */
+  row(...indices) {
+    const bytes = (this.bytes ??= atob(this.float16)), width = this.shape.at(-1);
+    const first = 2 * width * indices.reduce((flat, index, axis) => flat * this.shape[axis] + index, 0);
+    return range(width).map((i) => FLOAT16[bytes.charCodeAt(first + 2 * i) | (bytes.charCodeAt(first + 2 * i + 1) << 8)]);
+  }
+
   /** Returns the matrix at the leading indices, as an array of rows. */
   at(...indices) {
-    this.bytes ??= atob(this.float16);
-    const [height, width] = this.shape.slice(-2);
-    const first = indices.reduce((flat, index, axis) => flat * this.shape[axis] + index, 0) * height;
-    const columns = range(width);
-    return range(height).map((row) => columns.map((column) => {
-      const byte = 2 * ((first + row) * width + column);
-      return FLOAT16[this.bytes.charCodeAt(byte) | (this.bytes.charCodeAt(byte + 1) << 8)];
-    }));
+    return range(this.shape.at(-2)).map((row) => this.row(...indices, row));
   }
 }
 
@@ -33,13 +33,17 @@ const range = (length) => new Array(length).fill(0).map((_, i) => i);
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 const clamp = (least, x, most) => Math.max(least, Math.min(x, most));
 const fixed = (x, digits = 2) => x.toFixed(digits).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
-const percent = (p) => (p > 0 && p < 0.0005 ? "<0.1%" : `${(100 * p).toFixed(1)}%`);
+const percent = (p, digits = 1) => (p > 0 && p < 0.0005 ? "<0.1%" : `${(100 * p).toFixed(digits)}%`);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const fill = (id, children) => byId(id).replaceChildren(...children);
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
 }
+
+const button = (ariaPressed, onclick, ...children) => element("button", { type: "button", ariaPressed, onclick }, ...children);
 
 function shape(tag, attributes = {}, ...children) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
@@ -66,16 +70,16 @@ function mark(parent, index) {
   [...parent.children].forEach((child, i) => child.classList.toggle("chosen", i === index));
 }
 
-const BLUE = [27, 79, 156], RED = [200, 55, 45], MASKED = [226, 229, 234];
-const HEAD_COLOURS = [BLUE, [214, 96, 12], [24, 132, 76], [190, 40, 90], [116, 70, 178], [0, 132, 150], [140, 100, 30], [84, 96, 112]];
+// Pictures are drawn in these with transparency, so they serve on a light page and on a dark one.
+const BLUE = [45, 115, 235], RED = [228, 72, 58], GREY = [128, 136, 160];
+const HEAD_COLOURS = [BLUE, [232, 112, 16], [24, 160, 88], [226, 62, 124], [146, 96, 232], [0, 156, 180], [176, 140, 16], GREY];
 const headColour = (head) => HEAD_COLOURS[head % HEAD_COLOURS.length];
 const css = (colour, alpha = 1) => `rgba(${colour},${alpha})`;
-const pixel = (colour) => new Uint32Array(Uint8ClampedArray.of(...colour, 255).buffer)[0];
-const RAMPS = new Map([RED, MASKED, ...HEAD_COLOURS].map((colour) => [
-  colour, Uint32Array.from(range(256), (level) => pixel(colour.map((c) => 255 + ((c - 255) * level) / 255))),
+const RAMPS = new Map([RED, ...HEAD_COLOURS].map((colour) => [
+  colour, new Uint32Array(Uint8ClampedArray.from(range(256).flatMap((alpha) => [...colour, alpha])).buffer),
 ]));
 
-/** Returns the pixel that lies `share` of the way from white to `colour`. */
+/** Returns the pixel that lies `share` of the way from the background to `colour`. */
 const tint = (colour, share) => RAMPS.get(colour)[Math.round(255 * clamp(0, share, 1))];
 const signed = (limit) => (x) => tint(x > 0 ? RED : BLUE, Math.abs(x) / limit);
 
@@ -102,12 +106,14 @@ function legend(least, most, colour, ...more) {
 }
 
 /** Returns a column of pieces. `handlers` maps an event's property to a function of the index. */
-function labels(pieces, className, handlers = {}) {
+function labels(pieces, pressed, className, handlers) {
   const buttons = pieces.map((text, i) => {
     const events = Object.entries(handlers).map(([name, handle]) => [name, () => handle(i)]);
-    return element("button", { title: text, ...Object.fromEntries(events) }, piece(text));
+    return element("button", { title: text, ariaPressed: i === pressed, ...Object.fromEntries(events) }, piece(text));
   });
-  return element("div", { className: `labels ${className}` }, ...buttons);
+  const column = element("div", { className: `labels ${className}` }, ...buttons);
+  column.dataset.group = "";
+  return column;
 }
 
 /** Returns a heat map whose rows are pieces, and which outlines the chosen one. */
@@ -120,14 +126,13 @@ function matrix(canvas, { rows, columns, height, width, onPoint = () => {} }) {
   canvas.onpointerleave = () => onPoint();
   canvas.onclick = (event) => choose({ piece: under(event)[0] });
 
-  const side = labels(rows, "rows", { onclick: (i) => choose({ piece: i }) });
-  mark(side, chosen.piece);
+  const side = labels(rows, chosen.piece, "rows", { onclick: (i) => choose({ piece: i }) });
   const cursor = element("div", { className: "cursor", style: `top:${chosen.piece * height}px` });
   const style = width ? `width:${width * canvas.width}px` : "";
   return element(
     "div",
     { className: "matrix", style: `--row:${height}px;--column:${width ?? 0}px` },
-    ...(columns ? [labels(columns, "columns")] : []),
+    ...(columns ? [labels(columns, chosen.key, "columns", { onclick: (j) => link(chosen.piece, j) })] : []),
     side,
     element("div", { className: "cells", style }, canvas, cursor),
   );

@@ -2,9 +2,9 @@
 
 function showFormula() {
   const { layer, head } = chosen, { queries, keys: keyPieces } = kind(), own = attention();
-  const query = own.queries.at(layer, head)[chosen.piece], mask = own.mask.at()[chosen.piece];
+  const query = own.queries.row(layer, head, chosen.piece), mask = own.mask.row(chosen.piece);
   const keys = own.keys.at(layer, head), values = own.values.at(layer, head);
-  const weights = weightsOf(head)[chosen.piece], custom = !data.follows_formula;
+  const weights = own.weights.row(layer, head, chosen.piece), shown = keyShown(), custom = !data.follows_formula;
 
   const root = Math.sqrt(config.key_dim);
   const products = keys.map((key) => sum(key.map((x, d) => x * query[d])));
@@ -32,7 +32,7 @@ function showFormula() {
   );
   const rows = keyPieces.map((text, j) => row(
     mask[j] ? "" : "masked",
-    piece(text),
+    button(j === shown, () => choose({ key: j }), piece(text)),
     strip(keys[j], keyColour),
     fixed(products[j]),
     fixed(products[j] / root),
@@ -41,16 +41,33 @@ function showFormula() {
     [percent(weights[j]), bar(weights[j])],
     strip(values[j], valueColour),
   ));
-  const asking = row("query", ["query q of ", piece(queries[chosen.piece])], strip(query, keyColour), ...gap(5));
+  const parts = element("td", { colSpan: 7 + custom }, ...components(query, keys[shown], keyPieces[shown]));
+  rows.splice(shown + 1, 0, element("tr", { className: "components" }, parts));
+  const asking = row("query", [element("small", {}, "query q of "), piece(queries[chosen.piece])], strip(query, keyColour), ...gap(5));
   byId("worked").replaceChildren(
     element("thead", {}, asking, element("tr", {}, ...titles)),
     element("tbody", {}, ...rows),
-    element("tfoot", {}, row("", ...gap(5), "Σ weight × v =", strip(output, valueColour))),
+    element("tfoot", {}, element("tr", {}, element("td", { colSpan: 6 + custom }, "The head's output: Σ weight × v ="), ...cells("td", strip(output, valueColour)))),
   );
   byId("custom-note").hidden = !custom;
   byId("formula-note").replaceChildren(
     `In layer ${layer + 1}, head ${head + 1}, `,
-    element("b", {}, piece(queries[chosen.piece])),
-    ` asks with a query of ${config.key_dim} numbers, and every piece answers with a key. The better they match, the more of that piece's value goes into the head's output. Click a piece above to choose another.`,
+    ...asker(),
+    ` asks with a query of ${config.key_dim} numbers, and every piece answers with a key. The better they match, the more of that piece's value goes into the head's output. Choose a piece in the table to see the numbers behind its q · k.`,
   );
+}
+
+/** Spells q · k out: a product for each of the d_k dimensions, as strong in colour as it counts. */
+function components(query, key, text) {
+  const products = query.map((x, d) => x * key[d]), most = Math.max(...products.map(Math.abs)) || 1;
+  const terms = products.map((product, d) => element(
+    "span",
+    { title: `Dimension ${d}`, style: `background:${css(product > 0 ? RED : BLUE, (0.5 * Math.abs(product)) / most)}` },
+    element("small", {}, `${fixed(query[d])} × ${fixed(key[d])}`),
+    element("b", {}, fixed(product)),
+  ));
+  return [
+    element("p", {}, "q · k for ", piece(text), ` multiplies the two, number by number. These ${products.length} products add up to `, element("b", {}, fixed(sum(products))), "."),
+    element("div", { className: "terms" }, ...terms),
+  ];
 }

@@ -1,4 +1,4 @@
-// The reader's choice of attention, layer, head and piece, and the views that follow it.
+// The reader's choices, which the address holds, and the views that follow them.
 
 const KINDS = {
   encoder: {
@@ -18,63 +18,100 @@ const KINDS = {
   },
 };
 
-const chosen = {};
+const NUMBERS = ["layer", "head", "piece", "key", "step"]; // The address counts them from 1.
+let chosen = {};
 const kind = () => KINDS[chosen.kind];
 const depth = () => kind().stack.states.shape[0];
 
+/** Returns the nearest choices that exist. An address can hold anything. */
+function valid(wish) {
+  const name = Object.hasOwn(KINDS, wish.kind) ? wish.kind : "encoder", { queries, keys, stack } = KINDS[name];
+  const within = (index, count, otherwise = 0) => (Number.isInteger(index) ? clamp(0, index, count - 1) : otherwise);
+  const lastWord = Math.max(queries.findLastIndex((text) => /^[^<]*\p{L}/u.test(text)), 0);
+  return {
+    kind: name,
+    layer: within(wish.layer, stack.states.shape[0]),
+    head: within(wish.head, config.num_heads),
+    piece: within(wish.piece, queries.length, lastWord),
+    key: within(wish.key, keys.length, null),
+    step: within(wish.step, data.steps.length),
+    all: Boolean(wish.all),
+    words: (data.live && wish.words) || "",
+  };
+}
+
 function choose(change) {
-  const newKind = change.kind && change.kind !== chosen.kind, before = kind()?.queries;
-  Object.assign(chosen, change);
-  if (kind().queries !== before) {
-    chosen.piece = Math.max(kind().queries.length - 2, 0);
-    offer("piece", kind().queries.map(visible));
+  const next = KINDS[change.kind] ?? kind();
+  const forgotten = { ...(next.queries !== kind().queries && { piece: null }), ...(next.keys !== kind().keys && { key: null }) };
+  show(valid({ ...chosen, ...forgotten, ...change }));
+  const given = Object.entries(chosen).filter(([, value]) => value || value === 0);
+  const hash = new URLSearchParams(given.map(([name, value]) => [name, NUMBERS.includes(name) ? value + 1 : value]));
+  try {
+    history.replaceState(null, "", `#${hash}`);
+  } catch {
+    // A notebook's frame has no address.
   }
-  if (newKind) {
-    chosen.layer = Math.min(chosen.layer, depth() - 1);
-    offer("layer", range(depth()).map((i) => i + 1));
-    byId("repeats").textContent = `${depth()} ×`;
-    showOverview();
-  }
-  for (const name of ["layer", "head", "piece"]) byId(name).selectedIndex = chosen[name];
-  for (const button of byId("kinds").children) button.setAttribute("aria-pressed", button.value === chosen.kind);
-  showAttention();
-  showFormula();
-  showEmbeddings();
-  showSublayers();
+}
+
+function followAddress() {
+  const given = [...new URLSearchParams(location.hash.slice(1))];
+  show(valid(Object.fromEntries(given.map(([name, value]) => [name, NUMBERS.includes(name) ? value - 1 : value]))));
+}
+
+/** Draws the views that differ between the choices `before` and `now`. */
+function show(now, before = chosen) {
+  const changed = (...names) => names.some((name) => now[name] !== before[name]);
+  chosen = now;
+  keepingPlace(() => {
+    if (changed("kind")) {
+      offer("piece", kind().queries.map(visible));
+      offer("layer", range(depth()).map((i) => i + 1));
+      byId("repeats").textContent = `${depth()} ×`;
+      showOverview();
+    }
+    showControls();
+    if (changed("kind", "piece")) [showPieces, showEmbeddings].forEach((draw) => draw());
+    if (changed("kind", "piece", "layer")) showSublayers();
+    if (changed("kind", "piece", "layer", "head", "key", "all")) {
+      [showRanking, showPatterns, showAttention, showFormula].forEach((draw) => draw());
+    }
+    if (changed("step")) showStep();
+  });
+  if (data.live && changed("words")) showWords();
 }
 
 function offer(name, options) {
-  byId(name).replaceChildren(...options.map((text) => element("option", {}, text)));
+  fill(name, options.map((text) => element("option", {}, text)));
   byId(name).onchange = () => choose({ [name]: byId(name).selectedIndex });
 }
 
-function showChips(id, pieces, ids) {
-  byId(id).replaceChildren(...pieces.map((text, i) => element("span", {}, piece(text), element("small", {}, ids[i]))));
+function showControls() {
+  for (const name of ["layer", "head", "piece"]) byId(name).selectedIndex = chosen[name];
+  for (const one of byId("kinds").children) one.ariaPressed = one.value === chosen.kind;
+  byId("all-heads").checked = chosen.all;
 }
 
-function showHeader() {
-  Object.assign(byId("text"), { textContent: data.text, lang: config.source_lang, dir: "auto" });
-  Object.assign(byId("translation"), { textContent: data.translation, lang: config.target_lang, dir: "auto" });
-  byId("model").textContent = [
-    `${config.depths.join(" + ")} layers`,
-    `${config.num_heads} head${config.num_heads > 1 ? "s" : ""}`,
-    `width ${config.d_model}`,
-    `${config.vocab_size.toLocaleString("en")} pieces`,
-    config.attention,
-    config.is_demo && "trained on the synthetic demo corpus",
-  ].filter(Boolean).join(" · ");
+function goTo(id) {
+  Object.assign(byId(id), { tabIndex: -1 }).focus({ preventScroll: true });
+  byId(id).scrollIntoView();
 }
 
-showHeader();
-showChips("source-chips", data.source_pieces, data.source_ids);
-showChips("decoder-chips", data.decoder_pieces, data.decoder_ids);
-for (const [value, { name }] of Object.entries(KINDS)) {
-  byId("kinds").append(element("button", { type: "button", value, onclick: () => choose({ kind: value }) }, name));
-}
-for (const button of document.querySelectorAll("nav button")) {
-  button.onclick = () => byId(button.dataset.to).scrollIntoView({ behavior: "smooth" });
+showSummary();
+showSearch();
+if (data.live) goLive();
+fill("kinds", Object.entries(KINDS).map(([value, { name }]) => Object.assign(button(false, () => choose({ kind: value }), name), { value })));
+for (const one of document.querySelectorAll("[data-to]")) {
+  one.onclick = () => {
+    if (one.dataset.kind) choose({ kind: one.dataset.kind });
+    goTo(one.dataset.to);
+  };
 }
 offer("head", range(config.num_heads).map((i) => i + 1));
-byId("all-heads").onchange = showAttention;
-choose({ kind: "encoder", layer: 0, head: 0 });
-showSearch();
+byId("all-heads").onchange = () => choose({ all: byId("all-heads").checked });
+followAddress();
+addEventListener("hashchange", followAddress);
+
+let drawnAt = innerWidth; // A phone's height changes as it scrolls, which is no reason to draw.
+addEventListener("resize", () => {
+  if (drawnAt !== (drawnAt = innerWidth)) show(chosen, { words: chosen.words });
+});

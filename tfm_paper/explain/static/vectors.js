@@ -43,19 +43,20 @@ function showEmbeddings() {
 function showWaves(positions) {
   const columns = [...new Set([1, 2, 3, 5].map((k) => 2 * Math.floor((k * config.d_model) / 32)))];
   const most = Math.max(...columns.flatMap((j) => positions.map((row) => Math.abs(row[j])))) || 1;
-  const x = (i) => 10 + (640 * i) / Math.max(positions.length - 1, 1), y = (value) => 50 - (42 * value) / most;
+  const width = Math.min(byId("waves").clientWidth, 760), end = width - 96;
+  const x = (i) => 10 + ((end - 10) * i) / Math.max(positions.length - 1, 1), y = (value) => 50 - (42 * value) / most;
   const curves = columns.flatMap((j, n) => [
     shape("polyline", {
       points: positions.map((row, i) => `${x(i)},${y(row[j])}`).join(" "),
       fill: "none", stroke: css(headColour(n)), "stroke-width": 1.6,
     }),
     shape("circle", { cx: x(chosen.piece), cy: y(positions[chosen.piece][j]), r: 3.5, fill: css(headColour(n)) }),
-    shape("text", { x: 668, y: 22 + 20 * n, fill: css(headColour(n)) }, `column ${j}`),
+    shape("text", { x: end + 16, y: 22 + 20 * n, fill: css(headColour(n)) }, `column ${j}`),
   ]);
-  const axis = shape("line", { x1: 10, x2: 650, y1: 50, y2: 50, stroke: "#dfe3e9" });
+  const axis = shape("line", { x1: 10, x2: end, y1: 50, y2: 50, stroke: "var(--line)" });
   byId("waves").replaceChildren(
     element("h3", {}, `Some columns of the positions, along the sentence. The dots are position ${chosen.piece}.`),
-    shape("svg", { viewBox: "0 0 760 100", role: "img" }, axis, ...curves),
+    shape("svg", { width, height: 100, role: "img" }, axis, ...curves),
   );
 }
 

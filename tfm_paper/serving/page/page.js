@@ -1,153 +1,233 @@
-// Text from the user or the model goes into the page only as textContent, never as markup.
+// The reader's work, and what each action does to it.
+
+import { fetchTranslation } from "./client.js";
+import { byId, holdAlternatives, offerPairs, showAlternatives, showError, showModel, showTranslation } from "./view.js";
 
 const PAUSE = 250; // Milliseconds without typing before a translation is asked for.
 const LONG = 280; // Characters from which the type is smaller.
+const MOST_CHOICES = 500;
 
-const byId = (id) => document.getElementById(id);
+const models = JSON.parse(document.body.dataset.models);
 const source = byId("source");
 const translation = byId("translation");
+
+// All that outlasts a reload. It belongs to the tab, and never leaves the browser.
+const work = {
+  text: "",
+  model: "",
+  undo: null, // The text that Clear or an example took away.
+  answer: null, // The server's last, with the `text` and the `model` that it is for.
+  selected: null, // A sentence's key.
+  choices: {}, // By a sentence's key: the chosen alternative's `text`, `rank` and `version`.
+  ...stored(),
+};
 
 let timer;
 let request; // Aborts the request under way, whose answer a newer one would replace.
 let composing = false;
+let copyWanted = false;
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  node.append(...children);
-  return node;
-}
+const model = () => models.find(({ name }) => name === work.model) ?? models[0];
+const pair = () => (models.length > 1 ? { source: model().source, target: model().target } : {});
+const isCurrent = () => work.answer?.text === source.value && work.answer.model === model().name;
 
-function nameLanguage(label, code) {
+function stored() {
   try {
-    label.textContent = new Intl.DisplayNames("en", { type: "language" }).of(code.replace("_", "-"));
+    return JSON.parse(sessionStorage.getItem(location.pathname));
   } catch {
-    label.textContent = code || label.textContent; // A corpus may call its languages anything.
+    return {}; // A browser may forbid storage.
   }
 }
 
-function press(button, group) {
-  for (const other of group) other.ariaPressed = other === button;
+function store() {
+  try {
+    sessionStorage.setItem(location.pathname, JSON.stringify(work));
+  } catch {
+    // The page works without it.
+  }
 }
 
-function showAlternatives(span, sentence) {
-  // Different pieces can spell the same text.
-  const distinct = sentence.translations.filter(
-    ({ text }, place, all) => all.findIndex((other) => other.text === text) === place,
+/** Returns the answer's lines, with each sentence's `key` and the `text` that stands for it. */
+function chosenLines() {
+  const { lines = [], model: name, version } = work.answer ?? {};
+  const seen = new Map(); // A sentence can occur twice.
+  return lines.map((sentences) =>
+    sentences.map((sentence) => {
+      seen.set(sentence.source, (seen.get(sentence.source) ?? 0) + 1);
+      const key = JSON.stringify([name, sentence.source, seen.get(sentence.source)]);
+      const choice = work.choices[key];
+      // The texts include the spaces and tags round a sentence, which change as the reader types on.
+      const same = sentence.translations.find(({ text }) => text.trim() === choice?.text.trim());
+      const ranked = choice?.version === version && sentence.translations[choice.rank];
+      return { ...sentence, key, text: (same || ranked || sentence.translations[0]).text };
+    }),
   );
-  const buttons = distinct.map(({ text, score }) =>
-    element(
-      "button",
-      {
-        type: "button",
-        ariaPressed: text === span.textContent,
-        onclick() {
-          span.textContent = text;
-          press(this, buttons);
-        },
-      },
-      element("span", { className: "text", dir: "auto" }, text),
-      element("span", { className: "score" }, score.toFixed(2).replace("-", "−")),
-    ),
-  );
-  byId("alternatives").replaceChildren(...buttons.map((button) => element("li", {}, button)));
-  byId("original").textContent = sentence.source;
-  press(span, translation.children);
 }
 
-function sentenceSpan(sentence) {
-  const span = element(
-    "span",
-    { className: "sentence", role: "button", tabIndex: 0 },
-    sentence.translations[0].text,
-  );
-  span.onclick = () => showAlternatives(span, sentence);
-  span.onkeydown = (event) => {
-    if (event.key !== "Enter" && event.key !== " ") return;
-    event.preventDefault();
-    span.click();
-    byId("alternatives").querySelector("[aria-pressed=true]").focus();
-  };
-  return span;
+function draw() {
+  const lines = chosenLines();
+  const sentences = lines.flat();
+  const selected = sentences.find(({ key }) => key === work.selected) ?? sentences[0];
+  showTranslation(lines, work.answer?.joiner, selected, select);
+  byId("choices").hidden = byId("copy").disabled = !selected;
+  if (selected) {
+    const report = `explain?${new URLSearchParams({ text: selected.source, ...pair() })}`;
+    showAlternatives(selected, report, (text) => choose(selected, text));
+  }
+  store();
 }
 
-function show({ lines = [], joiner, version, milliseconds, error = "" }) {
-  translation.replaceChildren();
-  lines.forEach((sentences, row) => {
-    if (row) translation.append("\n");
-    sentences.forEach((sentence, place) => {
-      translation.append(place ? joiner : "", sentenceSpan(sentence));
-    });
-  });
-  translation.firstElementChild?.click();
-  translation.ariaBusy = false;
+function select(sentence, byKeyboard) {
+  work.selected = sentence.key;
+  draw();
+  holdAlternatives(true);
+  if (byKeyboard) byId("alternatives").querySelector("[aria-pressed=true]").focus();
+}
 
+function choose(sentence, text) {
+  const rank = sentence.translations.findIndex((one) => one.text === text);
+  const earlier = Object.entries(work.choices).slice(-MOST_CHOICES);
+  work.choices = { ...Object.fromEntries(earlier), [sentence.key]: { text, rank, version: work.answer.version } };
+  draw();
+}
+
+function closeAlternatives() {
+  holdAlternatives(false);
+  translation.querySelector("[aria-pressed=true]")?.focus();
+}
+
+function showStatus(status, { busy = false, stale = false } = {}) {
+  byId("time").textContent = status;
+  translation.ariaBusy = busy;
+  byId("result").classList.toggle("stale", stale);
+}
+
+function settle({ error = "", ...answer }) {
+  work.answer = answer.lines ? answer : null;
+  draw();
+  showError(error);
   const count = translation.childElementCount;
   const sentences = count === 1 ? "1 sentence" : `${count} sentences`;
-  byId("time").textContent = count ? `${sentences} in ${milliseconds.toLocaleString("en")} ms` : "";
-  byId("choices").hidden = byId("copy").disabled = !count;
-  byId("hint").hidden = count < 2;
-  byId("error").textContent = error;
-  byId("error").hidden = !error;
-  if (version) byId("version").textContent = ` · version ${version}`;
+  showStatus(count ? `${sentences} in ${answer.milliseconds.toLocaleString("en")} ms` : "");
+  if (answer.version) byId("version").textContent = ` · version ${answer.version}`;
+  if (copyWanted && !count) endCopy("Not copied");
+  if (copyWanted && isCurrent()) copy();
+}
+
+function trouble(cause) {
+  const stale = translation.childElementCount > 0 && !isCurrent();
+  showError(`${cause} Trying again…`);
+  showStatus(stale ? "Stale: this translates an earlier text" : "", { stale });
+  if (copyWanted) endCopy("Not copied"); // Minutes later, it would overwrite something else.
 }
 
 async function translate() {
   clearTimeout(timer);
   request?.abort();
-  if (!source.value.trim()) return show({});
-  const { signal } = (request = new AbortController());
-  translation.ariaBusy = true;
-  byId("time").textContent = "Translating…";
-  try {
-    const body = JSON.stringify({ text: source.value });
-    const response = await fetch("translate", { method: "POST", body, signal });
-    show(await response.json());
-  } catch {
-    if (!signal.aborted) show({ error: "The server does not answer. Ctrl+Enter tries again." });
-  }
+  const [text, { name }] = [source.value, model()];
+  if (!text.trim()) return settle({});
+  request = new AbortController();
+  if (!byId("result").classList.contains("stale")) showStatus("Translating…", { busy: true });
+  const answer = await fetchTranslation({ text, ...pair() }, request.signal, trouble);
+  if (answer) settle({ ...answer, text, model: name });
 }
 
-function changed() {
+function changed(pause = PAUSE) {
   const [length, limit] = [[...source.value].length, Number(source.dataset.limit)];
+  work.text = source.value;
+  store();
   byId("count").textContent = `${length.toLocaleString("en")} / ${limit.toLocaleString("en")}`;
-  byId("clear").disabled = !length;
+  byId("clear").disabled = byId("clear").hidden = !length;
+  byId("undo").hidden = work.undo === null;
   document.body.classList.toggle("long", length >= LONG);
+  holdAlternatives(false);
   clearTimeout(timer);
   // While an input method composes, the box holds half-typed pinyin and not yet the text.
-  if (!composing) timer = setTimeout(translate, length ? PAUSE : 0);
+  if (!composing) timer = setTimeout(translate, length ? pause : 0);
 }
 
-function clear() {
-  source.value = "";
+/** Replaces the text in a way that can be undone. An example is not worth keeping. */
+function replace(text) {
+  if (source.value.trim() && !(work.undo && model().examples.includes(source.value))) work.undo = source.value;
+  source.value = text;
+  changed(0);
+}
+
+function undo() {
+  [source.value, work.undo] = [work.undo, null];
   source.focus();
-  changed();
+  changed(0);
 }
 
+/** Copies the translation of the text as it stands, and waits for it if need be. */
 async function copy() {
+  if ((copyWanted = !isCurrent())) {
+    byId("copy").textContent = "Waiting…";
+    return translate();
+  }
   try {
     await navigator.clipboard.writeText(translation.textContent);
-    byId("copy").textContent = "Copied";
-    setTimeout(() => (byId("copy").textContent = "Copy"), 1500);
+    endCopy("Copied");
   } catch {
     getSelection().selectAllChildren(translation); // Plain HTTP has no clipboard, but for localhost.
+    endCopy("Selected");
   }
 }
 
-source.addEventListener("input", changed);
+function endCopy(outcome) {
+  copyWanted = false;
+  byId("copy").textContent = outcome;
+  setTimeout(() => copyWanted || (byId("copy").textContent = "Copy"), 1500);
+}
+
+source.addEventListener("input", () => {
+  work.undo = null;
+  changed();
+});
 source.addEventListener("compositionstart", () => (composing = true));
 source.addEventListener("compositionend", () => {
   composing = false;
   changed();
 });
 source.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.isComposing) translate();
+  if (!(event.ctrlKey || event.metaKey) || event.isComposing) return;
+  if (event.key === "Enter") translate();
+  if (event.key === "z" && work.undo !== null) {
+    event.preventDefault();
+    undo();
+  }
 });
-byId("alternatives").addEventListener("keydown", (event) => {
-  if (event.key === "Escape") translation.querySelector("[aria-pressed=true]").focus();
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.target.closest("#choices, #translation")) closeAlternatives();
 });
-byId("clear").addEventListener("click", clear);
+byId("close").addEventListener("click", closeAlternatives);
+byId("clear").addEventListener("click", () => {
+  replace("");
+  source.focus();
+});
+byId("undo").addEventListener("click", undo);
 byId("copy").addEventListener("click", copy);
+byId("pair").addEventListener("change", () => {
+  work.model = byId("pair").value;
+  work.answer = null; // It is in another language.
+  showModel(model(), replace);
+  draw();
+  changed(0);
+});
+// A report takes seconds, and Back may bring the page as it was left.
+const invitation = byId("explain").textContent;
+byId("explain").addEventListener("click", (event) => {
+  if (!(event.ctrlKey || event.metaKey || event.shiftKey)) byId("explain").textContent = "Looking inside…";
+});
+addEventListener("pageshow", () => (byId("explain").textContent = invitation));
 
-nameLanguage(byId("source-language"), source.lang);
-nameLanguage(byId("target-language"), translation.lang);
-changed();
+// A report's link names its pair. After that the reader's own choice holds, through a reload too.
+const linked = new URLSearchParams(location.search);
+work.model = models.find((one) => one.source === linked.get("source") && one.target === linked.get("target"))?.name ?? work.model;
+history.replaceState(null, "", location.pathname);
+
+source.value = work.text;
+offerPairs(models);
+showModel(model(), replace);
+draw();
+changed(0);

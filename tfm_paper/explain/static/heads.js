@@ -1,0 +1,73 @@
+// Which heads to look at: those that link the chosen piece to another, and those with a plain habit.
+
+const RANKED = 6;
+const headName = ({ layer, head }) => `Layer ${layer + 1}, head ${head + 1}`;
+const isChosenHead = ({ layer, head }) => layer === chosen.layer && head === chosen.head;
+const patternOf = (one) => data.patterns[chosen.kind].find(({ layer, head }) => layer === one.layer && head === one.head);
+const dot = (head) => element("i", { className: "dot", style: `background:${css(headColour(head))}` });
+
+/** Returns every head, with the weights that it gives to the keys for one query. */
+const headsFor = (query) => range(depth()).flatMap((layer) => range(config.num_heads).map((head) => (
+  { layer, head, weights: attention().weights.row(layer, head, query) }
+)));
+
+/**
+ * Returns the heads by their weight on `key`. Without one, each is judged by its strongest link.
+ * A head with nothing to do rests on the piece itself, the start or the end, so those do not count.
+ */
+function ranking(query, key) {
+  const { keys } = kind(), mask = attention().mask.row(query), seen = range(keys.length).filter((j) => mask[j]);
+  const others = seen.filter((j) => !["<s>", "</s>", "▁"].includes(keys[j]) && (chosen.kind === "cross" || j !== query));
+  const among = key !== null ? [key] : others.length ? others : seen;
+  return headsFor(query)
+    .map((one) => ({ ...one, key: among.reduce((a, b) => (one.weights[b] > one.weights[a] ? b : a)) }))
+    .sort((a, b) => b.weights[b.key] - a.weights[a.key]);
+}
+
+/** Chooses two pieces, and the head that links them best. */
+function link(query, key) {
+  if (key !== null && !attention().mask.row(query)[key]) key = null;
+  const [{ layer, head }] = ranking(query, key);
+  choose({ piece: query, key, layer, head });
+}
+
+/** Names the query. A row of the decoder reads one piece, and works out the next. */
+const asker = () => [
+  element("b", {}, piece(kind().queries[chosen.piece])),
+  ...(chosen.kind === "encoder" ? [] : [" (about to write ", piece(BEST[chosen.piece]), ")"]),
+];
+
+function showRanking() {
+  const { queries, keys } = kind(), ranked = ranking(chosen.piece, chosen.key), mask = attention().mask.row(chosen.piece);
+  fill("from", queries.map((text, i) => button(i === chosen.piece, () => link(i, chosen.key), piece(text))));
+  fill("to", [
+    button(chosen.key === null, () => link(chosen.piece, null), element("i", {}, "any")),
+    ...keys.map((text, j) => Object.assign(button(j === chosen.key, () => link(chosen.piece, j), piece(text)), {
+      disabled: !mask[j],
+      style: `background:${css(BLUE, 0.6 * Math.max(...ranked.map(({ weights }) => weights[j])))}`,
+    })),
+  ]);
+  fill("ranking-title", [
+    "Heads that link ", ...asker(), " to ", chosen.key === null ? "another piece" : element("b", {}, piece(keys[chosen.key])),
+  ]);
+  fill("ranking", ranked.slice(0, RANKED).map(({ layer, head, key, weights }) => button(
+    isChosenHead({ layer, head }),
+    () => choose({ layer, head }),
+    element("span", {}, dot(head), headName({ layer, head })),
+    piece(keys[key]),
+    element("span", {}, percent(weights[key])),
+    bar(weights[key]),
+  )));
+}
+
+function showPatterns() {
+  const patterns = data.patterns[chosen.kind], names = [...new Set(patterns.map(({ name }) => name))];
+  const chip = (one) => Object.assign(
+    button(isChosenHead(one), () => choose({ layer: one.layer, head: one.head }), `L${one.layer + 1} H${one.head + 1} `, element("small", {}, percent(one.share, 0))),
+    { title: headName(one) },
+  );
+  fill("patterns", names.map((name) => element(
+    "div", { className: "chips slim" }, element("b", {}, name), ...patterns.filter((one) => one.name === name).map(chip),
+  )));
+  byId("no-patterns").hidden = names.length > 0;
+}
