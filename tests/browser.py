@@ -1,4 +1,4 @@
-"""The `browser` fixture: headless Chromium under Selenium, which downloads nothing."""
+"""The `tab` fixture: headless Chromium under Selenium, which downloads nothing."""
 
 import os
 import shutil
@@ -35,3 +35,57 @@ def browser(tmp_path_factory):
         options.add_argument("--no-sandbox")  # Chromium's sandbox refuses to run as root.
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
         yield session
+
+
+@pytest.fixture
+def tab(browser):
+    """The browser, with no storage or emulation left over, and with ways to read and to resize."""
+    browser.get_log("browser")
+    first = browser.current_window_handle
+    browser.switch_to.new_window("tab")
+    yield Tab(browser)
+    browser.close()
+    browser.switch_to.window(first)
+
+
+class Tab:
+    def __init__(self, browser):
+        self._browser = browser
+
+    def __getattr__(self, name):
+        return getattr(self._browser, name)
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
+        return self.execute_script(script, selector)
+
+    def text(self, selector):
+        return "".join(self.texts(selector))
+
+    def find(self, selector, index=0):
+        """Returns an element, scrolled to where a click reaches it."""
+        found = self.find_elements("css selector", selector)[index]
+        self.execute_script("arguments[0].scrollIntoView({block: 'center'})", found)
+        return found
+
+    def press(self, *keys):
+        for key in keys:
+            self.switch_to.active_element.send_keys(key)
+
+    def emulate(self, width, height=800, scheme="light"):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        self.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
+
+    def in_view(self, selector):
+        """Whether an element is wholly in the window, with nothing on top of its middle."""
+        script = """const one = document.querySelector(arguments[0]);
+            const r = one.getBoundingClientRect();
+            const top = document.elementFromPoint(r.x + r.width / 2, r.y + r.height / 2);
+            return r.top >= 0 && r.bottom <= innerHeight && one.contains(top)"""
+        return self.execute_script(script, selector)
+
+    def loaded(self):
+        script = "return performance.getEntriesByType('resource').map(entry => entry.name)"
+        return set(self.execute_script(script))

@@ -1,6 +1,7 @@
 """A real server on loopback round a stand-in model, whose answers a test can predict."""
 
 import contextlib
+import json
 import socket
 import threading
 import time
@@ -55,20 +56,25 @@ def until():
 def start():
     """Returns a function that starts a server with the given options.
 
-    `others` are further models, each as an engine and its two languages.
+    `others` are further models, each as an engine and its two languages. `run` is a folder
+    that lends the first model its card, its tokenizer, its data and the weights to explain.
     """
     stack = contextlib.ExitStack()
 
-    def start(source_lang="en", target_lang="de", others=(), **options):
+    def start(source_lang="en", target_lang="de", others=(), run=None, port=0, **options):
         model = Shouter()
         watcher, *more = (
             types.SimpleNamespace(current=Version(7, engine, BYTES, 3, *pair))
             for engine, *pair in [(model, source_lang, target_lang), *others]
         )
-        settings = ServerOptions(model_dir=["first", *["other"] * len(more)], **options)
+        if run:
+            card = json.loads((run / "export/1/assets.extra/model_card.json").read_text())
+            about = Tokenizer.load(run), 3, source_lang, target_lang, card
+            watcher.current = Version(7, model, *about)
+        settings = ServerOptions(model_dir=[str(run or "first"), *["other"] * len(more)], **options)
         app = create_app(Models([watcher, *more], settings), settings)
         server = http_server(app, settings.drain_seconds)
-        listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+        listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
 
@@ -97,6 +103,7 @@ def start():
             watcher=watcher,
             uvicorn=server,
             thread=thread,
+            stop=stop,
             metric=metric,
             predict=predict,
         )

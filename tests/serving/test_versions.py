@@ -134,6 +134,9 @@ def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
                 key
             ].dtype
 
+    report = requests.get(f"http://127.0.0.1:{port}/explain?text=我爱你")
+    assert (report.status_code, "no weights to explain" in report.text) == (404, True)
+
     expected, updated = predict(model)["translation"], threading.Event()
 
     def client():

@@ -63,7 +63,8 @@ class Home:
 
 
 def _about(name: str, model: Model, with_data: bool) -> Json:
-    card = model.watcher.current.card if with_data else {}
+    version = model.watcher.current
+    card = version.card if with_data else {}
     stages = card.get("history") or [card] * (not card.get("origin"))
     corpora = [*dict.fromkeys(filter(None, (stage.get("data") for stage in stages)))]
     pretrained = (card.get("origin") or {}).get("name")
@@ -71,6 +72,7 @@ def _about(name: str, model: Model, with_data: bool) -> Json:
         "name": name,
         "source": model.source,
         "target": model.target,
+        "languages": [version.source_lang, version.target_lang],  # As the run names them.
         "pretrained": pretrained,
         "corpora": corpora,
         "is_demo": corpora == [demo.DESCRIPTION] and not pretrained,

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import re
 import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +16,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.explain import page
 from tfm_paper.explain.embeddings import Term, checked_text, parse_sum
 from tfm_paper.explain.explanation import Explainer, source_ids
+from tfm_paper.inference.sentences import sentences_of
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher, off_the_loop
 from tfm_paper.serving.libretranslate import fields_of
@@ -25,6 +27,7 @@ from tfm_paper.serving.protocol import Json, Refusal
 from tfm_paper.serving.transport import read_body, while_connected
 from tfm_paper.serving.versions import Version
 from tfm_paper.settings import SearchConfig
+from tfm_paper.spans import find_spans
 from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
@@ -71,15 +74,15 @@ class Reports:
         model = self._models.named_by(fields)
         if not model.has_weights():
             raise Refusal(404, _NO_WEIGHTS)
-        if not (name := next((n for n in ("text", "neighbours", "analogy") if n in fields), None)):
+        name = "words" if "words" in fields else "text"
+        if name not in fields:
             raise Refusal(400, "Give a sentence to explain, as in /explain?text=…")
-        text = protocol.parse_text(fields[name], f"The {name}", self._options)
+        text = protocol.parse_text(fields[name], "The text", self._options)
         with _refusing_mistakes():
-            text = checked_text(text, f"The {name}")
-            terms = parse_sum(text) if name == "analogy" else [(1, text)]
-        if name == "text":
-            return HTMLResponse(await self._report(model, text))
-        return JSONResponse(await self._nearest(model, text, terms))
+            text = checked_text(text, "The text")
+        if name == "words":
+            return JSONResponse(await self._nearest(model, text))
+        return HTMLResponse(await self._report(model, text))
 
     async def _report(self, model: Model, text: str) -> bytes:
         version = model.watcher.current
@@ -96,15 +99,20 @@ class Reports:
             )
 
         def report(explainer: Explainer) -> bytes:
-            steps = {"step": explainer.run.provenance.step, "served_step": version.card.get("step")}
-            live = {"source": model.source, "target": model.target, **steps}
+            live = {
+                "source": model.source,
+                "target": model.target,
+                "step": explainer.run.provenance.step,
+                "served_step": version.card.get("step"),
+                "may_differ": _translator_may_differ(model, text),
+            }
             return page.render(explainer.explain(text), live).encode()
 
         return await self._in_turn(self._reports, model, version, text, report)
 
-    async def _nearest(self, model: Model, text: str, terms: list[Term]) -> Json:
+    async def _nearest(self, model: Model, text: str) -> Json:
         def nearest(explainer: Explainer) -> Json:
-            found, warnings = explainer.embeddings.nearest(terms)
+            found, warnings = explainer.embeddings.nearest(_terms(text))
             return {"neighbours": [one._asdict() for one in found], "warnings": warnings}
 
         return await self._in_turn(self._words, model, model.watcher.current, text, nearest)
@@ -120,6 +128,21 @@ class Reports:
         loading = self.load(model, version)
         answer = _refusing_mistakes()(lambda *_: [work(loading.result())])
         return (await lanes.run(answer, version.tokenizer, [text]))[0]
+
+
+def _terms(text: str) -> list[Term]:
+    """Reads a sum of words, or else one word, such as `well-known` or `C++`."""
+    with contextlib.suppress(UserError):
+        if not re.fullmatch(r"[\w-]+", text):
+            return parse_sum(text)
+    return [(1, text)]
+
+
+def _translator_may_differ(model: Model, text: str) -> bool:
+    """Whether `/translate` has something to split or to protect. The page then asks it too."""
+    terms = model.glossary.find(text) if model.glossary else []
+    several = len(sentences_of(text, model.source)) > 1
+    return bool(several or terms or find_spans(text) or any(map(str.isdigit, text)))
 
 
 @contextlib.contextmanager

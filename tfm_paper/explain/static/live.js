@@ -1,6 +1,5 @@
 // What only a served page can do: take another sentence, and look up any word or sum of words.
 
-const SIGN = /\S\s*[+＋−－–]\s*\S|\s-|-\s|[^\p{L}\s]-|[\p{Lo}]-/u; // The hyphen of "well-known" is none.
 const pair = () => Object.fromEntries(["source", "target"].map((side) => [side, data.live[side]]).filter(([, tag]) => tag));
 const address = (fields) => `explain?${new URLSearchParams({ ...fields, ...pair() })}`;
 let lookup; // Aborts the request under way, whose answer a newer one would replace.
@@ -35,7 +34,7 @@ async function showWords() {
   show(words && "Working…");
   if (!words) return;
   try {
-    const response = await fetch(address({ [SIGN.test(words) ? "analogy" : "neighbours"]: words }), { signal });
+    const response = await fetch(address({ words }), { signal });
     const { error, neighbours, warnings } = await response.json();
     show(error ?? [`Nearest to ${words}:`, ...warnings].join(" "), neighbours);
   } catch {
@@ -47,6 +46,7 @@ async function showWords() {
 async function compareWithTranslator() {
   const { step, served_step: served } = data.live, otherWeights = (served ?? step) !== step;
   if (otherWeights) warn(`These are the run's weights of step ${step}. The translator has those of step ${served}, until the run is exported again.`);
+  if (!data.live.may_differ) return;
   const response = await fetch("translate", { method: "POST", body: JSON.stringify({ text: data.text, ...pair() }) });
   const sentences = (await response.json()).lines.flat(), best = sentences[0].translations[0].text;
   if (sentences.length > 1) {

@@ -17,7 +17,7 @@ function languageName(code, otherwise) {
 }
 
 export function offerPairs(models) {
-  const name = ({ source, target }) => `${languageName(source, "Text")} → ${languageName(target, "Translation")}`;
+  const name = ({ languages: [source, target] }) => `${languageName(source, "Text")} → ${languageName(target, "Translation")}`;
   byId("pair").replaceChildren(...models.map((model) => element("option", { value: model.name }, name(model))));
   byId("pair").hidden = models.length < 2;
 }
@@ -33,11 +33,12 @@ function training({ is_demo: isDemo, pretrained, corpora }) {
 
 /** Shows the model's languages, what it was trained on, and its examples. */
 export function showModel(model, onExample) {
+  const [source, target] = model.languages;
   byId("pair").value = byId("name").textContent = model.name;
-  byId("source-language").textContent = languageName(model.source, "Text");
-  byId("target-language").textContent = languageName(model.target, "Translation");
-  for (const id of ["source", "original", "sentences"]) byId(id).lang = model.source;
-  for (const id of ["translation", "alternatives"]) byId(id).lang = model.target;
+  byId("source-language").textContent = languageName(source, "Text");
+  byId("target-language").textContent = languageName(target, "Translation");
+  for (const id of ["source", "original", "sentences"]) byId(id).lang = source;
+  for (const id of ["translation", "alternatives"]) byId(id).lang = target;
   const about = training(model);
   Object.assign(byId("about"), { textContent: about, hidden: !about, className: model.is_demo ? "warning" : "" });
   const buttons = model.examples.map((text) =>
