@@ -10,7 +10,7 @@ from tfm_paper.inference.options import Protection
 
 SENTENCE = 50  # Pieces. In a batch and in a queue, a longer text counts as several.
 LANES = (0, 64, 512, 4_096, 32_768)  # The least pieces of a request in each.
-MOST_EXPLAINED = 128  # Pieces. A report grows with their square, to 33 MB here at the base size.
+MOST_EXPLAINED = 128  # Pieces. A report grows with their square, to tens of megabytes.
 REPORT_WEIGHT = 32  # In a queue, a report counts as so many texts.
 MAX_CONNECTIONS = 2_000
 BODY_SECONDS = 20  # For a request's body to arrive.
