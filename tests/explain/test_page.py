@@ -86,7 +86,7 @@ def test_weights_of_another_formula_are_shown_as_such(show, tab, explanation):
     own = dataclasses.replace(encoder, weights=encoder.weights[..., ::-1])
     show(
         dataclasses.replace(explanation, attention=explanation.attention | {"encoder": own}),
-        "piece=4",
+        "head=1&piece=4",
     )
     assert tab.find("#custom-note").is_displayed()
     np.testing.assert_allclose(column(tab, 6), 100 * encoder.weights[0, 0, 3], atol=0.3)
@@ -118,6 +118,28 @@ def test_one_click_ranks_the_heads_that_link_two_pieces(show, tab, explanation, 
     assert controls(tab)[1:3] == [heads[0][0] - 1, heads[0][1] - 1]
 
 
+def test_it_opens_at_the_head_with_the_strongest_link(show, tab, explanation):
+    show(explanation, "piece=5")
+    weights = explanation.attention["encoder"].weights[:, :, 4].copy()
+    weights[..., [0, 4, -1]] = 0  # The opening space, the piece itself and the end.
+    assert controls(tab)[1:3] == [*np.unravel_index(weights.argmax(), weights.shape)[:2]]
+
+
+def test_a_step_leads_to_its_attention_and_back_and_the_address_to_the_view(show, tab, explanation):
+    show(explanation, "step=4")
+    upper = 100 * explanation.attention["cross"].weights[1, :, 3].mean(axis=0)
+    assert numbers(" ".join(tab.texts("#look small"))) == pytest.approx(upper[upper >= 10], abs=0.6)
+    tab.find("#look button", 2).click()
+    assert tab.in_view("#to [aria-pressed=true]") and controls(tab)[0::3] == ["cross", 3]
+    shared = tab.current_url
+    tab.back()
+    tab.execute_script("await new Promise((done) => setTimeout(done, 100))")
+    assert tab.in_view("#look") and controls(tab)[0] == "encoder"
+    tab.get("about:blank")
+    tab.get(shared)
+    assert tab.in_view("#to [aria-pressed=true]") and controls(tab)[0::3] == ["cross", 3]
+
+
 def test_a_pattern_is_named_and_leads_to_its_head(show, tab, explanation):
     encoder = explanation.attention["encoder"]
     weights = encoder.weights.copy()
@@ -126,7 +148,7 @@ def test_a_pattern_is_named_and_leads_to_its_head(show, tab, explanation):
     show(dataclasses.replace(explanation, attention=explanation.attention | {"encoder": own}))
     assert tab.texts("#patterns b")[0] == "previous piece"
     tab.find("#patterns button").click()
-    assert tab.text("#head-title") == "Layer 2, head 2 mostly: previous piece"
+    assert tab.text("#head-title") == "Layer 2, head 2 pattern: previous piece"
 
 
 def test_the_components_of_a_product_are_shown(show, tab, explanation):

@@ -75,7 +75,8 @@ def test_it_exports_a_saved_model():
 
 def test_its_own_saved_model_is_served():
     watcher = Watcher(find_exports("finished", "tensorflow", 64))
-    server = http_server(create_app(Models([watcher], ServerOptions()), ServerOptions()))
+    options = ServerOptions(model_dir="finished")
+    server = http_server(create_app(Models([watcher], options), options))
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
         pool.submit(server.run, [listener])
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -84,6 +85,9 @@ def test_its_own_saved_model_is_served():
                 body = {"inputs": freeze.TEXTS, "signature_name": name}
                 answer = requests.post(f"{url}/v1/models/translator:predict", json=body, timeout=60)
                 assert answer.json()["outputs"] == near(expected)
+            assert "synthetic" in requests.get(url, timeout=60).text
+            report = requests.get(f"{url}/explain", {"text": freeze.TEXTS[0]}, timeout=120).text
+            assert f'"translation":"{EXPECTED["finished translations"][0][0][0]}"' in report
         finally:
             server.should_exit = True
 

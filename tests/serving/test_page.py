@@ -65,7 +65,7 @@ def test_paragraphs_and_alternatives_from_the_keyboard_alone(tab, page, shows, u
     assert tab.text("#time").startswith("3 sentences in ")
     tab.press(Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)  # Clear, the first sentence, the second.
     assert tab.text("#original") == "Go on."
-    tab.press(Keys.TAB, Keys.ENTER, Keys.ESCAPE)
+    tab.press(Keys.TAB, Keys.DOWN, Keys.UP, Keys.ENTER, Keys.ESCAPE)
     assert tab.text("#translation") == "HI THERE. GO ON.!\n\nSTOP."
     assert tab.switch_to.active_element.text == "GO ON.!"
 
@@ -123,6 +123,7 @@ def test_a_choice_stays_while_its_sentence_is_unchanged(tab, page, shows):
     shows("GO ON.!! GO ON! ")
     paste(tab, "now. Go on.")
     shows("GO ON.!! GO ON NOW. GO ON.")
+    assert tab.texts(".changed") == ["GO ON.!!"] and "the first one" in tab.text("#explain")
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ _SCRIPTS = (
 # The page is made to be passed on, so it gets none of the settings that name the user's files.
 _SETTINGS = (
     *("depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions"),
-    *("activation", "attention", "beam_size", "alpha", "source_lang", "target_lang"),
+    *("activation", "attention", "beam_size", "alpha", "recase", "source_lang", "target_lang"),
 )
 
 

@@ -95,7 +95,7 @@ class Reports:
             raise Refusal(
                 413,
                 f"The text has {len(source):,} pieces, and a report takes at most {most}. "
-                "Explain one sentence at a time.",
+                "Give one sentence, or a shorter one.",
             )
 
         def report(explainer: Explainer) -> bytes:

@@ -110,7 +110,7 @@ function showAttention() {
   map.append(legend(0, 1, weightColour(chosen.head), chosen.kind === "decoder" ? "grey is masked; weight " : "weight "));
   byId("heat").replaceChildren(map);
   const pattern = patternOf(chosen);
-  fill("head-title", [dot(chosen.head), headName(chosen), pattern ? element("small", {}, ` mostly: ${pattern.name}`) : ""]);
+  fill("head-title", [dot(chosen.head), headName(chosen), pattern ? element("small", {}, ` pattern: ${pattern.name}`) : ""]);
   byId("kind-note").textContent = note;
   markOverview();
 }

@@ -28,11 +28,6 @@ function showSearch() {
   byId("step").oninput = () => choose({ step: byId("step").valueAsNumber });
   byId("back").onclick = () => choose({ step: chosen.step - 1 });
   byId("next").onclick = () => choose({ step: chosen.step + 1 });
-  byId("look").onclick = () => {
-    choose({ kind: "cross" });
-    link(chosen.step, null);
-    goTo("attention");
-  };
 }
 
 function whyItStopped() {
@@ -85,15 +80,29 @@ function showStep() {
   // A button that is really disabled would drop the focus.
   byId("back").ariaDisabled = step === 0;
   byId("next").ariaDisabled = last;
-  byId("look").hidden = step >= BEST.length;
+  byId("looking").hidden = step >= BEST.length;
+  if (step < BEST.length) showLooking(step);
   byId("step-name").textContent = `Step ${step + 1} of ${data.steps.length}`;
   byId("step-note").textContent = [
-    `A hypothesis that ends here has a length penalty of ${fixed(data.penalties[step + 1])}.`, last ? whyItStopped() : "",
+    `A hypothesis that ends here has a length penalty of ${fixed(data.penalties[step + 1])}.`,
+    last ? whyItStopped() : step >= BEST.length ? "The best one is finished, but a longer one could still beat it." : "",
   ].join(" ");
   fill("beams", data.steps[step].map(beamCard));
   [...byId("written").children].forEach((chip, i) => (chip.ariaPressed = i === step));
   mark(byId("tree-steps"), step);
   byId("tree").scrollLeft = byId("tree-steps").children[step].x.baseVal.value - byId("tree").clientWidth / 2;
+}
+
+/** Shades the source by the upper layers' attention. The lower ones often rest on the word just written. */
+function showLooking(step) {
+  const heads = headsFor("cross", step).filter(({ layer }) => layer >= Math.floor(config.depths[1] / 2));
+  fill("writing", [piece(BEST[step])]);
+  fill("look", data.source_pieces.map((text, key) => {
+    const share = sum(heads.map(({ weights }) => weights[key])) / heads.length;
+    const open = () => goTo("attention", linking("cross", step, key));
+    const label = share >= 0.1 ? element("small", {}, ` ${percent(share, 0)}`) : "";
+    return Object.assign(button(null, open, piece(text), label), { style: `background:${css(BLUE, 0.7 * share)}` });
+  }));
 }
 
 function beamCard(beam) {
@@ -107,7 +116,7 @@ function beamCard(beam) {
   return element(
     "div",
     { className: "beam" },
-    element("p", {}, element("small", {}, "Input "), ...beam.pieces.flatMap((text) => [piece(text), " "])),
-    element("table", {}, element("tr", {}, ...cells("th", "next", "probability", "log-prob.", "")), ...rows),
+    element("p", {}, element("small", {}, "Input "), ...beam.pieces.flatMap((text) => [piece(text), " "]), element("small", {}, `total so far ${fixed(beam.log_probability)}`)),
+    element("table", {}, element("tr", {}, ...cells("th", "next", "probability", "total log-prob.", "")), ...rows),
   );
 }

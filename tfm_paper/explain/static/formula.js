@@ -25,9 +25,9 @@ function showFormula() {
     title("key k", "what it offers"),
     title("q · k", "how well they match"),
     title(`÷ √${config.key_dim}`, "keeps the softmax soft"),
-    title("mask", "−∞ hides a later piece"),
+    title("mask", chosen.kind === "decoder" ? "−∞ hides a later piece" : "hides nothing here"),
     ...ifCustom(title("softmax", "by the paper")),
-    custom ? title("weight", "by this model") : title("softmax", "weights that sum to 100%"),
+    custom ? title("weight", "by this model") : title("softmax", "eˣ, scaled to sum to 100%"),
     title("value v", "what it passes on"),
   );
   const rows = keyPieces.map((text, j) => row(

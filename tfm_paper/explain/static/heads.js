@@ -7,29 +7,31 @@ const patternOf = (one) => data.patterns[chosen.kind].find(({ layer, head }) => 
 const dot = (head) => element("i", { className: "dot", style: `background:${css(headColour(head))}` });
 
 /** Returns every head, with the weights that it gives to the keys for one query. */
-const headsFor = (query) => range(depth()).flatMap((layer) => range(config.num_heads).map((head) => (
-  { layer, head, weights: attention().weights.row(layer, head, query) }
+const headsFor = (name, query) => range(KINDS[name].stack.states.shape[0]).flatMap((layer) => range(config.num_heads).map((head) => (
+  { layer, head, weights: data.attention[name].weights.row(layer, head, query) }
 )));
 
 /**
  * Returns the heads by their weight on `key`. Without one, each is judged by its strongest link.
  * A head with nothing to do rests on the piece itself, the start or the end, so those do not count.
  */
-function ranking(query, key) {
-  const { keys } = kind(), mask = attention().mask.row(query), seen = range(keys.length).filter((j) => mask[j]);
-  const others = seen.filter((j) => !["<s>", "</s>", "▁"].includes(keys[j]) && (chosen.kind === "cross" || j !== query));
+function ranking(name, query, key) {
+  const { keys } = KINDS[name], mask = data.attention[name].mask.row(query), seen = range(keys.length).filter((j) => mask[j]);
+  const others = seen.filter((j) => !["<s>", "</s>", "▁"].includes(keys[j]) && (name === "cross" || j !== query));
   const among = key !== null ? [key] : others.length ? others : seen;
-  return headsFor(query)
+  return headsFor(name, query)
     .map((one) => ({ ...one, key: among.reduce((a, b) => (one.weights[b] > one.weights[a] ? b : a)) }))
     .sort((a, b) => b.weights[b.key] - a.weights[a.key]);
 }
 
-/** Chooses two pieces, and the head that links them best. */
-function link(query, key) {
-  if (key !== null && !attention().mask.row(query)[key]) key = null;
-  const [{ layer, head }] = ranking(query, key);
-  choose({ piece: query, key, layer, head });
+/** Returns the choice of two pieces, and of the head that links them best. */
+function linking(name, query, key) {
+  if (key !== null && !data.attention[name].mask.row(query)[key]) key = null;
+  const [{ layer, head }] = ranking(name, query, key);
+  return { kind: name, piece: query, key, layer, head };
 }
+
+const link = (query, key) => choose(linking(chosen.kind, query, key));
 
 /** Names the query. A row of the decoder reads one piece, and works out the next. */
 const asker = () => [
@@ -38,7 +40,7 @@ const asker = () => [
 ];
 
 function showRanking() {
-  const { queries, keys } = kind(), ranked = ranking(chosen.piece, chosen.key), mask = attention().mask.row(chosen.piece);
+  const { queries, keys } = kind(), ranked = ranking(chosen.kind, chosen.piece, chosen.key), mask = attention().mask.row(chosen.piece);
   fill("from", queries.map((text, i) => button(i === chosen.piece, () => link(i, chosen.key), piece(text))));
   fill("to", [
     button(chosen.key === null, () => link(chosen.piece, null), element("i", {}, "any")),

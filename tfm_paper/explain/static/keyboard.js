@@ -17,6 +17,9 @@ document.addEventListener("keydown", (event) => {
   next.focus();
 });
 
+const sectionInView = () =>
+  [...document.querySelectorAll("header, section")].find((one) => one.getBoundingClientRect().bottom > innerHeight / 3);
+
 /** Calls `draw`, which may replace any element. The focus stays, and the page does not jump. */
 function keepingPlace(draw) {
   const active = document.activeElement, view = active.parentElement?.closest("[id]");
@@ -25,7 +28,7 @@ function keepingPlace(draw) {
 
   const top = (one) => one.getBoundingClientRect().top;
   const inSight = index >= 0 && active.closest("section") && top(active) > 0 && top(active) < innerHeight;
-  const section = [...document.querySelectorAll("header, section")].find((one) => one.getBoundingClientRect().bottom > 120);
+  const section = sectionInView();
   const anchor = () => (inSight && successor()) || section;
   const before = top(anchor());
 

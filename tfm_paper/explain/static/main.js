@@ -4,7 +4,7 @@ const KINDS = {
   encoder: {
     name: "Encoder", stackName: "encoder", stack: data.encoder, sublayer: 0,
     queries: data.source_pieces, keys: data.source_pieces,
-    note: "Each piece of the source (a row) shares out 100% of its attention over the whole source (the columns). Every head does so in its own way.",
+    note: "Each piece of the source (a row) shares out 100% of its attention over the whole source (the columns).",
   },
   decoder: {
     name: "Decoder, masked", stackName: "decoder", stack: data.decoder, sublayer: 0,
@@ -14,7 +14,7 @@ const KINDS = {
   cross: {
     name: "Decoder to encoder", stackName: "decoder", stack: data.decoder, sublayer: 1,
     queries: data.decoder_pieces, keys: data.source_pieces,
-    note: "Each piece of the translation (a row) consults the source (the columns). It is choosing the piece that comes next, so it often looks one word ahead of itself.",
+    note: "Each piece of the translation (a row) consults the source (the columns). It is choosing the piece that comes next, so to see why a word was written, choose the piece before it.",
   },
 };
 
@@ -44,18 +44,36 @@ function choose(change) {
   const next = KINDS[change.kind] ?? kind();
   const forgotten = { ...(next.queries !== kind().queries && { piece: null }), ...(next.keys !== kind().keys && { key: null }) };
   show(valid({ ...chosen, ...forgotten, ...change }));
-  const given = Object.entries(chosen).filter(([, value]) => value || value === 0);
+  writeAddress("replaceState");
+}
+
+/** Takes the reader elsewhere on the page, in a way that Back undoes. */
+function goTo(id, change) {
+  writeAddress("replaceState");
+  writeAddress("pushState");
+  choose(change);
+  Object.assign(byId(id), { tabIndex: -1 }).focus({ preventScroll: true });
+  byId(id).scrollIntoView();
+  writeAddress("replaceState");
+}
+
+function writeAddress(method) {
+  const given = Object.entries({ ...chosen, at: sectionInView().id }).filter(([, value]) => value || value === 0);
   const hash = new URLSearchParams(given.map(([name, value]) => [name, NUMBERS.includes(name) ? value + 1 : value]));
   try {
-    history.replaceState(null, "", `#${hash}`);
+    history[method](null, "", `#${hash}`);
   } catch {
     // A notebook's frame has no address.
   }
 }
 
+/** Shows what the address asks for, and returns its section. Without a head, it takes one worth seeing. */
 function followAddress() {
   const given = [...new URLSearchParams(location.hash.slice(1))];
-  show(valid(Object.fromEntries(given.map(([name, value]) => [name, NUMBERS.includes(name) ? value - 1 : value]))));
+  const wish = Object.fromEntries(given.map(([name, value]) => [name, NUMBERS.includes(name) ? value - 1 : value]));
+  const now = valid(wish);
+  show("layer" in wish || "head" in wish ? now : { ...now, ...linking(now.kind, now.piece, now.key) });
+  return byId(wish.at);
 }
 
 /** Draws the views that differ between the choices `before` and `now`. */
@@ -66,7 +84,6 @@ function show(now, before = chosen) {
     if (changed("kind")) {
       offer("piece", kind().queries.map(visible));
       offer("layer", range(depth()).map((i) => i + 1));
-      byId("repeats").textContent = `${depth()} ×`;
       showOverview();
     }
     showControls();
@@ -91,24 +108,17 @@ function showControls() {
   byId("all-heads").checked = chosen.all;
 }
 
-function goTo(id) {
-  Object.assign(byId(id), { tabIndex: -1 }).focus({ preventScroll: true });
-  byId(id).scrollIntoView();
-}
-
 showSummary();
 showSearch();
 if (data.live) goLive();
 fill("kinds", Object.entries(KINDS).map(([value, { name }]) => Object.assign(button(false, () => choose({ kind: value }), name), { value })));
 for (const one of document.querySelectorAll("[data-to]")) {
-  one.onclick = () => {
-    if (one.dataset.kind) choose({ kind: one.dataset.kind });
-    goTo(one.dataset.to);
-  };
+  one.onclick = () => goTo(one.dataset.to, { kind: one.dataset.kind ?? chosen.kind });
 }
 offer("head", range(config.num_heads).map((i) => i + 1));
 byId("all-heads").onchange = () => choose({ all: byId("all-heads").checked });
-followAddress();
+const linked = followAddress(); // After Back or a reload, the browser itself knows the place.
+if (performance.getEntriesByType("navigation")[0]?.type === "navigate") linked?.scrollIntoView();
 addEventListener("hashchange", followAddress);
 
 let drawnAt = innerWidth; // A phone's height changes as it scrolls, which is no reason to draw.

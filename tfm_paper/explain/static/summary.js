@@ -18,6 +18,10 @@ function showSummary() {
   if (data.source_pieces.some((text) => /^<(0x..|unk)>$/.test(text))) {
     warn("Some characters of this sentence have no piece in the vocabulary, so the model has seldom or never met them.");
   }
+  const [read, typed] = [data.source_pieces.slice(0, -1).join(""), data.text].map((text) => text.replace(/[▁\s]/g, ""));
+  if (config.recase && read !== typed && read.toLowerCase() === typed.toLowerCase()) {
+    warn("The words get their usual case before the model reads them, since it knows them best that way.");
+  }
   if (data.loops_banned) {
     warn("The first search repeated itself. This is the second, which drops any piece that would carry a repetition on, however likely it is.");
   }
@@ -26,17 +30,15 @@ function showSummary() {
   const facts = {
     pieces: counted(data.source_pieces.length, "piece"),
     width: config.d_model,
-    layers: counted(config.depths[0], "layer"),
+    encoder: counted(config.depths[0], "layer"),
+    decoder: counted(config.depths[1], "layer"),
     heads: counted(config.num_heads, "head"),
     written: counted(BEST.length, "piece"),
   };
   for (const one of document.querySelectorAll("[data-fact]")) one.textContent = facts[one.dataset.fact];
   const step = range(BEST.length).reduce((a, b) => (takenAt(b).probability < takenAt(a).probability ? b : a));
   const rival = beamAt(step).candidates.find((candidate) => candidate !== takenAt(step));
-  const withShare = (candidate) => [piece(candidate.piece), ` (${percent(candidate.probability)})`];
+  const withShare = (candidate) => [element("code", {}, piece(candidate.piece)), ` at ${percent(candidate.probability)}`];
   fill("doubt", [...withShare(takenAt(step)), ...(rival ? [", against ", ...withShare(rival)] : [])]);
-  byId("doubt").onclick = () => {
-    choose({ step });
-    goTo("stepper");
-  };
+  byId("to-doubt").onclick = () => goTo("stepper", { step });
 }

@@ -10,6 +10,7 @@ const MOST_CHOICES = 500;
 const models = JSON.parse(document.body.dataset.models);
 const source = byId("source");
 const translation = byId("translation");
+const LIMIT = Number(source.dataset.limit); // Characters.
 
 // All that outlasts a reload. It belongs to the tab, and never leaves the browser.
 const work = {
@@ -27,6 +28,8 @@ let request; // Aborts the request under way, whose answer a newer one would rep
 let composing = false;
 let copyWanted = false;
 
+const number = (x) => x.toLocaleString("en");
+const length = () => [...source.value].length;
 const model = () => models.find(({ name }) => name === work.model) ?? models[0];
 const pair = () => (models.length > 1 ? { source: model().source, target: model().target } : {});
 const isCurrent = () => work.answer?.text === source.value && work.answer.model === model().name;
@@ -108,7 +111,7 @@ function settle({ error = "", ...answer }) {
   showError(error);
   const count = translation.childElementCount;
   const sentences = count === 1 ? "1 sentence" : `${count} sentences`;
-  showStatus(count ? `${sentences} in ${answer.milliseconds.toLocaleString("en")} ms` : "");
+  showStatus(count ? `${sentences} in ${number(answer.milliseconds)} ms` : "");
   if (answer.version) byId("version").textContent = ` · version ${answer.version}`;
   if (copyWanted && !count) endCopy("Not copied");
   if (copyWanted && isCurrent()) copy();
@@ -126,6 +129,7 @@ async function translate() {
   request?.abort();
   const [text, { name }] = [source.value, model()];
   if (!text.trim()) return settle({});
+  if (length() > LIMIT) return settle({ error: `The text has ${number(length())} characters, and the most is ${number(LIMIT)}.` });
   request = new AbortController();
   if (!byId("result").classList.contains("stale")) showStatus("Translating…", { busy: true });
   const answer = await fetchTranslation({ text, ...pair() }, request.signal, trouble);
@@ -133,17 +137,16 @@ async function translate() {
 }
 
 function changed(pause = PAUSE) {
-  const [length, limit] = [[...source.value].length, Number(source.dataset.limit)];
   work.text = source.value;
   store();
-  byId("count").textContent = `${length.toLocaleString("en")} / ${limit.toLocaleString("en")}`;
-  byId("clear").disabled = byId("clear").hidden = !length;
+  byId("count").textContent = `${number(length())} / ${number(LIMIT)}`;
+  byId("clear").disabled = byId("clear").hidden = !source.value;
   byId("undo").hidden = work.undo === null;
-  document.body.classList.toggle("long", length >= LONG);
+  document.body.classList.toggle("long", length() >= LONG);
   holdAlternatives(false);
   clearTimeout(timer);
   // While an input method composes, the box holds half-typed pinyin and not yet the text.
-  if (!composing) timer = setTimeout(translate, length ? pause : 0);
+  if (!composing) timer = setTimeout(translate, source.value ? pause : 0);
 }
 
 /** Replaces the text in a way that can be undone. An example is not worth keeping. */
@@ -200,6 +203,12 @@ source.addEventListener("keydown", (event) => {
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape" && event.target.closest("#choices, #translation")) closeAlternatives();
 });
+byId("alternatives").addEventListener("keydown", (event) => {
+  const side = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[event.key];
+  if (!side) return;
+  event.preventDefault();
+  event.target.closest("li")?.[side]?.firstElementChild.focus();
+});
 byId("close").addEventListener("click", closeAlternatives);
 byId("clear").addEventListener("click", () => {
   replace("");
@@ -215,11 +224,10 @@ byId("pair").addEventListener("change", () => {
   changed(0);
 });
 // A report takes seconds, and Back may bring the page as it was left.
-const invitation = byId("explain").textContent;
 byId("explain").addEventListener("click", (event) => {
   if (!(event.ctrlKey || event.metaKey || event.shiftKey)) byId("explain").textContent = "Looking inside…";
 });
-addEventListener("pageshow", () => (byId("explain").textContent = invitation));
+addEventListener("pageshow", draw);
 
 // A report's link names its pair. After that the reader's own choice holds, through a reload too.
 const linked = new URLSearchParams(location.search);

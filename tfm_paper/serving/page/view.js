@@ -8,6 +8,8 @@ function element(tag, properties, ...children) {
   return node;
 }
 
+const isFirst = ({ text, translations }) => text === translations[0].text;
+
 function languageName(code, otherwise) {
   try {
     return new Intl.DisplayNames("en", { type: "language" }).of(code.replace("_", "-"));
@@ -60,7 +62,8 @@ export function showTranslation(lines, joiner, selected, onSelect) {
     element(
       "span",
       {
-        className: "sentence",
+        className: isFirst(sentence) ? "sentence" : "sentence changed",
+        title: isFirst(sentence) ? "" : "You chose this alternative",
         role: "button",
         tabIndex: 0,
         ariaPressed: sentence === selected,
@@ -105,6 +108,8 @@ export function showAlternatives(sentence, report, onChoose) {
   buttons[focused]?.focus({ preventScroll: true });
   byId("original").textContent = sentence.source;
   byId("explain").href = report;
+  // A report follows the search, which leads to the first.
+  byId("explain").textContent = `See how ${isFirst(sentence) ? "it" : "the first one"} was translated`;
 }
 
 /** Holds the alternatives at the foot of the window, clear of their sentence, or lets them go. */
