@@ -190,7 +190,8 @@ def test_the_reason_for_stopping_is_the_true_one(show, tab, explanation, trained
     run = TrainedRun.open(trained_run, stop_loops=False)
     run.weights["embedding/embeddings"][Tokenizer.EOS] = 0  # Then it never wants to end.
     endless = Explainer(run).explain("我爱你")
-    show(endless, "step=999")
+    show(dataclasses.replace(endless, loops_banned=True), "step=999")
+    assert "repeated itself" in tab.text("#warnings")
     limit = f"length limit of {len(endless.source_ids) + 50} pieces"
     assert limit in tab.text("#step-note") and limit in tab.text("#warnings")
 
@@ -296,3 +297,14 @@ def test_a_notebook_gets_the_page_in_a_sandbox(tab, marked_up, tmp_path):
         assert tab.execute_script("return origin") == "null"
     finally:
         tab.switch_to.default_content()
+
+
+def test_a_frame_that_is_loaded_out_of_sight_is_drawn_when_it_shows(tab, explanation, tmp_path):
+    (tmp_path / "cell.html").write_text(f"<div hidden>{explanation._repr_html_()}</div>", "utf-8")
+    tab.get((tmp_path / "cell.html").as_uri())
+    tab.execute_script("document.querySelector('div').hidden = false")
+    tab.switch_to.frame(0)
+    tab.execute_script("await new Promise((done) => setTimeout(done, 300))")
+    assert tab.find("#heat canvas").size["width"] > 200
+    tab.find("#summary [data-kind=cross]").click()
+    assert controls(tab)[0] == "cross"

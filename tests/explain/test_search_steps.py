@@ -5,7 +5,10 @@ import pytest
 
 from tfm_paper import Translator
 from tfm_paper.explain import explain
+from tfm_paper.explain.explanation import Explainer
+from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.trained_run import TrainedRun
 
 
 def replay(explanation):
@@ -52,3 +55,13 @@ def test_each_step_is_the_softmax_of_the_state_that_is_shown(
         ids = vocabulary.to_ids(candidate.piece for candidate in beam.candidates)
         np.testing.assert_allclose(probabilities, row[ids], atol=1e-4)
         np.testing.assert_allclose(probabilities[:5], np.sort(row)[::-1][:5], atol=1e-4)
+
+
+def test_capitals_and_loops_are_treated_as_translate_treats_them(trained_run):
+    run = TrainedRun.open(trained_run, recase=True)
+    run.weights["embedding/embeddings"][Tokenizer.EOS] = 0  # Then it never wants to end.
+    explainer, texts = Explainer(run), ["WE LOVE BOOKS", "我爱你"]
+    found = [explainer.explain(text) for text in texts]
+    graph = TranslationGraph([run.load_model()], run.tokenizer, run.config)
+    assert [one.translation for one in found] == [best.text for (best,) in graph(texts)]
+    assert found[0].translation.isupper() and found[1].loops_banned

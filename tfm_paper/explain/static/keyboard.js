@@ -18,7 +18,8 @@ document.addEventListener("keydown", (event) => {
 });
 
 const sectionInView = () =>
-  [...document.querySelectorAll("header, section")].find((one) => one.getBoundingClientRect().bottom > innerHeight / 3);
+  [...document.querySelectorAll("header, section")].find((one) => one.getBoundingClientRect().bottom > innerHeight / 3)
+  ?? document.body; // A notebook may load the page out of sight.
 
 /** Calls `draw`, which may replace any element. The focus stays, and the page does not jump. */
 function keepingPlace(draw) {
