@@ -181,9 +181,10 @@ def test_each_hypothesis_has_its_length_penalty(show, tab, explanation):
 
 
 def test_the_reason_for_stopping_is_the_true_one(show, tab, explanation, trained_run):
-    show(explanation, "step=999")
+    beaten = [Beam(["<s>", "a"], -9.0, [Candidate("b", 0.5, "dropped")])]
+    show(dataclasses.replace(explanation, steps=[*explanation.steps, beaten]), "step=999")
     assert "nothing unfinished can beat" in tab.text("#step-note")
-    assert tab.text("#warnings") == ""
+    assert "length limit" not in tab.text("#warnings")
     show(explain(trained_run, "我爱你", beam_size=1), "step=999")
     assert "every hypothesis in the beam has ended" in tab.text("#step-note")
 

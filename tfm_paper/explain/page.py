@@ -20,14 +20,7 @@ if TYPE_CHECKING:
     from tfm_paper.explain.explanation import Explanation
 
 _SCRIPTS = (
-    *(
-        "draw.js",
-        "keyboard.js",
-        "summary.js",
-        "pieces.js",
-        "vectors.js",
-        "attention.js",
-    ),
+    *("draw.js", "keyboard.js", "summary.js", "pieces.js", "vectors.js", "attention.js"),
     *("heads.js", "formula.js", "decoding.js", "live.js", "main.js"),
 )
 # The page is made to be passed on, so it gets none of the settings that name the user's files.

@@ -79,13 +79,11 @@ class Follower:
         limit, ban = tf.constant([len(source) + EXTRA_LENGTH]), tf.constant(ban_loops)
         now, steps = search.start(state, limit, self._config.beam_size), []
         while now.rows.shape[0]:
-            ids, scores = (x.numpy()[0] for x in now.live)
+            ids, scores = (x.numpy()[0].tolist() for x in now.live)
             now, log_probs = self._advance(now, limit, ban)
             # The fates are read off the search's own state, so none of its rules is repeated here.
             taken, beams = _scored(now.live) | _scored(now.finished), []
-            for own, score, row in zip(
-                ids.tolist(), scores.tolist(), log_probs.numpy(), strict=True
-            ):
+            for own, score, row in zip(ids, scores, log_probs.numpy(), strict=True):
                 if score > search.NEVER / 2:
                     candidates = _candidates(tuple(own[1:]), row, taken, tokenizer)
                     beams.append(Beam(tokenizer.to_pieces(own), score, candidates))

@@ -1,5 +1,6 @@
 """The translator page, with what it says of each model."""
 
+import asyncio
 import html
 import json
 import string
@@ -42,16 +43,12 @@ class Home:
             trusted = True
         except Refusal:  # It gets the page, whose first translation will say what is wrong.
             trusted = False
-        first = self._models.first
-        # Its reader may soon want a report. Only that makes a CTranslate2 server load TensorFlow.
-        if trusted and self._options.engine == "tensorflow" and first.has_weights():
-            self._reports.load(first, first.watcher.current)
-        values = {
-            "models": json.dumps(
-                [_about(name, model, trusted) for name, model in self._models.by_name.items()]
-            ),
-            "max_characters": str(self._options.max_characters),
-        }
+        named = self._models.by_name.items()  # Their folders may be in a bucket, and slow to read.
+        about = await asyncio.to_thread(lambda: [_about(*each, trusted) for each in named])
+        # A reader may soon want a report. A CTranslate2 server waits to be asked, to stay small.
+        if trusted and self._options.engine == "tensorflow" and about[0]["has_weights"]:
+            self._reports.load(self._models.first, self._models.first.watcher.current)
+        values = {"models": json.dumps(about), "max_characters": str(self._options.max_characters)}
         template = string.Template((_PAGE / "index.html").read_text("utf-8"))
         text = template.substitute({key: html.escape(value) for key, value in values.items()})
         return HTMLResponse(text, headers=_HEADERS)

@@ -1,5 +1,6 @@
 """`GET /explain`: the page that `explain` writes, live, and the neighbours that it asks for."""
 
+import asyncio
 import contextlib
 import functools
 import logging
@@ -72,7 +73,7 @@ class Reports:
 
     async def _answer(self, fields: Json) -> Response:
         model = self._models.named_by(fields)
-        if not model.has_weights():
+        if not await asyncio.to_thread(model.has_weights):
             raise Refusal(404, _NO_WEIGHTS)
         name = "words" if "words" in fields else "text"
         if name not in fields:
