@@ -32,8 +32,9 @@ class Follower:
     def __init__(self, model: Transformer, tokenizer: Tokenizer, config: SearchConfig) -> None:
         self._model, self._tokenizer, self._config = model, tokenizer, config
         self._loops, self._graph_loops = Loops(tokenizer), GraphLoops(tokenizer)
+        self._step, _ = decoder_step.begin([model], tf.constant([[Tokenizer.EOS]]), 1)
         # Sources of two lengths show which of the state's axes vary with it.
-        (_, other), (self._step, state) = (self._begin([Tokenizer.EOS] * n) for n in (1, 2))
+        state, other = (self.encode([Tokenizer.EOS] * n) for n in (1, 2))
         limit, ban = tf.constant([1]), tf.constant(False)
         specs = tf.nest.map_structure(
             lambda x, one, two: tf.TensorSpec(one.most_specific_compatible_shape(two), x.dtype),
@@ -45,7 +46,9 @@ class Follower:
 
     def encode(self, source: Sequence[int]) -> search.State:
         """Runs the encoder's layers eagerly, and returns what `follow` starts from."""
-        return self._begin(source)[1]
+        ids, beam_size = tf.constant([source]), self._config.beam_size
+        state = decoder_step.first_state([self._model], ids, beam_size)
+        return self._graph_loops.remembering(state, self._graph_loops.allowed(ids), beam_size)
 
     def follow(self, source: Sequence[int], state: search.State) -> Followed:
         plain = self._follow(source, state, ban_loops=False)
@@ -53,12 +56,6 @@ class Follower:
         if self._config.stop_loops and self._loops.first(source, best):
             return self._follow(source, state, ban_loops=True)
         return plain
-
-    def _begin(self, source: Sequence[int]) -> tuple[search.Step, search.State]:
-        ids, beam_size = tf.constant([source]), self._config.beam_size
-        step, state = decoder_step.begin([self._model], ids, beam_size)
-        allowed = self._graph_loops.allowed(ids)
-        return step, self._graph_loops.remembering(state, allowed, beam_size)
 
     def _watched_advance(
         self, now: search.Search, limit: tf.Tensor, ban: tf.Tensor

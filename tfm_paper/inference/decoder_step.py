@@ -23,9 +23,14 @@ def begin(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> t
             log_probs.append(tf.nn.log_softmax(output(tf.squeeze(states, 1))))
         return ensemble(log_probs), _pack(caches, mask)
 
+    return step, first_state(models, source, beam_size)
+
+
+def first_state(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> State:
+    """The part of `begin` that depends on the source. One step function serves any number."""
     memories, masks = zip(*(model.encode(source) for model in models), strict=True)
     caches = [m.start_caches(memory, beam_size) for m, memory in zip(models, memories, strict=True)]
-    return step, _pack(caches, masks[0])
+    return _pack(caches, masks[0])
 
 
 def ensemble(log_probs: list[tf.Tensor]) -> tf.Tensor:

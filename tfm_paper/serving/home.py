@@ -73,7 +73,7 @@ def _about(name: str, model: Model, with_data: bool) -> Json:
         "pretrained": pretrained,
         "corpora": corpora,
         "is_demo": corpora == [demo.DESCRIPTION] and not pretrained,
-        "examples": _examples(model.folder) if with_data and model.folder else [],
+        "examples": _examples(model.folder) if with_data else [],
         "has_weights": model.has_weights(),
     }
 

@@ -37,7 +37,7 @@ class Model:
 
     def has_weights(self) -> bool:
         """Whether the folder is a run's with its weights, and not exports alone."""
-        return bool(self.folder) and checkpoints.has_weights(RunDir(self.folder))
+        return checkpoints.has_weights(RunDir(self.folder))
 
 
 class Models:

@@ -17,6 +17,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.explain import page
 from tfm_paper.explain.embeddings import Term, checked_text, parse_sum
 from tfm_paper.explain.explanation import Explainer, source_ids
+from tfm_paper.inference.engines import WARM_UP_TEXTS
 from tfm_paper.inference.sentences import sentences_of
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher, off_the_loop
@@ -161,7 +162,7 @@ def _explainer(folder: str, card: Json) -> Explainer:
         run = TrainedRun.open(folder, **search)
         explainer = Explainer(run)
         run.let_go_of_weights()
-        explainer.explain("A first text.")
+        explainer.explain(WARM_UP_TEXTS[0])
     except UserError as error:  # Its paths are not for clients.
         log.warning("No report can be made: %s", error)
         raise Refusal(

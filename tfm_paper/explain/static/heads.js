@@ -7,7 +7,7 @@ const patternOf = (one) => data.patterns[chosen.kind].find(({ layer, head }) => 
 const dot = (head) => element("i", { className: "dot", style: `background:${css(headColour(head))}` });
 
 /** Returns every head, with the weights that it gives to the keys for one query. */
-const headsFor = (name, query) => range(KINDS[name].stack.states.shape[0]).flatMap((layer) => range(config.num_heads).map((head) => (
+const headsFor = (name, query) => range(depth(name)).flatMap((layer) => range(config.num_heads).map((head) => (
   { layer, head, weights: data.attention[name].weights.row(layer, head, query) }
 )));
 

@@ -21,16 +21,16 @@ const KINDS = {
 const NUMBERS = ["layer", "head", "piece", "key", "step"]; // The address counts them from 1.
 let chosen = {};
 const kind = () => KINDS[chosen.kind];
-const depth = () => kind().stack.states.shape[0];
+const depth = (name = chosen.kind) => KINDS[name].stack.states.shape[0];
 
 /** Returns the nearest choices that exist. An address can hold anything. */
 function valid(wish) {
-  const name = Object.hasOwn(KINDS, wish.kind) ? wish.kind : "encoder", { queries, keys, stack } = KINDS[name];
+  const name = Object.hasOwn(KINDS, wish.kind) ? wish.kind : "encoder", { queries, keys } = KINDS[name];
   const within = (index, count, otherwise = 0) => (Number.isInteger(index) ? clamp(0, index, count - 1) : otherwise);
   const lastWord = Math.max(queries.findLastIndex((text) => /^[^<]*\p{L}/u.test(text)), 0);
   return {
     kind: name,
-    layer: within(wish.layer, stack.states.shape[0]),
+    layer: within(wish.layer, depth(name)),
     head: within(wish.head, config.num_heads),
     piece: within(wish.piece, queries.length, lastWord),
     key: within(wish.key, keys.length, null),
