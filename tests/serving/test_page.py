@@ -104,6 +104,13 @@ def test_a_phone_needs_no_sideways_scrolling_and_shows_refusals(tab, page, until
     assert tab.text("#translation") == ""
 
 
+def test_the_servers_refusal_is_shown_and_not_asked_again(tab, page, until):
+    server = page()
+    paste(tab, "poison")
+    until(lambda: tab.text("#error") == "The model failed on this request.")
+    assert tab.in_view("#error") and server.model.batches == [["poison"]]
+
+
 def test_a_language_keeps_its_region(tab, page):
     page(source_lang="zh-TW", target_lang="pt-BR")
     marked = [tab.find_element("id", name) for name in ("source", "translation")]

@@ -190,6 +190,17 @@ def test_a_sentence_opens_its_report_which_takes_another(tab, serve, until, trai
     assert tab.get_log("browser") == []
 
 
+def test_the_same_words_can_be_asked_again_once_the_server_is_back(tab, serve, until):
+    server = serve()
+    tab.get(f"{server.url}/explain?text=我")
+    server.stop()
+    tab.find("#words").send_keys("北京", Keys.ENTER)
+    until(lambda: "does not answer" in tab.text("#words-note"))
+    serve(port=server.address[1])
+    tab.press(Keys.ENTER)
+    until(lambda: len(tab.texts("#nearest bdi")) == 10)
+
+
 def test_the_report_says_where_the_translator_does_otherwise(tab, serve, until):
     server = serve()
     tab.get(f"{server.url}/explain?text=他看书。我爱你。")

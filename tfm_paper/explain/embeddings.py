@@ -45,7 +45,7 @@ def parse_sum(text: str) -> list[Term]:
     parts = ["+", *re.split(f"([+＋−－–]|{minus})", text)]
     signs, words = parts[::2], [word.strip() for word in parts[1::2]]
     if len(words) < 2 or not all(words):
-        raise UserError(f'{text!r} is not a sum of words. Write it as "a - b + c".')
+        raise UserError(f'--analogy={text!r} is not a sum of words. Write it as "a - b + c".')
     return [(1 if sign in "+＋" else -1, word) for sign, word in zip(signs, words, strict=True)]
 
 

@@ -18,7 +18,9 @@ function goLive() {
   if (config.is_demo) byId("words").placeholder = "北京 - 中国 + 法国";
   byId("analogy").onsubmit = (event) => {
     event.preventDefault();
-    choose({ words: byId("words").value.trim() || (config.is_demo ? byId("words").placeholder : "") });
+    const words = byId("words").value.trim() || (config.is_demo ? byId("words").placeholder : "");
+    if (words === chosen.words) showWords(); // The last try may have failed.
+    else choose({ words });
   };
   compareWithTranslator().catch(() => {}); // The report stands without it.
 }
