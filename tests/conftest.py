@@ -4,8 +4,10 @@ import contextlib
 import errno
 import gc
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,9 @@ SLOWEST = [*COSTLY, "tests/training/test_devices.py"]
 
 def pytest_configure(config):
     """Starts TensorFlow, so that no test can change its devices."""
+    if not hasattr(config, "workerinput"):  # Workers inherit it, and share the traced graphs.
+        os.environ["XDG_CACHE_HOME"] = cache = tempfile.mkdtemp(prefix="tfm-paper-cache-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     only_deals_out = config.getoption("numprocesses", None) and not hasattr(config, "workerinput")
     if not only_deals_out:
         import tensorflow as tf

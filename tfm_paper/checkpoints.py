@@ -178,7 +178,14 @@ def values(variables: Mapping[str, Any]) -> Arrays:
 
 
 def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
-    """Sets every variable from the array of its name. Nothing may be missing on either side."""
+    """Sets every variable from the array of its name."""
+    check_fit(variables, arrays)
+    for name, variable in variables.items():
+        variable.assign(arrays[name])
+
+
+def check_fit(variables: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Nothing may be missing on either side."""
     for name in sorted(variables.keys() | arrays.keys()):
         wanted, saved = (
             tuple(side[name].shape) if name in side else "absent" for side in (variables, arrays)
@@ -188,5 +195,3 @@ def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
                 f"The checkpoint does not fit the model: {name} is {saved} there, and {wanted} "
                 "in the model. Has config.json or the attention class changed?"
             )
-    for name, variable in variables.items():
-        variable.assign(arrays[name])

@@ -3,9 +3,13 @@
 import ctypes
 import os
 import platform
+import threading
+from collections.abc import Callable
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 NARROW = 256  # Up to this d_model, an op is over before a second core has woken.
+
+_SPARE = "spare time"  # The name of such threads.
 
 _claimed = False
 
@@ -18,6 +22,15 @@ def claim_process() -> None:
 
 def is_claimed() -> bool:
     return _claimed
+
+
+def in_spare_time(work: Callable[[], None]) -> None:
+    """Starts work that only makes later work faster. A command ends without waiting for it."""
+    threading.Thread(target=work, name=_SPARE).start()
+
+
+def has_spare_work() -> bool:
+    return any(thread.name == _SPARE for thread in threading.enumerate())
 
 
 def cores() -> int:
@@ -53,14 +66,12 @@ def set_threads(within_op: int, across_ops: int) -> None:
     """Sizes TensorFlow's two thread pools, unless the user has, or TensorFlow is running."""
     import tensorflow as tf
 
-    threading = tf.config.threading
-    chosen = (
-        threading.get_intra_op_parallelism_threads() or threading.get_inter_op_parallelism_threads()
-    )
+    pools = tf.config.threading
+    chosen = pools.get_intra_op_parallelism_threads() or pools.get_inter_op_parallelism_threads()
     if chosen or {"TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"} & os.environ.keys():
         return
     try:
-        threading.set_intra_op_parallelism_threads(within_op)
-        threading.set_inter_op_parallelism_threads(across_ops)
+        pools.set_intra_op_parallelism_threads(within_op)
+        pools.set_inter_op_parallelism_threads(across_ops)
     except RuntimeError:  # The pools exist already, as in a notebook.
         return

@@ -1,5 +1,6 @@
 """What the commands share: flags from dataclasses, grouped help, and errors without tracebacks."""
 
+import contextlib
 import dataclasses
 import gc
 import inspect
@@ -12,7 +13,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfm_paper import cpu, trust
+from tfm_paper import cache, cpu, trust
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting, value_type
 from trainers import arguments, console
@@ -41,11 +42,23 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     gc.set_threshold(100_000)  # Importing TensorFlow makes a million objects, and no garbage.
     # TensorFlow would take all of a GPU at once, and leave none for a second command.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    status = _status_of(action, groups)
+    if cpu.has_spare_work():  # XLA cannot be stopped, and an ordinary exit would wait for it.
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(status)
+    if status:
+        sys.exit(status)
+
+
+def _status_of(action: Callable[[Given], None], groups: Sequence[type[Settings]]) -> int:
     try:
         given = parse(groups, sys.argv[1:])
         if given.pop("trust_code", False):
             trust.trust_code()
         cpu.claim_process()
+        cache.switch_on()
         with console.tidy_output():
             action(given)
         sys.stdout.flush()
@@ -57,12 +70,13 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
             os._exit(128 + signal.SIGPIPE)
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        return 2
     except _out_of_memory():
         print("Error: Out of memory. Lower the batch's or the model's size.", file=sys.stderr)
-        sys.exit(2)
+        return 2
     except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
+        return 128 + signal.SIGINT
+    return 0
 
 
 def of_group(group: type[Settings], given: Given) -> Given:

@@ -112,6 +112,6 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
     for beam_size, size in ((8, 128), (32, 32), (256, 4)):
         wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
         graph = TranslationGraph([], run.tokenizer, wide.config)
-        _, scores = graph._translate(tf.constant(["a"] * 256), 1, True, graph.budget)
+        _, scores = graph.run(tf.constant(["a"] * 256), 1, True, graph.budget)
         load_engine(wide)(["a"] * size * 2)
         assert scores.numpy().max() == max(sizes) == size

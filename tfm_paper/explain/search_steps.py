@@ -38,7 +38,7 @@ class Follower:
         limit, ban = tf.constant([1]), tf.constant(False)
         specs = tf.nest.map_structure(
             lambda x, one, two: tf.TensorSpec(one.most_specific_compatible_shape(two), x.dtype),
-            search.start(state, limit, config.beam_size),
+            search.start(state, 1, config.beam_size, 1),
             *(search.shapes(own, config.beam_size) for own in (state, other)),
         )
         advance = tf.function(self._watched_advance, autograph=False)
@@ -74,9 +74,11 @@ class Follower:
     def _follow(self, source: Sequence[int], state: search.State, ban_loops: bool) -> Followed:
         tokenizer = self._tokenizer
         limit, ban = tf.constant([len(source) + EXTRA_LENGTH]), tf.constant(ban_loops)
-        now, steps = search.start(state, limit, self._config.beam_size), []
+        now = search.start(state, 1, self._config.beam_size, limit[0])
+        steps: list[list[Beam]] = []
         while now.rows.shape[0]:
-            ids, scores = (x.numpy()[0].tolist() for x in now.live)
+            ids = now.live.ids.numpy()[0, :, : len(steps) + 1].tolist()
+            scores = now.live.scores.numpy()[0].tolist()
             now, log_probs = self._advance(now, limit, ban)
             # The fates are read off the search's own state, so none of its rules is repeated here.
             taken, beams = _scored(now.live) | _scored(now.finished), []

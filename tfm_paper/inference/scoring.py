@@ -1,6 +1,6 @@
 """The log-probability of given translations, in TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -16,13 +16,10 @@ class Scorer:
 
     def __init__(self, models: Sequence[Transformer]) -> None:
         self._models, ids = models, tf.TensorSpec([None, None], tf.int32)
-        self._traced = tf.function(self._of_batch, input_signature=[ids, ids], autograph=False)
+        self.traced = tf.function(self._of_batch, input_signature=[ids, ids], autograph=False)
 
     def __call__(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[float]:
-        found: dict[int, float] = {}
-        for rows, source, target in padded_batches(sources, targets, SCORED_TOKENS):
-            found |= zip(rows.tolist(), self._traced(source, target).numpy().tolist(), strict=True)
-        return [found[row] for row in range(len(sources))]
+        return in_batches(self.traced, sources, targets)
 
     def _of_batch(self, source: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         """Maps ids, each `[batch, length]`, to `[batch]`."""
@@ -31,3 +28,12 @@ class Scorer:
         )
         of_pieces = ensemble([tf.gather(own, target, batch_dims=2) for own in log_probs])
         return tf.reduce_sum(tf.where(target != Tokenizer.PAD, of_pieces, 0.0), axis=1)
+
+
+def in_batches(
+    of_batch: Callable[..., tf.Tensor], sources: Sequence[Ids], targets: Sequence[Ids]
+) -> list[float]:
+    found: dict[int, float] = {}
+    for rows, source, target in padded_batches(sources, targets, SCORED_TOKENS):
+        found |= zip(rows.tolist(), of_batch(source, target).numpy().tolist(), strict=True)
+    return [found[row] for row in range(len(sources))]

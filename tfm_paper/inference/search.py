@@ -32,8 +32,9 @@ class Hypotheses(NamedTuple):
 class Search(NamedTuple):
     """The search between two steps."""
 
+    length: tf.Tensor  # Of the live hypotheses, with BOS.
     rows: tf.Tensor  # Which sentences are still searched. `live` and `state` hold only these.
-    live: Hypotheses  # From BOS on, scored by log-probability.
+    live: Hypotheses  # From BOS on and padded, scored by log-probability.
     state: State
     finished: Hypotheses  # For all sentences: up to EOS and padded, scored with the penalty.
 
@@ -57,48 +58,71 @@ def beam_search(
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
         lambda search: (advance(search, step, max_lengths, alpha, n_best),),
-        (start(state, max_lengths, beam_size),),
+        (start(state, tf.size(max_lengths), beam_size, tf.reduce_max(max_lengths)),),
         shape_invariants=(shapes(state, beam_size),),
         parallel_iterations=1,
     )
     return last.finished
 
 
-def start(state: State, max_lengths: tf.Tensor, beam_size: int) -> Search:
+def start(
+    state: State, sentences: int | tf.Tensor, beam_size: int, longest: int | tf.Tensor
+) -> Search:
     """Returns the search before its first step: one hypothesis for each sentence, BOS alone."""
-    sentences = tf.size(max_lengths)
+    nothing = tf.fill([sentences, beam_size, longest], Tokenizer.PAD)
     only_the_first = tf.one_hot(tf.zeros([sentences], tf.int32), beam_size, 0.0, NEVER)
+    begun = tf.pad(nothing, [[0, 0], [0, 0], [1, 0]], constant_values=Tokenizer.BOS)
     return Search(
+        length=tf.constant(1),
         rows=tf.range(sentences),
-        live=Hypotheses(tf.fill([sentences, beam_size, 1], Tokenizer.BOS), only_the_first),
+        live=Hypotheses(begun, only_the_first),
         state=state,
-        finished=Hypotheses(
-            tf.fill([sentences, beam_size, tf.reduce_max(max_lengths)], Tokenizer.PAD),
-            tf.fill([sentences, beam_size], NEVER),
-        ),
+        finished=Hypotheses(nothing, tf.fill([sentences, beam_size], NEVER)),
     )
 
 
 def shapes(state: State, beam_size: int) -> Search:
     """Returns the shapes that a search has at every step."""
     beams = Hypotheses(tf.TensorShape([None, beam_size, None]), tf.TensorShape([None, beam_size]))
-    return Search(tf.TensorShape([None]), beams, tf.nest.map_structure(_growing, state), beams)
+    growing = tf.nest.map_structure(_growing, state)
+    return Search(tf.TensorShape([]), tf.TensorShape([None]), beams, growing, beams)
 
 
 def advance(
     search: Search, step: Step, max_lengths: tf.Tensor, alpha: float, n_best: int | tf.Tensor
 ) -> Search:
     """Extends the live hypotheses by one id, and drops the sentences that are decided."""
-    rows, live, state, finished = search
-    beam_size, length = live.scores.shape[1], tf.shape(live.ids)[2]
+    search, parents, undecided = extend(search, step, max_lengths, alpha, n_best)
+    length, rows, live, state, finished = search
+    kept = tf.cast(tf.where(undecided)[:, 0], tf.int32)
+    per_beam = _gather(state.per_beam, tf.reshape(tf.gather(parents, kept), [-1]))
+    rows, live, per_sentence = tf.cond(
+        tf.size(kept) < tf.size(rows),
+        lambda: _gather((rows, live, state.per_sentence), kept),
+        lambda: (rows, live, state.per_sentence),
+    )
+    return Search(length, rows, live, State(per_beam, per_sentence), finished)
+
+
+def extend(
+    search: Search, step: Step, max_lengths: tf.Tensor, alpha: float, n_best: int | tf.Tensor
+) -> tuple[Search, tf.Tensor, tf.Tensor]:
+    """The part of `advance` in which no shape changes.
+
+    Also returns the row of `state.per_beam` that each hypothesis continues, `[sentences, beam]`,
+    and for each sentence whether a live hypothesis can still win.
+    """
+    length, rows, live, state, finished = search
     limits = tf.gather(max_lengths, rows)
 
-    log_probs, state = step(tf.reshape(live.ids[:, :, -1], [-1]), state)
-    scores, parents, ids = _best_extensions(live.scores, log_probs, length, limits)
-    ids = tf.concat([tf.gather(live.ids, parents, batch_dims=1), ids[:, :, None]], axis=2)
+    log_probs, state = step(tf.reshape(tf.gather(live.ids, length - 1, axis=2), [-1]), state)
+    scores, parents, newest = _best_extensions(live.scores, log_probs, length, limits)
+    ids = tf.gather(live.ids, parents, batch_dims=1)
+    ids = tf.where(tf.range(tf.shape(ids)[2]) == length, newest[:, :, None], ids)
+    parents += tf.range(tf.size(rows))[:, None] * live.scores.shape[1]
 
     # A hypothesis that ends leaves the beam, and the next step fills its place.
-    ended = (ids[:, :, -1] == Tokenizer.EOS) & (scores > NEVER / 2)
+    ended = (newest == Tokenizer.EOS) & (scores > NEVER / 2)
     live = Hypotheses(ids, tf.where(ended, NEVER, scores))
     penalty, greatest = (length_penalty(tf.cast(n, tf.float32), alpha) for n in (length, limits))
     final_scores = tf.where(ended, scores / penalty, NEVER)
@@ -110,18 +134,9 @@ def advance(
 
     # Log-probabilities only fall, so the most that one can score is under the greatest penalty.
     best_live = tf.reduce_max(live.scores, axis=1)
-    to_beat = tf.gather(finished.scores[:, n_best - 1], rows)
-    can_win = (best_live > NEVER / 2) & (best_live / greatest > to_beat)
-    kept = tf.cast(tf.where(can_win & (length < limits))[:, 0], tf.int32)
-
-    beams = tf.reshape(kept[:, None] * beam_size + tf.gather(parents, kept), [-1])
-    per_sentence = tf.cond(
-        tf.size(kept) < tf.size(rows),
-        lambda: _gather(state.per_sentence, kept),
-        lambda: state.per_sentence,
-    )
-    state = State(_gather(state.per_beam, beams), per_sentence)
-    return Search(tf.gather(rows, kept), _gather(live, kept), state, finished)
+    to_beat = tf.gather(tf.gather(finished.scores, n_best - 1, axis=1), rows)
+    can_win = (best_live > NEVER / 2) & (best_live / greatest > to_beat) & (length < limits)
+    return Search(length + 1, rows, live, state, finished), parents, can_win
 
 
 def _best_extensions(
@@ -166,9 +181,8 @@ def top_k(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
 def _merge(finished: Hypotheses, rows: tf.Tensor, new: Hypotheses) -> Hypotheses:
     """Keeps the best of the old and the `new` hypotheses of each of `rows`."""
     old = _gather(finished, rows)
-    new_ids = tf.pad(new.ids, [[0, 0], [0, 0], [0, tf.shape(old.ids)[2] - tf.shape(new.ids)[2]]])
     scores, best = tf.math.top_k(tf.concat([old.scores, new.scores], 1), old.scores.shape[1])
-    ids = tf.gather(tf.concat([old.ids, new_ids], 1), best, batch_dims=1)
+    ids = tf.gather(tf.concat([old.ids, new.ids], 1), best, batch_dims=1)
     return Hypotheses(
         tf.tensor_scatter_nd_update(finished.ids, rows[:, None], ids),
         tf.tensor_scatter_nd_update(finished.scores, rows[:, None], scores),

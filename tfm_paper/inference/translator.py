@@ -16,6 +16,7 @@ from tfm_paper.inference.engines import (
     Hypothesis,
     ScoringEngine,
     check_n_best,
+    ensemble_config,
 )
 from tfm_paper.inference.glossary import Glossary, Terms
 from tfm_paper.inference.lines import Line
@@ -96,11 +97,9 @@ class Translator:
 
                 return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config, protect)
 
-            from tfm_paper.inference.engines.tensorflow import load_graph
-
-            graph = load_graph(runs, batch_size)
+            graph = _in_tensorflow(runs, batch_size)
             graph([""])  # TensorFlow has more to say at a graph's first call.
-            return cls(graph, tokenizer, graph.config, protect)
+            return cls(graph, tokenizer, ensemble_config([run.config for run in runs]), protect)
 
     def translate(
         self, texts: Iterable[str], split_sentences: bool = True, *, glossary: Terms | None = None
@@ -199,6 +198,21 @@ class Translator:
                 f"{sum(lengths):,}",
                 self.config.max_length - 1,
             )
+
+
+def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> ScoringEngine:
+    from tfm_paper import graphs
+
+    if all(graphs.can_keep(run.config) for run in runs):
+        from tfm_paper.inference.engines.cached import CachedGraph
+        from tfm_paper.inference.engines.compiled import Compiling
+
+        graph = CachedGraph(runs, batch_size)
+        return Compiling(graph, lambda: graph.weights) if len(runs) == 1 else graph
+
+    from tfm_paper.inference.engines.tensorflow import load_graph
+
+    return load_graph(runs, batch_size)
 
 
 def _search(

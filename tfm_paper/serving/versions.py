@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 import logging
 import os
@@ -84,7 +85,8 @@ def find_exports(
             f"{command} --format=ctranslate2",
         )
     else:
-        exports = _SavedModels(run.export if run.export_versions() else run.path, stop_loops)
+        folder = run.export if run.export_versions() else run.path
+        exports = _SavedModels(folder, stop_loops, run.path)
     if exports.stamps():
         return exports
     if run.read_settings():
@@ -98,8 +100,8 @@ def find_exports(
 class _SavedModels:
     """A folder of numbered SavedModels. As with TensorFlow Serving, the highest number wins."""
 
-    def __init__(self, folder: str, stop_loops: bool) -> None:
-        self.folder, self._stop_loops = folder, stop_loops
+    def __init__(self, folder: str, stop_loops: bool, model_dir: str = "") -> None:
+        self.folder, self._stop_loops, self._model_dir = folder, stop_loops, model_dir
 
     def stamps(self) -> list[Stamp]:
         """Returns a stamp for each export, newest first. One with no graph is still arriving."""
@@ -111,6 +113,7 @@ class _SavedModels:
         ]
 
     def load(self, stamp: Stamp) -> Version:
+        from tfm_paper.inference.engines.compiled import Compiling, weights_of_export
         from tfm_paper.inference.engines.saved_model import SavedModelEngine
 
         number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
@@ -121,7 +124,8 @@ class _SavedModels:
             if self._stop_loops and "stop_loops" not in card:
                 log.warning("%s cannot stop loops. For that, export its run again.", path)
             card["stop_loops"] = self._stop_loops and card.get("stop_loops", False)
-            return Version(number, engine, engine.tokenizer, *about, card)
+            weights = functools.partial(weights_of_export, path, self._model_dir, card)
+            return Version(number, Compiling(engine, weights), engine.tokenizer, *about, card)
         except Exception as error:
             raise UserError(f"{path} does not load ({error}). Export the run again.") from error
 

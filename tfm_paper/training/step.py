@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import checkpoints
+from tfm_paper import checkpoints, graphs
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import Batch
 from tfm_paper.errors import UserError
@@ -20,6 +20,7 @@ from tfm_paper.model import new_model
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices, memory
 from tfm_paper.training.gradients import Gradients, Result
+from tfm_paper.training.loss import Totals
 from tfm_paper.training.optimizers import Optimizer
 from tfm_paper.training.state import Update
 
@@ -54,8 +55,10 @@ class TrainStep:
         self._frozen_rows = [[row] for row in tokenizer.FROZEN]
         tokens = memory.device_tokens(config, self.model.count_params(), gpu_memory)
         self.micro_batches = math.ceil(config.batch_tokens / strategy.num_replicas_in_sync / tokens)
+        self._seconds_saved = 0.0  # By a trace that an earlier command has kept.
         self._trace()
-        self.tracing_seconds = (time.monotonic() - started) / max(len(self.lengths), 1)
+        seconds = time.monotonic() - started + self._seconds_saved
+        self.tracing_seconds = seconds / max(len(self.lengths), 1)
 
     @property
     def steps_a_call(self) -> int:
@@ -102,7 +105,7 @@ class TrainStep:
 
     def _trace(self) -> None:
         ids = tf.TensorSpec([None, None], tf.int32)
-        self._trace_gradients(self._gradients().__call__, ids, ids)
+        self._trace_gradients(Gradients.__call__, ids, ids)
 
         def steps(
             source: tf.Tensor, target: tf.Tensor, step: tf.Tensor, rates: tf.Tensor
@@ -111,21 +114,34 @@ class TrainStep:
 
         self.steps = _traced(steps, ids, ids, _INT, _RATES)
 
-    def _gradients(self) -> Gradients:
-        replicas, threads = self.strategy.num_replicas_in_sync, devices.batch_threads(self.config)
-        return Gradients(
-            self.model, self.config, replicas, self.micro_batches, threads, self.packed
-        )
-
     def _trace_gradients(self, function: Callable[..., Result], *batch: tf.TensorSpec) -> None:
-        """The function holds no variables, so one trace serves every replica.
+        """`function` takes the `Gradients` and holds no variables, so a trace serves every replica.
 
         XLA compiles no more than this: on GPUs it cannot take the sum over replicas.
         """
-        weights = [tf.TensorSpec(weight.shape) for weight in self.model.trainable_weights]
-        self.replica_gradients = _traced(
-            function, *batch, weights, _INT, _INT, _FLOAT, xla=self.config.fixed_shapes
+        config, started = self.config, time.monotonic()
+        shares = (
+            self.strategy.num_replicas_in_sync,
+            self.micro_batches,
+            devices.batch_threads(config),
         )
+        weights = [tf.TensorSpec(weight.shape) for weight in self.model.trainable_weights]
+
+        def trace() -> Any:
+            own = functools.partial(function, Gradients(self.model, config, *shares, self.packed))
+            return _traced(own, *batch, weights, _INT, _INT, _FLOAT, xla=config.fixed_shapes)
+
+        if config.fixed_shapes or not graphs.can_keep(config):
+            self.replica_gradients = trace()
+            return
+        loaded = graphs.load(("gradients", shares, weights), config, lambda: (trace(), {}), {})
+        self._seconds_saved = max(loaded.tracing_seconds - (time.monotonic() - started), 0.0)
+
+        def replica_gradients(*inputs: Any) -> Result:
+            outputs = loaded.function(*tf.nest.flatten(inputs))
+            return outputs[: len(weights)], Totals(*outputs[len(weights) :])
+
+        self.replica_gradients = replica_gradients
 
     def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, tf.Tensor]:
         ((source, target, _),) = batches
@@ -191,9 +207,7 @@ class FixedShapeTrainStep(TrainStep):
             )
 
         shape = [2, self.config.batch_tokens]
-        self._trace_gradients(
-            functools.partial(self._switch, self._gradients()), tf.TensorSpec(shape, tf.int32), _INT
-        )
+        self._trace_gradients(self._switch, tf.TensorSpec(shape, tf.int32), _INT)
         buffers, branches = tf.TensorSpec([None, *shape], tf.int32), tf.TensorSpec([None], tf.int32)
         self.steps = _traced(steps, buffers, branches, _INT, _RATES)
 

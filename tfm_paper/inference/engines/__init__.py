@@ -1,8 +1,10 @@
 """What every engine agrees on: texts in, ranked hypotheses out."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
+from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.flags import setting
 
@@ -53,6 +55,11 @@ class Budget(NamedTuple):
         if batch_size:
             pieces, shortest = min(batch_size, 1 << 20) * _SENTENCE, _SENTENCE
         return cls(pieces * min(beam_size, _FULL_BEAM) // beam_size, shortest)
+
+
+def ensemble_config(members: Sequence[Config]) -> Config:
+    """The first member's settings hold, but a source must fit them all."""
+    return dataclasses.replace(members[0], max_length=min(own.max_length for own in members))
 
 
 def check_n_best(n_best: int, beam_size: int) -> None:

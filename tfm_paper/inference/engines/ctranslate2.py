@@ -17,21 +17,17 @@ from tfm_paper.config import Config
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
+from tfm_paper.inference.engines.parts import Parts, Pieces
 from tfm_paper.inference.length_penalty import length_penalty
 from tfm_paper.inference.loops import BANNED_RUN, Loops
-from tfm_paper.languages import joiner
 from tfm_paper.run_dir import RunDir
 from tfm_paper.settings import EXTRA_LENGTH
-from tfm_paper.text import one_line
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
 from tfm_paper.trained_run import TrainedRun
 
 log = logging.getLogger(__name__)
 
 FINGERPRINT_FILE = "weights.fingerprint"  # In an export: which weights it was made from.
-
-Pieces = list[str]
 
 
 def load_engine(
@@ -111,19 +107,6 @@ def weights_fingerprint(run: RunDir) -> str:
     return hashlib.sha256(repr(checksums).encode()).hexdigest()
 
 
-def cut(pieces: Pieces, max_length: int) -> list[Pieces]:
-    """Cuts a text into parts that the model can take, where `TranslationGraph` cuts it."""
-    if len(pieces) < max_length:
-        return [pieces] if pieces else []
-    parts: dict[int, Pieces] = {}
-    word = 0  # Where the current word starts.
-    for place, piece in enumerate(pieces):
-        if piece.startswith("▁") or place - word == engines.LONGEST_WORD:
-            word = place
-        parts.setdefault(word // (max_length - engines.LONGEST_WORD), []).append(piece)
-    return list(parts.values())
-
-
 @dataclasses.dataclass
 class _Engine:
     translator: Any
@@ -133,18 +116,11 @@ class _Engine:
     shares: int  # The parts of a batch that are searched side by side.
 
     def __post_init__(self) -> None:
-        self._loops, self._recase = Loops(self.tokenizer), Recaser(self.tokenizer)
+        self._loops, self._parts = Loops(self.tokenizer), Parts(self.tokenizer, self.config)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
-        valid = (text.encode(errors="replace").decode() for text in texts)
-        lines = [one_line(self.tokenizer.normalize(text)) for text in valid]
-        parts = [self._parts(self._recase(line) if self.config.recase else line) for line in lines]
-        found = iter(self._search_in_batches(list(itertools.chain(*parts)), n_best))
-        return [
-            self._join(line, list(itertools.islice(found, len(own))), n_best)
-            for line, own in zip(lines, parts, strict=True)
-        ]
+        return self._parts.translate(texts, n_best, self._search_in_batches)
 
     def log_probabilities(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[float]:
         results = self.translator.score_batch(
@@ -155,26 +131,8 @@ class _Engine:
         )
         return [sum(result.log_probs) for result in results]
 
-    def _parts(self, line: str) -> list[Pieces]:
-        pieces = self._pieces(self.tokenizer.encode(line))
-        tag = [pieces.pop(0)] if self.tokenizer.split_tag(line)[0] else []
-        return [tag + part for part in cut(pieces, self.config.max_length)]
-
     def _pieces(self, ids: Ids) -> Pieces:
         return self.tokenizer.to_pieces(ids[:-1])  # CTranslate2 adds EOS.
-
-    def _join(self, line: str, parts: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
-        """Makes a line's k-th best translation of the k-th best of each of its parts."""
-        between = joiner(self.config.target_lang)
-        cased = in_capitals if self.config.recase and is_in_capitals(line) else str
-        return [
-            Hypothesis(
-                # A model can write nothing but spaces. The source is then of more use.
-                text=cased(one_line(between.join(part[k].text for part in parts))) or line,
-                score=sum((part[k].score for part in parts), 0.0),
-            )
-            for k in range(n_best)
-        ]
 
     def _search_in_batches(self, parts: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
         """Translates parts of similar length together, and returns them in their order."""

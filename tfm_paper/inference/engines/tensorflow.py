@@ -1,6 +1,5 @@
 """The one text-to-text graph, which validation, `translate` and the SavedModel share."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -21,6 +20,14 @@ from tfm_paper.text_ops import normalize_utf8
 from tfm_paper.tokenizer import Tokenizer, graph_case
 from tfm_paper.trained_run import TrainedRun
 
+_COUNT = tf.TensorSpec([], tf.int32)
+INPUTS = (
+    tf.TensorSpec([None], tf.string),
+    _COUNT,
+    tf.TensorSpec([], tf.bool),
+    Budget(_COUNT, _COUNT),
+)
+
 
 class TranslationGraph:
     """Tokenizer, beam search and detokenizer in one function that is traced once. An `Engine`."""
@@ -36,9 +43,7 @@ class TranslationGraph:
         self.budget = Budget.of(batch_size, config.beam_size, kernels.accelerator() == "GPU")
         self.tokenizer, self.log_probabilities = tokenizer.in_graph(), Scorer(models)
         self._loops, self._unicode_form = GraphLoops(tokenizer), tokenizer.unicode_form
-        texts, count = tf.TensorSpec([None], tf.string), tf.TensorSpec([], tf.int32)
-        inputs = texts, count, tf.TensorSpec([], tf.bool), Budget(count, count)
-        self.translate = tf.function(self._translate, input_signature=inputs, autograph=False)
+        self.translate = tf.function(self.run, input_signature=INPUTS, autograph=False)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
@@ -46,7 +51,7 @@ class TranslationGraph:
         search = tf.nest.map_structure(tf.constant, (n_best, self.config.stop_loops, self.budget))
         return in_threads(lambda x: translate(tf.constant(x, tf.string), *search), texts)
 
-    def _translate(
+    def run(
         self, text: tf.Tensor, n_best: tf.Tensor, stop_loops: tf.Tensor, budget: Budget
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
@@ -135,9 +140,9 @@ class TranslationGraph:
 
 
 def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> TranslationGraph:
-    """Returns the graph of one run, or of an ensemble. The first run's search settings hold."""
+    """Returns the graph of one run, or of an ensemble."""
     tune_for_decoding(max(run.config.d_model for run in runs))
-    config = dataclasses.replace(runs[0].config, max_length=min(r.config.max_length for r in runs))
+    config = engines.ensemble_config([run.config for run in runs])
     return TranslationGraph([r.load_model() for r in runs], runs[0].tokenizer, config, batch_size)
 
 
