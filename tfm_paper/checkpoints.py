@@ -184,6 +184,12 @@ def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
         variable.assign(arrays[name])
 
 
+def matrix_shape(name: str, shape: Sequence[int]) -> tuple[int, int]:
+    """Returns a kernel's (inputs, outputs). Keras gives those of attention an axis for the heads."""
+    inputs = math.prod(shape[:-1]) if "attention_output" in name else shape[0]
+    return inputs, math.prod(shape) // inputs
+
+
 def check_fit(variables: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
     """Nothing may be missing on either side."""
     for name in sorted(variables.keys() | arrays.keys()):

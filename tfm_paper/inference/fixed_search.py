@@ -5,10 +5,12 @@ sentences share a packed row: a mask shows each of them the slots that its ances
 """
 
 import dataclasses
+from collections.abc import Mapping
 
 import tensorflow as tf
 from keras import ops
 
+from tfm_paper import checkpoints, panels
 from tfm_paper.inference import search
 from tfm_paper.inference.search import Hypotheses, Search, State
 from tfm_paper.layers import KeyValueCache
@@ -37,13 +39,21 @@ def fixed_search(
     config: SearchConfig,
     source: tf.Tensor,
     n_best: tf.Tensor,
-    transposed: tf.Tensor,
+    in_panels: Mapping[str, tf.Tensor],
 ) -> Hypotheses:
     """Returns what `beam_search` does for `source` `[1, length]`, which may end in padding.
 
     Args:
-        transposed: The output layer's matrix as `[d_model, vocabulary]`.
+        model: One that is built only to be traced, since its kernels keep `in_panels`.
+        in_panels: The kernels and the transposed embeddings, by their stored names.
     """
+    for name, weight in checkpoints.by_name(model.weights).items():
+        if weight.name == "kernel":
+            weight.panels = in_panels[name]
+
+    def with_vocabulary(x: tf.Tensor) -> tf.Tensor:
+        return panels.product(x, in_panels[checkpoints.EMBEDDINGS], model.config.vocab_size)
+
     beam_size, longest = config.beam_size, source.shape[1] + EXTRA_LENGTH
     max_lengths = tf.math.count_nonzero(source != Tokenizer.PAD, 1, dtype=tf.int32) + EXTRA_LENGTH
     memory, source_mask = model.encode(source)
@@ -57,7 +67,7 @@ def fixed_search(
         caches = [*map(DecoderCache, slots, memories)]
         packing = Packing(positions=tf.fill([beam_size, 1], position), self_mask=visible[None])
         states = model.decode(ids[:, None], None, source_mask, caches, packing)
-        log_probs = tf.nn.log_softmax(model.embedding.output_layer()(states[:, 0], transposed))
+        log_probs = tf.nn.log_softmax(model.embedding.output_layer()(states[:, 0], with_vocabulary))
         written = [(cache.target.keys, cache.target.values) for cache in caches]
         return log_probs, State(visible, (position + 1, written))
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+Product = Callable[[tf.Tensor], tf.Tensor]
+
 
 class OutputLayer(NamedTuple):
     """The one projection that the model, the loss and the search all go through.
@@ -20,20 +22,23 @@ class OutputLayer(NamedTuple):
     def weights(self) -> list[tf.Tensor]:
         return [weight for weight in self if weight is not None]
 
-    def __call__(self, states: tf.Tensor, transposed: tf.Tensor | None = None) -> tf.Tensor:
-        """Maps `[..., d_model]` to logits `[..., vocabulary]`."""
-        matrix = self.matrix if transposed is None else transposed
-        logits = tf.matmul(states, tf.cast(matrix, states.dtype), transpose_b=transposed is None)
+    def __call__(self, states: tf.Tensor, product: Product | None = None) -> tf.Tensor:
+        """Maps `[..., d_model]` to logits `[..., vocabulary]`, by a faster `product` if given."""
+        if product:
+            logits = product(states)
+        else:
+            logits = tf.matmul(states, tf.cast(self.matrix, states.dtype), transpose_b=True)
         if self.bias is None:
             return logits
         return tf.nn.bias_add(logits, tf.cast(self.bias, states.dtype))
 
-    def for_few_rows(self) -> Callable[[tf.Tensor], tf.Tensor]:
+    def for_few_rows(self) -> Product:
         """The same layer for a search, with its matrix transposed once and for all steps.
 
         With few rows, a product that transposes as it goes can take a CPU ten times as long.
         """
-        return functools.partial(self.__call__, transposed=tf.transpose(self.matrix))
+        transposed = tf.transpose(self.matrix)
+        return lambda states: self(states, lambda x: tf.matmul(x, tf.cast(transposed, x.dtype)))
 
     def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Returns Σ z[id] and Σ mean(z) over `[rows, d_model]`, without making the logits z."""

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import checkpoints, cpu, graphs
+from tfm_paper import checkpoints, cpu, graphs, panels
 from tfm_paper.errors import UserError
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Engine, Hypothesis
@@ -40,12 +40,16 @@ class CompiledSearch:
         self._weights, self._tokenizer, self._config = weights, weights.tokenizer, weights.config
         self._parts, self._loops = Parts(self._tokenizer, self._config), Loops(self._tokenizer)
         (variables,) = weights.variables
-        self._transposed = tf.transpose(variables[checkpoints.EMBEDDINGS])
+        self._panels = {
+            name: panels.of(tf.reshape(x, checkpoints.matrix_shape(name, x.shape)))
+            for name, x in variables.items()
+            if name.endswith("/kernel")
+        } | {checkpoints.EMBEDDINGS: panels.of(tf.transpose(variables[checkpoints.EMBEDDINGS]))}
         self._programs: dict[int, Any] = {}
 
     def compile(self, length: int) -> None:
-        inputs = tf.fill([1, length], Tokenizer.EOS), tf.constant(1), self._transposed
-        specs = [*map(tf.TensorSpec.from_tensor, inputs)]
+        inputs = tf.fill([1, length], Tokenizer.EOS), tf.constant(1)
+        specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, (*inputs, self._panels))
 
         def trace(models: Models) -> Any:
             from tfm_paper.inference.fixed_search import fixed_search
@@ -54,7 +58,9 @@ class CompiledSearch:
             return tf.function(search, autograph=False).get_concrete_function(*specs)
 
         search = self._weights.load(("fixed_search", length), trace)
-        program = tf.function(lambda *x: search(*x), specs, autograph=False, jit_compile=True)
+        program = tf.function(
+            lambda *x: search(*x, *tf.nest.flatten(self._panels)), autograph=False, jit_compile=True
+        ).get_concrete_function(*inputs)
         program(*inputs)
         self._programs[length] = program
 
@@ -68,7 +74,7 @@ class CompiledSearch:
         source, length = self._tokenizer.to_ids(parts[0]), min(fitting)
         padded = np.full([1, length], Tokenizer.PAD, np.int32)
         padded[0, : len(source) + 1] = *source, Tokenizer.EOS
-        found = self._programs[length](padded, np.int32(n_best), self._transposed)
+        found = self._programs[length](tf.constant(padded), tf.constant(n_best))
         ids, scores = (x.numpy()[0, :n_best].tolist() for x in found)
         targets = [[i for i in own if i > Tokenizer.EOS] for own in ids]
         if self._config.stop_loops and self._loops.first(source, targets[0]):

@@ -11,6 +11,8 @@ from collections.abc import Mapping, Sequence
 import keras
 import tensorflow as tf
 
+from tfm_paper.checkpoints import matrix_shape
+
 MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.7750, 2.0315  # Steep at 0, and so never exact: it gives 0.7 to 1.2.
 _ITERATIONS = 5
@@ -22,7 +24,7 @@ class Muon:
     def __init__(self, kernels: Mapping[str, keras.Variable]) -> None:
         self._kernels = kernels
         self._momenta = {
-            name: tf.Variable(tf.zeros(_matrix_shape(name, kernel.shape)), trainable=False)
+            name: tf.Variable(tf.zeros(matrix_shape(name, kernel.shape)), trainable=False)
             for name, kernel in kernels.items()
         }
         self.variables = {f"momentum/{name}": m for name, m in self._momenta.items()}
@@ -59,9 +61,3 @@ def orthogonal(x: tf.Tensor) -> tf.Tensor:
         gram = tf.matmul(x, x, transpose_b=True)
         x = a * x + tf.matmul(b * gram + c * tf.matmul(gram, gram), x)
     return x
-
-
-def _matrix_shape(name: str, shape: Sequence[int]) -> tuple[int, int]:
-    """Returns (inputs, outputs). Keras gives attention's kernels an axis for the heads."""
-    inputs = math.prod(shape[:-1]) if "attention_output" in name else shape[0]
-    return inputs, math.prod(shape) // inputs

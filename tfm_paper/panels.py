@@ -1,0 +1,21 @@
+"""A matrix stored as narrow panels of columns, for compiled products with a few rows.
+
+Such a product is as fast as its matrix can be read. XLA reads one down its columns, in strides
+that no cache foresees. In panels, that same order is the order in memory.
+"""
+
+import tensorflow as tf
+
+WIDTH = 16  # Of float32: one line of a cache.
+
+
+def of(matrix: tf.Tensor) -> tf.Tensor:
+    """Maps `[inputs, outputs]` to `[panels, inputs, WIDTH]`, with zeros to fill the last."""
+    padded = tf.pad(matrix, [[0, 0], [0, -matrix.shape[1] % WIDTH]])
+    return tf.transpose(tf.reshape(padded, [matrix.shape[0], -1, WIDTH]), (1, 0, 2))
+
+
+def product(x: tf.Tensor, panels: tf.Tensor, outputs: int) -> tf.Tensor:
+    """Returns `x @ matrix` as `[rows, outputs]`."""
+    by_panel = tf.matmul(tf.broadcast_to(x, [panels.shape[0], *x.shape]), panels)
+    return tf.reshape(tf.transpose(by_panel, (1, 0, 2)), [x.shape[0], -1])[:, :outputs]
