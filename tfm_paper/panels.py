@@ -7,6 +7,7 @@ that no cache foresees. In panels, that same order is the order in memory.
 import tensorflow as tf
 
 WIDTH = 16  # Of float32: one line of a cache.
+PAYS_FROM = 2**17  # Numbers in a matrix. A smaller one is read faster than its rows are copied.
 
 
 def of(matrix: tf.Tensor) -> tf.Tensor:

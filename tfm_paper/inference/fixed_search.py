@@ -40,21 +40,24 @@ def fixed_search(
     source: tf.Tensor,
     n_best: tf.Tensor,
     in_panels: Mapping[str, tf.Tensor],
-) -> Hypotheses:
+) -> tuple[Hypotheses, tf.Tensor]:
     """Returns what `beam_search` does for `source` `[1, length]`, which may end in padding.
+
+    Also returns whether that is final. Every step attends over all slots, so there are only as many
+    as a usual translation needs.
 
     Args:
         model: One that is built only to be traced, since its kernels keep `in_panels`.
-        in_panels: The kernels and the transposed embeddings, by their stored names.
+        in_panels: The large kernels and the transposed embeddings, by their stored names.
     """
     for name, weight in checkpoints.by_name(model.weights).items():
-        if weight.name == "kernel":
+        if name in in_panels:
             weight.panels = in_panels[name]
 
     def with_vocabulary(x: tf.Tensor) -> tf.Tensor:
         return panels.product(x, in_panels[checkpoints.EMBEDDINGS], model.config.vocab_size)
 
-    beam_size, longest = config.beam_size, source.shape[1] + EXTRA_LENGTH
+    beam_size, longest = config.beam_size, source.shape[1] * 3 // 2 + 8
     max_lengths = tf.math.count_nonzero(source != Tokenizer.PAD, 1, dtype=tf.int32) + EXTRA_LENGTH
     memory, source_mask = model.encode(source)
     memories = [KeyValueCache(*x.cross_attention.keys_and_values(memory)) for x in model.decoder]
@@ -80,4 +83,7 @@ def fixed_search(
     empty = tuple(tf.zeros([*slots, n]) for n in (model.config.key_dim, model.config.value_dim))
     state = State(tf.zeros([beam_size, slots[2]], tf.bool), (0, [empty] * len(model.decoder)))
     first = search.start(state, 1, beam_size, longest)
-    return tf.while_loop(lambda _, undecided: undecided, advance, (first, True))[0].finished
+    last, undecided = tf.while_loop(
+        lambda now, undecided: undecided & (now.length <= longest), advance, (first, True)
+    )
+    return last.finished, ~undecided

@@ -1,6 +1,5 @@
 """The output layer (section 3.4): from the decoder's states to a logit for each piece."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -20,7 +20,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.engines.cached import Models, Weights
-from tfm_paper.inference.engines.parts import Parts
+from tfm_paper.inference.engines.parts import Parts, Pieces
 from tfm_paper.inference.loops import Loops
 from tfm_paper.run_dir import ASSETS
 from tfm_paper.settings import ModelConfig, SearchConfig
@@ -43,7 +43,7 @@ class CompiledSearch:
         self._panels = {
             name: panels.of(tf.reshape(x, checkpoints.matrix_shape(name, x.shape)))
             for name, x in variables.items()
-            if name.endswith("/kernel")
+            if name.endswith("/kernel") and x.shape.num_elements() >= panels.PAYS_FROM
         } | {checkpoints.EMBEDDINGS: panels.of(tf.transpose(variables[checkpoints.EMBEDDINGS]))}
         self._programs: dict[int, Any] = {}
 
@@ -68,19 +68,25 @@ class CompiledSearch:
         """Returns None for a text that is blank or too long, or whose translation loops."""
         engines.check_n_best(n_best, self._config.beam_size)
         parts = self._parts.of(line := self._parts.line(text))
-        fitting = [n for n in [*self._programs] if len(parts) == 1 and len(parts[0]) < n]
-        if not fitting:
+        if len(parts) != 1 or not (found := self._search(parts[0], n_best)):
             return None
-        source, length = self._tokenizer.to_ids(parts[0]), min(fitting)
-        padded = np.full([1, length], Tokenizer.PAD, np.int32)
-        padded[0, : len(source) + 1] = *source, Tokenizer.EOS
-        found = self._programs[length](tf.constant(padded), tf.constant(n_best))
-        ids, scores = (x.numpy()[0, :n_best].tolist() for x in found)
-        targets = [[i for i in own if i > Tokenizer.EOS] for own in ids]
+        source, (targets, scores) = self._tokenizer.to_ids(parts[0]), found
         if self._config.stop_loops and self._loops.first(source, targets[0]):
             return None
         best = [*map(Hypothesis, map(self._tokenizer.decode, targets), scores)]
         return self._parts.join(line, [best], n_best)
+
+    def _search(self, pieces: Pieces, n_best: int) -> tuple[list[list[int]], list[float]] | None:
+        """Takes the smallest program that has room for both the source and its translations."""
+        source = [*self._tokenizer.to_ids(pieces), Tokenizer.EOS]
+        for length, program in [*self._programs.items()]:
+            if len(source) <= length:
+                padded = [source + [Tokenizer.PAD] * (length - len(source))]
+                ids, scores, final = map(np.asarray, program(*map(tf.constant, (padded, n_best))))
+                if final:
+                    targets = [own[own > Tokenizer.EOS].tolist() for own in ids[0, :n_best]]
+                    return targets, scores[0, :n_best].tolist()
+        return None
 
 
 class Compiling:

@@ -6,7 +6,7 @@ the others learn too, which gets more out of each batch than Adam does.
 
 import collections
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import keras
 import tensorflow as tf
