@@ -185,7 +185,7 @@ def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
 
 
 def matrix_shape(name: str, shape: Sequence[int]) -> tuple[int, int]:
-    """Returns a kernel's (inputs, outputs). Keras gives those of attention an axis for the heads."""
+    """Returns a kernel's (inputs, outputs). Those of attention have an axis for the heads."""
     inputs = math.prod(shape[:-1]) if "attention_output" in name else shape[0]
     return inputs, math.prod(shape) // inputs
 
