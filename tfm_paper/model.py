@@ -108,9 +108,9 @@ class Transformer(keras.Model):
             )
         return self.decoder_norm(x) if self.decoder_norm else x
 
-    def start_caches(self, memory: tf.Tensor, beam_size: int = 1) -> list[DecoderCache]:
-        """Returns caches that hold `memory`, and no position yet for each sentence's beams."""
-        nothing = (ops.shape(memory)[0] * beam_size, self.config.num_heads, 0)
+    def start_caches(self, memory: tf.Tensor) -> list[DecoderCache]:
+        """Returns caches that hold `memory`, and no position of the target yet."""
+        nothing = (ops.shape(memory)[0], self.config.num_heads, 0)
         keys = ops.zeros((*nothing, self.config.key_dim), memory.dtype)
         values = ops.zeros((*nothing, self.config.value_dim), memory.dtype)
         return [

@@ -14,7 +14,7 @@ TARGET[:, 0] = BOS
 
 
 def stepwise(models):
-    step, state = decoder_step.begin(models, tf.constant(SOURCE), BEAM)
+    step, state = decoder_step.begin(models, tf.constant(SOURCE))
     steps = []
     for ids in TARGET.T:
         log_probs, state = step(tf.constant(ids), state)

@@ -32,7 +32,7 @@ class Follower:
     def __init__(self, model: Transformer, tokenizer: Tokenizer, config: SearchConfig) -> None:
         self._model, self._tokenizer, self._config = model, tokenizer, config
         self._loops, self._graph_loops = Loops(tokenizer), GraphLoops(tokenizer)
-        self._step, _ = decoder_step.begin([model], tf.constant([[Tokenizer.EOS]]), 1)
+        self._step, _ = decoder_step.begin([model], tf.constant([[Tokenizer.EOS]]))
         # Sources of two lengths show which of the state's axes vary with it.
         state, other = (self.encode([Tokenizer.EOS] * n) for n in (1, 2))
         limit, ban = tf.constant([1]), tf.constant(False)
@@ -47,7 +47,7 @@ class Follower:
     def encode(self, source: Sequence[int]) -> search.State:
         """Runs the encoder's layers eagerly, and returns what `follow` starts from."""
         ids, beam_size = tf.constant([source]), self._config.beam_size
-        state = decoder_step.first_state([self._model], ids, beam_size)
+        state = decoder_step.first_state([self._model], ids)
         return self._graph_loops.remembering(state, self._graph_loops.allowed(ids), beam_size)
 
     def follow(self, source: Sequence[int], state: search.State) -> Followed:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import tensorflow as tf
 
@@ -11,25 +12,30 @@ from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.model import Transformer
 
 
-def begin(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> tuple[Step, State]:
+def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State]:
     """Encodes `source` `[sentences, length]`, and returns what `beam_search` needs to go on."""
     outputs = [model.embedding.output_layer().for_few_rows() for model in models]
 
     def step(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         caches, mask = _unpack(state)
-        log_probs = []
+        # At first a sentence's beams all hold BOS alone, and one row is decoded for them all.
+        alike = tf.size(ids) // tf.shape(caches[0][0].target.keys)[0]
+        ids, log_probs = tf.reshape(ids, [-1, alike])[:, 0], []
         for model, own, output in zip(models, caches, outputs, strict=True):
             states = model.decode(ids[:, None], None, mask, own)
             log_probs.append(tf.nn.log_softmax(output(tf.squeeze(states, 1))))
-        return ensemble(log_probs), _pack(caches, mask)
+        per_beam, per_sentence = _pack(caches, mask)
+        found = ensemble(log_probs), per_beam
+        of_all, per_beam = tf.cond(alike > 1, lambda: _repeat(found, alike), lambda: found)
+        return of_all, State(per_beam, per_sentence)
 
-    return step, first_state(models, source, beam_size)
+    return step, first_state(models, source)
 
 
-def first_state(models: Sequence[Transformer], source: tf.Tensor, beam_size: int) -> State:
+def first_state(models: Sequence[Transformer], source: tf.Tensor) -> State:
     """The part of `begin` that depends on the source. One step function serves any number."""
     memories, masks = zip(*(model.encode(source) for model in models), strict=True)
-    caches = [m.start_caches(memory, beam_size) for m, memory in zip(models, memories, strict=True)]
+    caches = [m.start_caches(memory) for m, memory in zip(models, memories, strict=True)]
     return _pack(caches, masks[0])
 
 
@@ -38,6 +44,11 @@ def ensemble(log_probs: list[tf.Tensor]) -> tf.Tensor:
     if len(log_probs) == 1:
         return log_probs[0]
     return tf.reduce_logsumexp(log_probs, axis=0) - math.log(len(log_probs))
+
+
+def _repeat(nest: Any, times: tf.Tensor) -> Any:
+    rows = tf.range(tf.shape(tf.nest.flatten(nest)[0])[0] * times) // times
+    return tf.nest.map_structure(lambda x: tf.gather(x, rows), nest)
 
 
 def _pack(caches: list[list[DecoderCache]], mask: tf.Tensor) -> State:

@@ -129,7 +129,7 @@ class TranslationGraph:
         """Returns translations and scores, and for each sentence whether its best one loops."""
         beam_size, alpha = self.config.beam_size, self.config.alpha
         allowed = self._loops.allowed(source)
-        step, state = decoder_step.begin(self.models, source, beam_size)
+        step, state = decoder_step.begin(self.models, source)
         step = self._loops.guarded(step, beam_size, ban_loops)
         state = self._loops.remembering(state, allowed, beam_size)
         found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
