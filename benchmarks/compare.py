@@ -1,6 +1,7 @@
 """Compares our speed with that of other toolkits: `python -m benchmarks.compare`."""
 
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.peers import environments
-from tfm_paper import cpu
+from tfm_paper import cache, cpu
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.flags import Settings, setting
@@ -19,7 +20,9 @@ from trainers import command
 class Options(Settings):
     """Comparison."""
 
-    work: str = setting("", "What to time. Default: both.", choices=("", "training", "decoding"))
+    work: str = setting(
+        "", "What to time. Default: all.", choices=("", "training", "decoding", "start_up")
+    )
     preset: str = setting("", "The model's size. Default: both.", choices=("", "tiny", "base"))
     rounds: int = setting(3, "Turns that each toolkit takes.", least=1)
     data_dir: str = setting("", "Where Multi30k is, or goes. Default: the user's cache.")
@@ -34,7 +37,7 @@ def compare(given: command.Given) -> None:
     options = Options(**given)
     if sys.platform != "linux":
         raise UserError("The comparison needs Linux: it sets glibc's allocator, and reads /proc.")
-    if options.work != "training":
+    if options.work in ("", "decoding"):
         require_extra("ctranslate2", "ctranslate2")
     peers = Path(options.peers_dir or environments.DEFAULT_ROOT).expanduser().absolute()
     data_dir = options.data_dir and os.path.abspath(os.path.expanduser(options.data_dir))
@@ -43,11 +46,12 @@ def compare(given: command.Given) -> None:
         signal.signal(ending, signal.default_int_handler)
     _choose_device()
 
-    from benchmarks.comparison import decoding, training
+    from benchmarks.comparison import decoding, start_up, training
 
-    for work, part in (("training", training), ("decoding", decoding)):
+    for work, part in (("training", training), ("decoding", decoding), ("start_up", start_up)):
         for preset in ("tiny", "base"):
             if options.work in ("", work) and options.preset in ("", preset):
+                shutil.rmtree(cache.folder(), ignore_errors=True)  # So a first use is one.
                 with tempfile.TemporaryDirectory() as folder:
                     config = Config(
                         model_dir=os.path.join(folder, "run"),

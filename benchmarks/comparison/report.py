@@ -20,9 +20,13 @@ def rate(result: Result) -> str:
 
 
 def ratio(ours: Result, other: Result) -> str:
+    return ratios(ours.rates, other.rates)
+
+
+def ratios(ours: Sequence[float], others: Sequence[float]) -> str:
     """Returns the median and the range. Machines drift, so each ratio is of a single round."""
-    ratios = [a / b for a, b in zip(ours.rates, other.rates, strict=True)]
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+    each = [a / b for a, b in zip(ours, others, strict=True)]
+    return f"{statistics.median(each):.2f} ({min(each):.2f} to {max(each):.2f})"
 
 
 def costs(result: Result) -> list[str]:

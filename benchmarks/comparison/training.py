@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import shutil
 import statistics
 import time
 from collections.abc import Sequence
@@ -15,9 +16,9 @@ from benchmarks.comparison.process import Process
 from benchmarks.peers import environments, training
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import training_batches
-from tfm_paper.data.prepare import prepare
 from tfm_paper.run_dir import RunDir
 from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.training.setup import prepare_run
 
 _WARM_UP = {"tiny": 10, "base": 2}  # Steps before the first round.
 _STEPS = {"tiny": 24, "base": 3}  # In a round.
@@ -33,12 +34,9 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
         [(0, 0), *([np.sum(side != Tokenizer.PAD) for side in b] for b in batches)], axis=0
     )
 
-    # Our run starts from nothing, so its time to the first step includes preparing the corpus.
-    run = RunDir(folder / "ours")
-    flags = ("preset", "dataset", "data_dir", "vocab_size", "batch_tokens")
-    ours = ["trainers.train", f"--model_dir={run.path}", "--log_every=1"]
+    run = RunDir(shutil.copytree(folder, f"{folder}-ours"))
+    ours = our_command(run)
     ours += [f"--{name}={len(batches)}" for name in ("train_steps", "checkpoint_every")]
-    ours += [f"--{name}={getattr(config, name)}" for name in flags]
     contenders = {_OURS: (environments.ours(), ours, Path(run.metrics))}
     for name, module, environment in (
         ("PyTorch", "train_torch", environments.torch(peers)),
@@ -50,7 +48,13 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
 
     def train_until(name: str, step: int) -> float:
         process, metrics = processes[name], contenders[name][2]
-        return process.turn(lambda: _wait(process, metrics, step, tokens[step, 1]))
+
+        def train() -> None:  # The count of tokens shows that the batches were the same.
+            row = wait_for(process, metrics, step)
+            if row["target_tokens"] != tokens[step, 1] or not np.isfinite(row["loss"]):
+                raise RuntimeError(f"{metrics} has {row} after {tokens[step, 1]} tokens.")
+
+        return process.turn(train)
 
     processes, results, limits = {}, {}, []
     with contextlib.ExitStack() as stack:
@@ -71,26 +75,28 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
     return _table(config, list(results.values()), limits)
 
 
+def our_command(run: RunDir) -> list[str]:
+    """Trains a prepared run, with the settings that it has saved."""
+    return ["trainers.train", f"--model_dir={run.path}", "--log_every=1"]
+
+
 def _save_batches(config: Config, path: Path, count: int) -> list[training.Pair]:
     """Writes the settings and the first batches of a run, for the peers."""
-    shards = prepare(RunDir(config.model_dir), config).shards
+    shards = prepare_run(config).shards
     dataset = training_batches(shards, config.batch_tokens, config.seed)
     batches = [(batch.source, batch.target) for batch in dataset.take(count).as_numpy_iterator()]
-    config.save()
     training.save_batches(path, batches)
     return batches
 
 
-def _wait(process: Process, metrics: Path, step: int, target_tokens: int) -> None:
-    """Returns when `step` is logged. The count of tokens shows that the batches were the same."""
+def wait_for(process: Process, metrics: Path, step: int) -> dict[str, float]:
+    """Returns the row of `step`, once it is logged."""
     size = 0
     while True:
         if metrics.exists() and size != (size := metrics.stat().st_size):
             for row in map(json.loads, metrics.read_text().split("\n")[:-1]):
                 if row["step"] == step and "target_tokens" in row:
-                    if row["target_tokens"] != target_tokens or not np.isfinite(row["loss"]):
-                        raise RuntimeError(f"{metrics} has {row} after {target_tokens} tokens.")
-                    return
+                    return row
         process.check_alive()
         time.sleep(0.01)
 
