@@ -123,6 +123,37 @@ def test_layer_norm_and_its_gradient_equal_keras():
         np.testing.assert_allclose(a, b, atol=1e-5)
 
 
+@pytest.mark.parametrize("options", [{}, {"value_dim": 5, "use_bias": False}])
+def test_fused_projections_give_what_separate_ones_do(options):
+    layer = layers.Attention(2, 3, **options)
+    layer.build(X.shape, X.shape)
+    randomised(layer)
+
+    def value_and_gradients(training):
+        with tf.GradientTape() as tape:
+            tape.watch(x := tf.constant(X))
+            y = layer(x, x, use_causal_mask=True, training=training)
+            objective = tf.reduce_sum(y * MEMORY[:, :5])
+        return [y, *tape.gradient(objective, [x, *layer.weights])]
+
+    def products(training):
+        call = tf.function(lambda x: layer(x, x, training=training)).get_concrete_function(X)
+        return sum(op.type == "MatMul" for op in call.graph.get_operations())
+
+    assert (products(True), products(False)) == (2, 4)
+    for a, b in zip(value_and_gradients(True), value_and_gradients(False), strict=True):
+        np.testing.assert_allclose(a, b, atol=1e-5)
+
+
+def test_training_does_not_pass_over_the_projections_of_a_subclass():
+    class Doubled(layers.Attention):
+        def keys_and_values(self, value, key=None):
+            return super().keys_and_values(2 * value, key)
+
+    layer, x = Doubled(2, 3), tf.constant(X)
+    np.testing.assert_array_equal(layer(x, x, training=True), layer(x, x))
+
+
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.3])
 def test_dropout_drops_at_the_exact_rate(rate):
     draw = tf.function(lambda seed: kernels.dropout_mask(tf.zeros([7, 1001]), rate, seed))

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras import ops
 
 from tfm_paper.errors import UserError
-from tfm_paper.layers.kernels import project
+from tfm_paper.layers.kernels import fused_projections, project
 from tfm_paper.layers.sublayers import Dropout, Shape, small_start
 
 
@@ -96,10 +96,15 @@ class Attention(keras.layers.MultiHeadAttention):
         """
         if cache is None:
             cache = KeyValueCache()
-        if value is not None:
-            cache.extend(*self.keys_and_values(value, key))
-        batch = ops.shape(cache.keys)[0]
-        queries = self._heads(query, self.query_dense, self.key_dim, batch)
+        if training and query is value and key is None and self._may_fuse():
+            denses = self.query_dense, self.key_dense, self.value_dense
+            fused = fused_projections(_rows(query), denses)
+            queries, keys, values = (self._heads(x, ops.shape(query)[0]) for x in fused)
+            cache.extend(keys, values)
+        else:
+            if value is not None:
+                cache.extend(*self.keys_and_values(value, key))
+            queries = self._heads(project(_rows(query), self.query_dense), ops.shape(cache.keys)[0])
 
         masks = [
             ops.expand_dims(ops.cast(padding, "bool"), axis)
@@ -130,17 +135,24 @@ class Attention(keras.layers.MultiHeadAttention):
         self, value: tf.Tensor, key: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Projects `[batch, length, width]` to what a `KeyValueCache` holds."""
-        batch = ops.shape(value)[0]
+        batch, key = ops.shape(value)[0], value if key is None else key
         return (
-            self._heads(value if key is None else key, self.key_dense, self.key_dim, batch),
-            self._heads(value, self.value_dense, self.value_dim, batch),
+            self._heads(project(_rows(key), self.key_dense), batch),
+            self._heads(project(_rows(value), self.value_dense), batch),
         )
 
-    def _heads(self, x: tf.Tensor, dense: keras.Layer, depth: int, batch: tf.Tensor) -> tf.Tensor:
-        """Projects `x` and splits it into `[batch, heads, length, depth]`."""
-        projected = project(ops.reshape(x, (-1, x.shape[-1])), dense)
-        heads = ops.reshape(projected, (batch, -1, self.num_heads, depth))
+    def _may_fuse(self) -> bool:
+        """Not if that would pass over a subclass's own projections."""
+        return type(self).keys_and_values is Attention.keys_and_values
+
+    def _heads(self, rows: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+        """Splits `[batch * length, heads * depth]` into `[batch, heads, length, depth]`."""
+        heads = ops.reshape(rows, (batch, -1, self.num_heads, rows.shape[-1] // self.num_heads))
         return ops.transpose(heads, (0, 2, 1, 3))
+
+
+def _rows(x: tf.Tensor) -> tf.Tensor:
+    return ops.reshape(x, (-1, x.shape[-1]))
 
 
 def _causal_mask(queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:

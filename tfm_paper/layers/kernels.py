@@ -1,4 +1,4 @@
-"""What depends on the device: where an op runs, and faster forms of three plain operations.
+"""What depends on the device: where an op runs, and faster forms of four plain operations.
 
 Each of those is tested against the form that it replaces.
 """
@@ -6,7 +6,7 @@ Each of those is tested against the form that it replaces.
 import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
@@ -39,6 +39,18 @@ def project(x: tf.Tensor, dense: keras.Layer) -> tf.Tensor:
     if dense.bias is None:
         return y
     return tf.nn.bias_add(y, tf.reshape(ops.convert_to_tensor(dense.bias), (-1,)))
+
+
+def fused_projections(x: tf.Tensor, denses: Sequence[keras.Layer]) -> list[tf.Tensor]:
+    """`project` for each of several layers, by one product with their matrices side by side.
+
+    Joining them takes a copy, which only the backward pass repays.
+    """
+    matrices = [ops.reshape(dense.kernel, (x.shape[-1], -1)) for dense in denses]
+    y = tf.matmul(x, tf.concat(matrices, axis=1))
+    if denses[0].bias is not None:
+        y = tf.nn.bias_add(y, tf.concat([ops.reshape(dense.bias, (-1,)) for dense in denses], 0))
+    return tf.split(y, [matrix.shape[1] for matrix in matrices], axis=1)
 
 
 def dropout_mask(like: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:

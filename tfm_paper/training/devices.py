@@ -51,13 +51,14 @@ def make_strategy(config: Config) -> tf.distribute.Strategy:
 def batch_threads(config: Config) -> int:
     """Returns how many threads share out each micro-batch of a device.
 
-    A small model's ops are too short to be shared out among threads. On a CPU with few cores, it
-    is faster to give each core some of its rows to itself.
+    On a CPU with few cores, it is faster to give each core some of the rows to itself than to share
+    out each op. A wide model needs enough rows, since each part makes a gradient of its own.
     """
     one_cpu = not (config.cpu_replicas or tf.config.list_physical_devices("GPU"))
     plain = config.strategy != "multi_worker" and not config.fixed_shapes
-    small = config.d_model <= cpu.NARROW and cpu.cores() <= 4
-    return cpu.cores() if one_cpu and plain and small else 1
+    tokens = min(config.batch_tokens, memory.device_tokens(config)) // cpu.cores()
+    pays = cpu.cores() <= 4 and (config.d_model <= cpu.NARROW or tokens >= 2 * config.d_model)
+    return cpu.cores() if one_cpu and plain and pays else 1
 
 
 class Workers:

@@ -68,10 +68,14 @@ class Gradients:
 
         if parts == 1:
             return of_part(0)
+        # Sums that start as scalars take no memory while the first parts hold their activations.
+        shapes = [weight.shape if self._config.fixed_shapes else () for weight in weights]
+        scalar, any_shape = tf.TensorShape([]), tf.TensorShape(None)
         return tf.while_loop(
             lambda part, _: part < parts,
             lambda part, total: (part + 1, tf.nest.map_structure(tf.add, total, of_part(part))),
-            (0, ([tf.zeros(weight.shape) for weight in weights], Totals(*[0.0] * 4))),
+            (0, ([*map(tf.zeros, shapes)], Totals(*[0.0] * 4))),
+            shape_invariants=(scalar, ([any_shape] * len(weights), Totals(*[scalar] * 4))),
             parallel_iterations=self._threads,
         )[1]
 

@@ -17,7 +17,7 @@ def gpu_memory() -> int | None:
         return min(d.memory_limit_bytes for d in session.list_devices() if d.device_type == "GPU")
 
 
-def device_tokens(config: Config, parameters: int, memory: int | None) -> int:
+def device_tokens(config: Config, parameters: int = 0, memory: int | None = None) -> int:
     """Returns `--device_tokens`, or its default for a GPU with `memory` or for any other device."""
     layers = sum(config.depths)
     if config.device_tokens:
