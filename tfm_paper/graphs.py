@@ -3,6 +3,7 @@
 A graph is stored without weights. It names its variables, and gets them when it is loaded.
 """
 
+import gc
 import json
 import time
 import uuid
@@ -41,7 +42,13 @@ def load(key: object, config: Config, trace: Trace, variables: Variables) -> Loa
     settings = Config.of(config) | dict.fromkeys(_SHAPE_NO_GRAPH)
     shapes = sorted((name, tuple(variable.shape)) for name, variable in variables.items())
     whole_key = key, settings, shapes, tf.__version__, tf.__git_version__
-    content = cache.kept(whole_key, lambda: _stored(trace))
+
+    def make() -> bytes:
+        content = _stored(trace)
+        gc.collect()  # A model that was built to be traced holds its weights in cycles.
+        return content
+
+    content = cache.kept(whole_key, make)
     header, _, serialized = content.partition(b"\n")
     about, graph = json.loads(header), tf.compat.v1.GraphDef.FromString(serialized)
     _rename_functions(graph, suffix=f"_{uuid.uuid4().hex}")

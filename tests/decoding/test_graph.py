@@ -64,7 +64,7 @@ def test_searches_side_by_side_answer_as_one_does(graph, sentences, monkeypatch)
     texts, answers = ["", *sentences[:9]], []
     for threads in (1, 3):
         monkeypatch.setattr(
-            "tfm_paper.inference.engines.threads.thread_count", lambda threads=threads: threads
+            "tfm_paper.inference.engines.threads.thread_count", lambda _, n=threads: n
         )
         answers.append([best.text for (best,) in graph(texts)])
     assert answers[0] == answers[1]

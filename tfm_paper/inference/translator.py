@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
-from tfm_paper import chatter
+from tfm_paper import chatter, cpu
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import (
@@ -201,6 +201,9 @@ class Translator:
 
 
 def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> ScoringEngine:
+    if cpu.is_claimed() and any(run.config.d_model > cpu.NARROW for run in runs):
+        cpu.prefer_onednn()
+
     from tfm_paper import graphs
 
     if all(graphs.can_keep(run.config) for run in runs):

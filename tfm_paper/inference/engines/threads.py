@@ -1,4 +1,4 @@
-"""Several searches side by side, for a CPU on which each op has only one thread."""
+"""Several searches side by side, so that no core of a CPU waits for a small op of another."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,8 @@ from tfm_paper.inference.engines import Hypothesis
 
 # Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`.
 Graph = Callable[[np.ndarray], Sequence[np.ndarray | tf.Tensor]]
+
+_ENOUGH_FOR_TWO = 32  # Sentences. With fewer, each search would spend its time reading the weights.
 
 
 def tune_for_decoding(d_model: int) -> None:
@@ -25,11 +27,13 @@ def tune_for_decoding(d_model: int) -> None:
         cpu.set_threads(within_op=1, across_ops=cpu.cores())
 
 
-def thread_count() -> int:
+def thread_count(texts: int) -> int:
+    """Returns one for each core if an op has one thread. Otherwise a second fills the gaps."""
     threading = tf.config.threading
-    if threading.get_intra_op_parallelism_threads() != 1:
-        return 1
-    return max(threading.get_inter_op_parallelism_threads(), 1)
+    if threading.get_intra_op_parallelism_threads() == 1:
+        return min(threading.get_inter_op_parallelism_threads(), texts)
+    own_cpu = cpu.is_claimed() and not tf.config.list_physical_devices("GPU")
+    return min(cpu.cores(), 2) if own_cpu and texts >= _ENOUGH_FOR_TWO else 1
 
 
 def in_threads(graph: Graph, texts: Sequence[str]) -> list[list[Hypothesis]]:
@@ -43,7 +47,7 @@ def in_threads(graph: Graph, texts: Sequence[str]) -> list[list[Hypothesis]]:
 
     # Dealt out in order of length, so that each thread has the same work.
     order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
-    if (threads := min(thread_count(), len(texts))) < 2:
+    if (threads := thread_count(len(texts))) < 2:
         translate(order)
     else:
         with ThreadPoolExecutor(threads) as pool:
