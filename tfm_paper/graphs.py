@@ -65,6 +65,22 @@ def load(key: object, config: Config, trace: Trace, variables: Variables) -> Loa
     return Loaded(tf.compat.v1.wrap_function(call, specs), about["seconds"])
 
 
+def quick_to_start(function: Any) -> Callable[..., list[tf.Tensor]]:
+    """Returns a concrete function, flattened, for which a CPU's first call optimises half as long.
+
+    The graph optimiser's second round changes next to nothing here, and its passes for layout and
+    memory are meant for GPUs.
+    """
+    options = tf.compat.v1.ConfigProto(allow_soft_placement=True)
+    passes = options.graph_options.rewrite_options
+    passes.meta_optimizer_iterations = passes.ONE
+    passes.layout_optimizer, passes.memory_optimization = passes.OFF, passes.NO_MEM_OPT
+    serialized, dtypes = options.SerializeToString(), [x.dtype for x in function.outputs]
+    return lambda *inputs: tf.raw_ops.StatefulPartitionedCall(
+        args=[*inputs, *function.captured_inputs], Tout=dtypes, f=function, config_proto=serialized
+    )
+
+
 def _stored(trace: Trace) -> bytes:
     """Returns a line of JSON, and a graph with a single call. Loading has Python visit no more."""
     started = time.monotonic()

@@ -113,6 +113,9 @@ class TrainStep:
             return self._step(source, target, step, rates[0])[None]
 
         self.steps = _traced(steps, ids, ids, _INT, _RATES)
+        if graphs.can_keep(self.config):
+            quick = graphs.quick_to_start(self.steps)
+            self.steps = lambda *inputs: quick(*inputs)[0]
 
     def _trace_gradients(self, function: Callable[..., Result], *batch: tf.TensorSpec) -> None:
         """`function` takes the `Gradients` and holds no variables, so a trace serves every replica.

@@ -51,7 +51,8 @@ class CachedGraph:
         self.weights = Weights(runs)
         self._config = config = self.weights.config
         self._budget = Budget.of(batch_size, config.beam_size, on_gpu=False)
-        self._translate = self.weights.load("translate", self._trace_translate)
+        translate = self.weights.load("translate", self._trace_translate)
+        self._translate = graphs.quick_to_start(translate)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self._config.beam_size)
