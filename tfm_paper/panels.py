@@ -4,9 +4,12 @@ Such a product is as fast as its matrix can be read. XLA reads one down its colu
 that no cache foresees. In panels, that same order is the order in memory.
 """
 
+import numpy as np
 import tensorflow as tf
 
-WIDTH = 16  # Of float32: one line of a cache.
+_FEATURES = np.show_config("dicts")["SIMD Extensions"].get("found", ())
+# The columns that XLA's kernel takes at once: four registers with AVX-512, and two with AVX2.
+WIDTH = 64 if {"AVX512F", "X86_V4"} & {*_FEATURES} else 16
 PAYS_FROM = 2**17  # Numbers in a matrix. A smaller one is read faster than its rows are copied.
 
 

@@ -36,8 +36,10 @@ def assert_same(found, expected):
     assert [h.score for h in found] == pytest.approx([h.score for h in expected], rel=1e-4)
 
 
-@pytest.mark.parametrize("outputs", [5, 16, 40])
-def test_a_product_with_panels_is_the_plain_one(outputs):
+@pytest.mark.parametrize("width", [16, 64])
+@pytest.mark.parametrize("outputs", [5, 64, 150])
+def test_a_product_with_panels_is_the_plain_one(monkeypatch, outputs, width):
+    monkeypatch.setattr(panels, "WIDTH", width)
     rng = np.random.default_rng(0)
     x, matrix = (rng.standard_normal(shape, "f") for shape in ((3, 7), (7, outputs)))
     found = panels.product(tf.constant(x), panels.of(tf.constant(matrix)), outputs)

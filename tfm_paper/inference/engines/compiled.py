@@ -57,7 +57,7 @@ class CompiledSearch:
             search = functools.partial(fixed_search, models[0], self._config)
             return tf.function(search, autograph=False).get_concrete_function(*specs)
 
-        search = self._weights.load(("fixed_search", length), trace)
+        search = self._weights.load(("fixed_search", length, panels.WIDTH), trace)
         program = tf.function(
             lambda *x: search(*x, *tf.nest.flatten(self._panels)), autograph=False, jit_compile=True
         ).get_concrete_function(*inputs)
