@@ -62,6 +62,18 @@ def prefer_onednn() -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
+def choose_kernels_for_decoding(d_model: int) -> None:
+    """Gives a command oneDNN only for a wide model. Call it before TensorFlow is loaded.
+
+    A search meets new shapes all the time, and oneDNN makes and keeps a kernel for each. For a
+    narrow model that costs more than the kernels save, in time and in memory.
+    """
+    if _claimed and d_model > NARROW:
+        prefer_onednn()
+    elif _claimed:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
 def set_threads(within_op: int, across_ops: int) -> None:
     """Sizes TensorFlow's two thread pools, unless the user has, or TensorFlow is running."""
     import tensorflow as tf

@@ -201,8 +201,7 @@ class Translator:
 
 
 def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> ScoringEngine:
-    if cpu.is_claimed() and any(run.config.d_model > cpu.NARROW for run in runs):
-        cpu.prefer_onednn()
+    cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
 
     from tfm_paper import graphs
 

@@ -8,7 +8,7 @@ import logging
 import os
 from typing import Any
 
-from tfm_paper import storage, stored, trust
+from tfm_paper import cpu, storage, stored, trust
 from tfm_paper.config import Config
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.export import model_card
@@ -113,13 +113,15 @@ class _SavedModels:
         ]
 
     def load(self, stamp: Stamp) -> Version:
-        from tfm_paper.inference.engines.compiled import Compiling, weights_of_export
-        from tfm_paper.inference.engines.saved_model import SavedModelEngine
-
         number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
         try:
             card = json.loads(storage.read(model_card.path_in(path)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
+            cpu.choose_kernels_for_decoding(card["d_model"])
+
+            from tfm_paper.inference.engines.compiled import Compiling, weights_of_export
+            from tfm_paper.inference.engines.saved_model import SavedModelEngine
+
             engine = SavedModelEngine(path, card["d_model"], self._stop_loops)
             if self._stop_loops and "stop_loops" not in card:
                 log.warning("%s cannot stop loops. For that, export its run again.", path)
