@@ -122,7 +122,7 @@ def test_steps_can_be_taken_by_hand_and_decided_sentences_drop_out():
     tables[1:, :, EOS] = -50
     limits = tf.constant([2, 6, 4])
     step, state = begin(tf.constant(tables), 2)
-    now, rows = search.start(state, limits, 2), []
+    now, rows = search.start(state, sentences=3, beam_size=2, longest=6), []
     while len(now.rows):
         rows.append(now.rows.numpy().tolist())
         now = search.advance(now, step, limits, 0.6, 1)

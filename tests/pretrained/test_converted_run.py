@@ -97,7 +97,7 @@ def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator
     graph = translator._engine
     parts, _ = graph._cut(*graph.tokenizer.encode(tf.constant(TEXTS[-1:])))
     pieces = [run.tokenizer.to_pieces(part[:-1]) for part in parts.to_list()]
-    assert pieces == other._parts(TEXTS[-1])
+    assert pieces == other._parts.of(other._parts.line(TEXTS[-1]))
     assert len(pieces) > 1 and {part[0] for part in pieces} == {">>nld<<"}
 
 

@@ -6,6 +6,7 @@ import functools
 import json
 import logging
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from tfm_paper import cpu, storage, stored, trust
@@ -114,22 +115,29 @@ class _SavedModels:
 
     def load(self, stamp: Stamp) -> Version:
         number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
-        try:
+        with _blaming_the_export(path):
             card = json.loads(storage.read(model_card.path_in(path)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
             cpu.choose_kernels_for_decoding(card["d_model"])
 
-            from tfm_paper.inference.engines.compiled import Compiling, weights_of_export
-            from tfm_paper.inference.engines.saved_model import SavedModelEngine
+        from tfm_paper.inference.engines.compiled import Compiling, weights_of_export
+        from tfm_paper.inference.engines.saved_model import SavedModelEngine
 
+        with _blaming_the_export(path):
             engine = SavedModelEngine(path, card["d_model"], self._stop_loops)
             if self._stop_loops and "stop_loops" not in card:
                 log.warning("%s cannot stop loops. For that, export its run again.", path)
             card["stop_loops"] = self._stop_loops and card.get("stop_loops", False)
             weights = functools.partial(weights_of_export, path, self._model_dir, card)
             return Version(number, Compiling(engine, weights), engine.tokenizer, *about, card)
-        except Exception as error:
-            raise UserError(f"{path} does not load ({error}). Export the run again.") from error
+
+
+@contextlib.contextmanager
+def _blaming_the_export(path: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise UserError(f"{path} does not load ({error}). Export the run again.") from error
 
 
 class _CTranslate2:
