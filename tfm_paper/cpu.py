@@ -68,9 +68,11 @@ def choose_kernels_for_decoding(d_model: int) -> None:
     A search meets new shapes all the time, and oneDNN makes and keeps a kernel for each. For a
     narrow model that costs more than the kernels save, in time and in memory.
     """
-    if _claimed and d_model > NARROW:
+    if not _claimed:
+        return
+    if d_model > NARROW:
         prefer_onednn()
-    elif _claimed:
+    else:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 

@@ -66,7 +66,7 @@ def load(key: object, config: Config, trace: Trace, variables: Variables) -> Loa
 
 
 def quick_to_start(function: Any) -> Callable[..., list[tf.Tensor]]:
-    """Returns a concrete function, flattened, for which a CPU's first call optimises half as long.
+    """Returns a concrete function, flattened, whose first call on a CPU has less to optimise.
 
     The graph optimiser's second round changes next to nothing here, and its passes for layout and
     memory are meant for GPUs.
