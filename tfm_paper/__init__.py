@@ -11,13 +11,30 @@ if TYPE_CHECKING:
     from tfm_paper import explain, layers
     from tfm_paper.inference.translator import Translator
     from tfm_paper.model import build_transformer
+    from tfm_paper.tokenizer import Tokenizer
+    from tfm_paper.trained_run import load_model
+    from tfm_paper.training.callbacks.own import Callback
     from tfm_paper.training.train import train
 
-__all__ = ["Config", "Translator", "UserError", "build_transformer", "explain", "layers", "train"]
+__all__ = [
+    "Callback",
+    "Config",
+    "Tokenizer",
+    "Translator",
+    "UserError",
+    "build_transformer",
+    "explain",
+    "layers",
+    "load_model",
+    "train",
+]
 
 _HOMES = {
+    "Callback": "training.callbacks.own",
+    "Tokenizer": "tokenizer",
     "Translator": "inference.translator",
     "build_transformer": "model",
+    "load_model": "trained_run",
     "train": "training.train",
 }
 

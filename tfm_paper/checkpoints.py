@@ -199,5 +199,5 @@ def check_fit(variables: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
         if wanted != saved:
             raise UserError(
                 f"The checkpoint does not fit the model: {name} is {saved} there, and {wanted} "
-                "in the model. Has config.json or the attention class changed?"
+                "in the model. Has config.json or a class of your own changed?"
             )

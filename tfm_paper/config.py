@@ -3,7 +3,9 @@
 import dataclasses
 import difflib
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import InitVar, dataclass
+from types import MappingProxyType
 from typing import Any, Self
 
 from tfm_paper.errors import UserError
@@ -37,7 +39,11 @@ class Config(
         (), "No flag: those of the two languages that the corpus's labels gave.", choices=LANGUAGES
     )
 
+    # What the demo supplied, since no corpus was named. It is no field, and so is not saved.
+    _of_the_demo: InitVar[Mapping[str, Any]] = MappingProxyType({})
+
     def __init__(self, **given: Any) -> None:
+        of_the_demo = given.pop("_of_the_demo", None)  # `dataclasses.replace` passes it on.
         for name in given.keys() - set(self.names()):
             close = difflib.get_close_matches(name, self.names(), n=1)
             hint = f" Did you mean {close[0]}?" if close else ""
@@ -45,12 +51,14 @@ class Config(
         preset = given.get("preset", "tiny")
         values = self.defaults() | PRESETS.get(str(preset), {})
         if not any(given.get(name) for name in TRAINING_SETS):
-            values |= {"source_lang": "zh", "target_lang": "en"}
-            values |= TINY_ON_THE_DEMO if preset == "tiny" else {}
+            demo: dict[str, Any] = {"source_lang": "zh", "target_lang": "en"}
+            demo |= TINY_ON_THE_DEMO if preset == "tiny" else {}
+            values |= demo
+            of_the_demo = of_the_demo or _only(demo, demo.keys() - given.keys())
         elif given.get("dataset"):
             values["source_lang"] = _other_language(given.get("target_lang"))
             values["target_lang"] = _other_language(given.get("source_lang", values["source_lang"]))
-        values |= given
+        values |= given | {"_of_the_demo": of_the_demo or {}}
         if values["train_steps"] == 0 and values["max_minutes"] is None:
             values["max_minutes"] = MINUTES_TO_FILL
         for name, value in values.items():
@@ -100,6 +108,13 @@ def settings_to_save(config: Config) -> dict[str, Any]:
     run = RunDir(settings.pop("model_dir"))
     planned = config.max_minutes or saved_settings(run).get("max_minutes")
     return settings | {"max_minutes": None if config.train_steps else planned}
+
+
+def with_corpus(config: Config, **files: str) -> Config:
+    """Returns the settings as they would be, had they named `files` from the start."""
+    of_the_demo = vars(config)["_of_the_demo"].items()
+    chosen = {n: value for n, value in Config.of(config).items() if (n, value) not in of_the_demo}
+    return Config(**chosen | files)
 
 
 def saved_settings(run: RunDir) -> dict[str, Any]:
@@ -157,7 +172,7 @@ def _to_fine_tune(parent: dict[str, Any], saved: dict[str, Any]) -> dict[str, An
     return languages | _only(parent, SearchConfig.names()) | saved
 
 
-def _only(settings: dict[str, Any], names: list[str]) -> dict[str, Any]:
+def _only(settings: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: settings[name] for name in names if name in settings}
 
 

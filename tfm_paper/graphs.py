@@ -30,7 +30,7 @@ class Loaded(NamedTuple):
 def can_keep(config: Config) -> bool:
     """Not with a user's class, whose code we cannot watch, nor where this has never been run."""
     accelerators = any(map(tf.config.list_physical_devices, ("GPU", "TPU")))
-    plain = not config.attention and config.strategy in ("auto", "mirrored")
+    plain = not config.has_own_layers and config.strategy in ("auto", "mirrored")
     return cache.is_on() and plain and not accelerators
 
 

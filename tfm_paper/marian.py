@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tfm_paper.checkpoints import EMBEDDINGS, OUTPUT_BIAS
-from tfm_paper.settings import ModelConfig
+from tfm_paper.settings import DROPOUTS, ModelConfig
 from tfm_paper.stored import Arrays
 from tfm_paper.text import shown
 from tfm_paper.tokenizer import Tokenizer
@@ -48,6 +48,8 @@ class MarianConfig:
     decoder_start_token_id: int
     activation_function: str = "gelu"
     dropout: float = 0.1
+    attention_dropout: float = 0.0
+    activation_dropout: float = 0.0
     max_position_embeddings: int = 1_024
     scale_embedding: bool = False
     share_encoder_decoder_embeddings: bool = True
@@ -70,9 +72,9 @@ class MarianConfig:
             encoder_ffn_dim=config.d_ff,
             decoder_ffn_dim=config.d_ff,
             activation_function=config.activation,
-            dropout=config.dropout,
             max_position_embeddings=max(config.max_length, 512),
             scale_embedding=True,
+            **{name: getattr(config, name) for name in DROPOUTS},
             **ids,  # type: ignore[arg-type]
         )
 
@@ -103,7 +105,7 @@ class MarianConfig:
             "d_model": self.d_model,
             "d_ff": self.encoder_ffn_dim,
             "num_heads": self.encoder_attention_heads,
-            "dropout": self.dropout,
+            **{name: getattr(self, name) for name in DROPOUTS},
             "activation": _ACTIVATIONS[self.activation_function],
             "norm_epsilon": EPSILON,
             "output_bias": True,

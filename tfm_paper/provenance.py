@@ -20,15 +20,15 @@ from tfm_paper.errors import Damaged
 from tfm_paper.flags import each
 from tfm_paper.metrics import Scores
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import CorpusConfig, LearningConfig, ModelConfig, SearchConfig
+from tfm_paper.settings import DROPOUTS, CorpusConfig, LearningConfig, ModelConfig, SearchConfig
 from tfm_paper.stored import Arrays, Count
 
 Values = dict[str, str | bool | int | float | None]
 
-RECIPE = ("dropout", "batch_tokens", *LearningConfig.names(), "seed", "precision")
+RECIPE = (*DROPOUTS, "batch_tokens", *LearningConfig.names(), "seed", "precision")
 EDITED = "weights that were changed after training"
 
-MODEL = tuple(name for name in ModelConfig.names() if name not in ("dropout", "vocab_size"))
+MODEL = tuple(name for name in ModelConfig.names() if name not in (*DROPOUTS, "vocab_size"))
 
 _SEARCH = (*SearchConfig.names(), "target_lang")
 _FLAGS = {
@@ -51,15 +51,26 @@ class Stage:
     recipe: Values
 
     @classmethod
-    def of(cls, config: Config, data: str, updates: int = 0) -> Self:
+    def of(cls, config: Config, data: str, updates: int = 0, loss: str = "") -> Self:
+        """`loss` is the name of a user's own."""
         # The linear schedule's rates depend on the run's length.
         names = (*RECIPE, "train_steps") if config.schedule == "linear" else RECIPE
         names += ("corpus_weights",) if config.corpus_weights else ()
-        return cls(data, updates, {name: getattr(config, name) for name in names})
+        recipe = {name: getattr(config, name) for name in names}
+        return cls(data, updates, recipe | ({"loss": loss} if loss else {}))
+
+    @property
+    def loss(self) -> str:
+        return str(self.recipe.get("loss", ""))
 
     def has_the_recipe_of(self, other: Self) -> bool:
+        return self.whole_recipe == other.recipe
+
+    @property
+    def whole_recipe(self) -> Values:
         """A setting that is newer than this stage had its default."""
-        return LearningConfig.defaults() | self.recipe == other.recipe
+        defaults = Config.defaults()
+        return {name: defaults[name] for name in RECIPE} | self.recipe
 
 
 @dataclass(frozen=True)
@@ -140,6 +151,11 @@ def basis_of(run: RunDir, config: Config) -> Values:
             basis[name] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
             basis[f"{name}_pairs"] = len(pairs)
     return basis
+
+
+def name_of(loss: object) -> str:
+    """Returns what a run notes of a user's loss, whose code it cannot hold."""
+    return "" if loss is None else getattr(loss, "__name__", type(loss).__name__)
 
 
 def digest(weights: Arrays) -> str:

@@ -124,6 +124,10 @@ class ModelConfig(VocabularyConfig):
     )
     d_v: int | None = setting(None, "Width of a head's values. Default: d_model / h.", least=1)
     dropout: float = setting(0.1, "P_drop, on sub-layer outputs and embeddings.", least=0, below=1)
+    attention_dropout: float = setting(0.0, "Dropout on the attention weights.", least=0, below=1)
+    activation_dropout: float = setting(
+        0.0, "Dropout inside the feed-forward networks, after the activation.", least=0, below=1
+    )
     activation: str = setting(
         "relu", "Inside the feed-forward networks.", choices=("relu", "gelu", "swish")
     )
@@ -140,10 +144,14 @@ class ModelConfig(VocabularyConfig):
     attention: str = setting(
         "", "A subclass of tfm_paper.layers.Attention to use, as module:Class.", names_class=True
     )
+    feed_forward: str = setting(
+        "", "A subclass of tfm_paper.layers.FeedForward to use, as module:Class.", names_class=True
+    )
 
     def __post_init__(self) -> None:
-        if isinstance(own := self.attention, type):
-            object.__setattr__(self, "attention", class_name(own))
+        for name in OWN_CLASSES:
+            if isinstance(own := getattr(self, name), type):
+                object.__setattr__(self, name, class_name(own))
         super().__post_init__()
         if self.d_model % self.num_heads and not (self.d_k and self.d_v):
             raise UserError(
@@ -180,6 +188,14 @@ class ModelConfig(VocabularyConfig):
     @property
     def max_positions(self) -> int:
         return self.max_length + EXTRA_LENGTH
+
+    @property
+    def has_own_layers(self) -> bool:
+        return any(getattr(self, name) for name in OWN_CLASSES)
+
+
+DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")  # Only training has them.
+OWN_CLASSES = ("attention", "feed_forward")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -309,5 +325,5 @@ class RunConfig(Settings):
 
 
 def class_name(cls: type) -> str:
-    """Returns the name by which `--attention` knows a class."""
+    """Returns the name by which a setting knows a class."""
     return f"{cls.__module__}:{cls.__qualname__}"

@@ -92,3 +92,8 @@ class TrainedRun:
     def _foreign_vocabulary(self) -> UserError:
         path = self.folder.vocabulary
         return UserError(f"{path} is not the one that this run trained with. Restore it.")
+
+
+def load_model(model_dir: str | os.PathLike[str]) -> "Transformer":
+    """Returns a run's functional Keras model, from `[source, target]` ids to logits."""
+    return TrainedRun.open(model_dir).load_model()

@@ -4,6 +4,7 @@ import pytest
 
 from tests.model import paper_in_numpy
 from tfm_paper import Config, UserError, build_transformer, checkpoints
+from tfm_paper.layers import FeedForward
 
 SMALL = {"num_layers": 2, "d_model": 12, "d_ff": 20, "num_heads": 3, "vocab_size": 30}
 SOURCE = np.array([[5, 9, 7, 11, 3], [8, 3, 0, 0, 0]])
@@ -106,7 +107,35 @@ def test_the_model_saves_and_loads(tmp_path):
     np.testing.assert_array_equal(loaded([SOURCE, TARGET]), model([SOURCE, TARGET]))
 
 
+@pytest.mark.parametrize("setting", ["attention", "feed_forward"])
 @pytest.mark.parametrize("name", ["no_such_module:Mine", "collections:Counter"])
-def test_an_unusable_attention_class_is_named(name):
-    with pytest.raises(UserError, match=f"--attention={name}"):
-        build_transformer(Config(**SMALL, attention=name))
+def test_an_unusable_class_is_named(setting, name):
+    with pytest.raises(UserError, match=f"--{setting}={name}"):
+        build_transformer(Config(**SMALL, **{setting: name}))
+
+
+@pytest.mark.parametrize(("name", "places"), [("attention_dropout", 6), ("activation_dropout", 4)])
+def test_a_further_dropout_acts_in_every_layer_and_only_in_training(model, name, places):
+    dropping = random_model(dropout=0, **{name: 0.5})
+    np.testing.assert_array_equal(dropping([SOURCE, TARGET]), logits := model([SOURCE, TARGET]))
+    before = [variable.numpy() for variable in dropping.variables]
+    assert not np.allclose(dropping([SOURCE, TARGET], training=True), logits, atol=0.1)
+    drawn = [not np.array_equal(*both) for both in zip(dropping.variables, before, strict=True)]
+    assert sum(drawn) == places  # Each draw moves a seed on.
+
+
+def test_a_feed_forward_of_ones_own_has_all_its_weights_and_is_saved(tmp_path):
+    class Gated(FeedForward):
+        def build(self, shape):  # Nothing builds these, or names them.
+            self.both, self.back = keras.layers.Dense(2 * self.d_ff), keras.layers.Dense(shape[-1])
+
+        def call(self, x):
+            return self.back(keras.activations.glu(self.both(x)))
+
+    model = random_model(feed_forward=Gated)
+    weights = checkpoints.by_name(model.weights)
+    assert weights["decoder1/feed_forward/dense/kernel"].shape == (12, 40)
+    assert weights.keys() == checkpoints.by_name(random_model(feed_forward=Gated).weights).keys()
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_array_equal(loaded([SOURCE, TARGET]), model([SOURCE, TARGET]))

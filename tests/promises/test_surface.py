@@ -35,6 +35,7 @@ RETURNED += [c for c in vars(trace).values() if getattr(c, "__module__", "") == 
 UNPROMISED = {"build", "get_config", "from_config", "compute_output_shape", "compute_mask"}
 UNPROMISED |= {"from_state", "save", "start_caches", "without_projection", "keys_and_values"}
 UNPROMISED |= {"output_layer", "is_converted", "keeps_untouched"}
+OF_THE_TOKENIZER = {"load", "encode", "decode", "PAD", "BOS", "EOS"}  # The rest is the package's.
 
 
 def arguments(function):
@@ -53,7 +54,8 @@ def python(name, thing):
         fields = getattr(thing, "__dataclass_fields__", getattr(thing, "_fields", ()))
         own = {n for n in vars(thing) if n[0] != "_"} - UNPROMISED
         own |= {"save"} if thing is tfm_paper.explain.Explanation else set()
-        yield name, sorted(own.union(fields))
+        own &= OF_THE_TOKENIZER if thing is tfm_paper.Tokenizer else own
+        yield name, sorted(own.union(n for n in fields if n[0] != "_"))
         if name.startswith("tfm_paper.layers"):
             yield f"{name}()", list(arguments(thing.__init__))
         for method in sorted(own):

@@ -56,11 +56,12 @@ def shared_graphs(traced):
     new_step, new_validation = trainer.TrainStep, validation.Validation
 
     def key(config, tokenizer):
-        return tokenizer.serialized, *(v for k, v in vars(config).items() if k not in IN_NO_GRAPH)
+        shaping = (value for name, value in Config.of(config).items() if name not in IN_NO_GRAPH)
+        return tokenizer.serialized, *shaping
 
-    def step(config, tokenizer, strategy, gpu_memory):
-        if (name := key(config, tokenizer)) not in traced:
-            made = new_step(config, tokenizer, strategy, gpu_memory)
+    def step(config, tokenizer, strategy, gpu_memory, loss):
+        if (name := (*key(config, tokenizer), loss)) not in traced:
+            made = new_step(config, tokenizer, strategy, gpu_memory, loss)
             variables = [*made.model.variables, *made.optimizer.variables.values()]
             traced[name] = made, [(variable, variable.numpy()) for variable in variables]
         made, first_values = traced[name]

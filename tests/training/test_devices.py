@@ -30,10 +30,10 @@ def run(config, tmp_path_factory):
     return lambda **given: config(folder, **given), data
 
 
-def step_of(config, lengths=None):
+def step_of(config, lengths=None, **loss):
     strategy = devices.make_strategy(config)
     parts = config, Tokenizer.load(config.model_dir), strategy
-    return FixedShapeTrainStep(*parts, lengths) if lengths else TrainStep(*parts)
+    return FixedShapeTrainStep(*parts, lengths, **loss) if lengths else TrainStep(*parts, **loss)
 
 
 def losses(step, data, lengths=()):
@@ -77,6 +77,16 @@ def test_the_losses_of_one_device(run, one_device, given, tolerance):
     settings, data = run
     found = losses(step_of(settings(**given)), data)
     np.testing.assert_allclose(found, one_device[0], atol=tolerance)
+
+
+def test_a_users_loss_is_right_on_replicas_and_micro_batches(run, one_device):
+    def twice_the_papers(logits, targets):  # Adam's updates do not depend on a loss's scale.
+        truth = 0.9 * tf.one_hot(targets, logits.shape[-1]) + 0.1 / logits.shape[-1]
+        return 2 * tf.nn.softmax_cross_entropy_with_logits(truth, logits)
+
+    settings, data = run
+    step = step_of(settings(cpu_replicas=2, device_tokens=16), own_loss=twice_the_papers)
+    np.testing.assert_allclose(np.divide(losses(step, data), 2), one_device[0], atol=1e-3)
 
 
 def test_muon_on_two_replicas_gives_the_losses_of_one(run):

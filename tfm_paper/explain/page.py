@@ -27,6 +27,7 @@ _SCRIPTS = (
 _SETTINGS = (
     *("depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions"),
     *("activation", "attention", "beam_size", "alpha", "recase", "source_lang", "target_lang"),
+    "feed_forward",
 )
 
 

@@ -53,10 +53,10 @@ def export_of(run: TrainedRun) -> str | None:
 
 def _card(run: TrainedRun) -> dict[str, Any]:
     """The recipe is the one that made the last updates, whatever the run's settings are now."""
-    about = dataclasses.asdict(run.provenance)
+    about, history = dataclasses.asdict(run.provenance), run.provenance.history
     return {
         **{name: getattr(run.config, name) for name in ("source_lang", "target_lang", *_SETTINGS)},
-        **(about["history"][-1]["recipe"] if about["history"] else dict.fromkeys(RECIPE)),
+        **(history[-1].whole_recipe if history else dict.fromkeys(RECIPE)),
         **{name: about[name] for name in ("step", "data", "weights", "valid", "test")},
         **{name: about[name] for name in ("overlap", "history", "origin")},
     }
@@ -81,7 +81,7 @@ def _markdown(card: dict[str, Any]) -> str:
         "Test": scores(card["test"], "test"),
     }
     settings = {name: card[name] for name in _SETTINGS if card[name] not in (None, "")}
-    settings |= {name: card[name] for name in ["corpus_weights"] if name in card}
+    settings |= {name: card[name] for name in ("corpus_weights", "loss") if name in card}
     stages, origin = [stage(**each) for each in card["history"]], card["origin"]
     made = "trained" if not origin else "fine-tuned" if stages else "converted"
     parts = [

@@ -7,12 +7,12 @@ from collections.abc import Collection, Iterator
 
 from tfm_paper import storage
 from tfm_paper.errors import UserError
-from tfm_paper.settings import ModelConfig
+from tfm_paper.settings import DROPOUTS, ModelConfig
 
 # The model settings that every such export handles.
 SIZES = (
     *("vocab_size", "max_length", "num_layers", "encoder_layers", "decoder_layers", "d_model"),
-    *("d_ff", "num_heads", "d_k", "d_v", "dropout"),
+    *("d_ff", "num_heads", "d_k", "d_v", *DROPOUTS),
 )
 
 

@@ -1,16 +1,15 @@
 """The layers of the encoder and decoder stacks (section 3.1)."""
 
 import dataclasses
-import pkgutil
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from tfm_paper.errors import UserError
 from tfm_paper.layers.attention import Attention, KeyValueCache
+from tfm_paper.layers.own import built, find_class
 from tfm_paper.layers.sublayers import EPSILON, AddNorm, FeedForward, Shape
-from tfm_paper.settings import class_name
+from tfm_paper.settings import DROPOUTS, class_name
 
 
 class _StackLayer(keras.layers.Layer):
@@ -27,6 +26,9 @@ class _StackLayer(keras.layers.Layer):
         attention: type[Attention] | str = Attention,
         activation: str = "relu",
         epsilon: float = EPSILON,
+        feed_forward: type[FeedForward] | str = FeedForward,
+        attention_dropout: float = 0.0,
+        activation_dropout: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -34,24 +36,27 @@ class _StackLayer(keras.layers.Layer):
         self.num_heads, self.d_ff, self.d_k, self.d_v = num_heads, d_ff, d_k, d_v
         self.dropout, self.pre_norm = dropout, pre_norm
         self.activation, self.epsilon = activation, epsilon
-        self.attention = _attention_class(attention) if isinstance(attention, str) else attention
+        self.attention_dropout, self.activation_dropout = attention_dropout, activation_dropout
+        self.attention = find_class(attention, Attention, "--attention")
+        self.feed_forward_class = find_class(feed_forward, FeedForward, "--feed_forward")
 
     def build(self, x_shape: Shape) -> None:
         self.self_attention = self._attention("self_attention", x_shape, x_shape)
         self.self_attention_norm = self._add_norm("self_attention_norm", x_shape)
-        self.feed_forward = FeedForward(
-            self.d_ff, self.activation, dtype=self.dtype_policy, name="feed_forward"
-        )
-        self.feed_forward.build(x_shape)
+        self.feed_forward = self._feed_forward("feed_forward", x_shape)
         self.feed_forward_norm = self._add_norm("feed_forward_norm", x_shape)
 
     def _attention(self, name: str, query_shape: Shape, value_shape: Shape) -> Attention:
         depth = (query_shape[-1] or 0) // self.num_heads
-        layer = self.attention(
-            self.num_heads, self.d_k or depth, self.d_v or depth, dtype=self.dtype_policy, name=name
-        )
-        layer.build(query_shape, value_shape)
-        return layer
+        sizes = self.num_heads, self.d_k or depth, self.d_v or depth
+        dropout = _given(dropout=self.attention_dropout or None)
+        layer = self.attention(*sizes, **dropout, dtype=self.dtype_policy, name=name)
+        return built(layer, query_shape, value_shape)
+
+    def _feed_forward(self, name: str, shape: Shape) -> FeedForward:
+        own = _given(activation=self.activation, dropout=self.activation_dropout or None)
+        layer = self.feed_forward_class(self.d_ff, **own, dtype=self.dtype_policy, name=name)
+        return built(layer, shape)
 
     def _add_norm(self, name: str, shape: Shape) -> AddNorm:
         layer = AddNorm(
@@ -64,9 +69,10 @@ class _StackLayer(keras.layers.Layer):
         return x_shape
 
     def get_config(self) -> dict[str, Any]:
-        names = ("num_heads", "d_ff", "d_k", "d_v", "dropout", "pre_norm", "activation", "epsilon")
-        own = {name: getattr(self, name) for name in names}
-        return super().get_config() | own | {"attention": class_name(self.attention)}
+        names = ("num_heads", "d_ff", "d_k", "d_v", "pre_norm", "activation", "epsilon")
+        own = {name: getattr(self, name) for name in (*names, *DROPOUTS)}
+        classes = {"attention": self.attention, "feed_forward": self.feed_forward_class}
+        return super().get_config() | own | {name: class_name(c) for name, c in classes.items()}
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -87,10 +93,11 @@ class EncoderLayer(_StackLayer):
             self_mask: `[batch, length, length]`, false where a query must not see a key.
         """
         y = self.self_attention_norm.before(x)
-        y = self.self_attention(y, y, value_mask=mask, training=training, **_given(self_mask))
+        packed = _given(attention_mask=self_mask)
+        y = self.self_attention(y, y, value_mask=mask, training=training, **packed)
         x = self.self_attention_norm(x, y, training=training)
 
-        y = self.feed_forward(self.feed_forward_norm.before(x))
+        y = self.feed_forward(self.feed_forward_norm.before(x), training=training)
         return self.feed_forward_norm(x, y, training=training)
 
 
@@ -133,52 +140,23 @@ class DecoderLayer(_StackLayer):
         """
         target_cache, memory_cache = (cache.target, cache.memory) if cache else (None, None)
         y = self.self_attention_norm.before(x)
+        packed = _given(attention_mask=self_mask)
         y = self.self_attention(
-            y, y, use_causal_mask=True, cache=target_cache, training=training, **_given(self_mask)
+            y, y, use_causal_mask=True, cache=target_cache, training=training, **packed
         )
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.cross_attention_norm.before(x)
+        packed = _given(attention_mask=cross_mask)
         y = self.cross_attention(
-            y,
-            memory,
-            value_mask=memory_mask,
-            cache=memory_cache,
-            training=training,
-            **_given(cross_mask),
+            y, memory, value_mask=memory_mask, cache=memory_cache, training=training, **packed
         )
         x = self.cross_attention_norm(x, y, training=training)
 
-        y = self.feed_forward(self.feed_forward_norm.before(x))
+        y = self.feed_forward(self.feed_forward_norm.before(x), training=training)
         return self.feed_forward_norm(x, y, training=training)
 
 
-def _given(attention_mask: tf.Tensor | None) -> dict[str, tf.Tensor]:
-    """A user's attention may override `call` without this argument, which only packing needs."""
-    return {} if attention_mask is None else {"attention_mask": attention_mask}
-
-
-def _attention_class(name: str) -> type[Attention]:
-    """Finds `module:Class` among the classes defined so far, as in a notebook, or imports it."""
-    defined = [Attention]
-    for cls in defined:
-        defined += cls.__subclasses__()
-    for cls in reversed(defined):  # A cell that ran twice has defined its class twice.
-        if class_name(cls) == name:
-            return cls
-    try:
-        found = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        remedy = (
-            "Put its module in the current folder, or on PYTHONPATH. "
-            "If it is in the run's own folder and you trust it, pass --trust_code."
-        )
-        if name.startswith("__main__:"):
-            remedy = (
-                "A script or notebook defined it. Define it again before you load the run, or "
-                'move it to a module, and put module:Class for "attention" in config.json.'
-            )
-        raise UserError(f"--attention={name} cannot be imported ({error}). {remedy}") from error
-    if not (isinstance(found, type) and issubclass(found, Attention)):
-        raise UserError(f"--attention={name} is not a subclass of tfm_paper.layers.Attention.")
-    return found
+def _given(**arguments: Any) -> dict[str, Any]:
+    """Leaves out those that are None, so that a user's class need take only what its run uses."""
+    return {name: value for name, value in arguments.items() if value is not None}

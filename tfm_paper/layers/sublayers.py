@@ -24,12 +24,19 @@ def small_start() -> keras.Initializer:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class FeedForward(keras.layers.Layer):
-    """max(0, xW₁ + b₁)W₂ + b₂ at each position of `[..., d_model]`, or with another activation."""
+    """max(0, xW₁ + b₁)W₂ + b₂ at each position of `[..., d_model]`, or with another activation.
 
-    def __init__(self, d_ff: int, activation: str = "relu", **kwargs: Any) -> None:
+    To try a network of your own, override `hidden`, or the whole of `call`.
+    """
+
+    def __init__(
+        self, d_ff: int, activation: str = "relu", dropout: float = 0.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
-        self.d_ff, self.activation = d_ff, activation
+        self.d_ff, self.activation, self.dropout = d_ff, activation, dropout
+        if dropout:  # An idle one would shift the seeds of all that follow it.
+            self.hidden_dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
 
     def build(self, input_shape: Shape) -> None:
         self.inner = keras.layers.Dense(self.d_ff, dtype=self.dtype_policy, name="inner")
@@ -39,16 +46,22 @@ class FeedForward(keras.layers.Layer):
         self.inner.build(input_shape)
         self.outer.build((None, self.d_ff))
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        hidden = kernels.project(ops.reshape(x, (-1, x.shape[-1])), self.inner)
-        hidden = keras.activations.get(self.activation)(hidden)
+    def hidden(self, x: tf.Tensor) -> tf.Tensor:
+        """Returns max(0, xW₁ + b₁), from `[positions, d_model]` to `[positions, d_ff]`."""
+        return keras.activations.get(self.activation)(kernels.project(x, self.inner))
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        hidden = self.hidden(ops.reshape(x, (-1, x.shape[-1])))
+        if self.dropout:
+            hidden = self.hidden_dropout(hidden, training=training)
         return ops.reshape(kernels.project(hidden, self.outer), ops.shape(x))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"d_ff": self.d_ff, "activation": self.activation}
+        own = {"d_ff": self.d_ff, "activation": self.activation, "dropout": self.dropout}
+        return super().get_config() | own
 
 
 @keras.saving.register_keras_serializable("tfm_paper")

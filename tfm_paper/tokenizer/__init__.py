@@ -98,7 +98,7 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """Returns the text of `ids`, to which PAD, BOS and EOS add nothing."""
-        return self._processor.decode(list(ids))
+        return self._processor.decode([*map(int, ids)])
 
     @classmethod
     def truncate(cls, ids: Sequence[int], max_length: int) -> list[int]:

@@ -17,8 +17,10 @@ from tfm_paper.languages import language_code
 from tfm_paper.presets import FINETUNE
 from tfm_paper.provenance import EDITED, Provenance
 from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import LANGUAGES, DeviceConfig, ModelConfig
+from tfm_paper.settings import DROPOUTS, LANGUAGES, DeviceConfig, ModelConfig
+from tfm_paper.text import shown
 from tfm_paper.trained_run import TrainedRun
+from tfm_paper.training.callbacks.stopping import is_finished
 from tfm_paper.training.state import TrainerState
 
 
@@ -105,6 +107,19 @@ def check_can_continue(run: RunDir) -> None:
         )
 
 
+def check_has_its_loss(run: RunDir, config: Config, loss: object) -> None:
+    """A run that stores only the name of its loss must not go on with the paper's, unseen."""
+    state = checkpoints.first_state(checkpoints.newest_first(run), TrainerState.from_state)
+    if loss is not None or not (state and state.history) or is_finished(state, config):
+        return
+    if name := state.history[-1].loss:
+        raise UserError(
+            f"{run.path} trains with a loss of your own, {shown(name)}. Give it again, as in "
+            "tfm_paper.train(config, loss=...). To go on with the paper's loss, name a new "
+            f"--model_dir, with --init_from={run.path}."
+        )
+
+
 def check_final_is_older(run: RunDir, step: int) -> None:
     """A run whose last checkpoints have gone may end before the step of its final weights."""
     final = checkpoints.first_state([Checkpoint(run.final)], Provenance.from_state)
@@ -151,7 +166,7 @@ def _check_same_model(config: Config, owner: RunDir) -> None:
     trained_run = TrainedRun.open(owner.path)
     trained_run.tokenizer  # noqa: B018  (It refuses a vocabulary that is not the weights'.)
     saved = trained_run.config
-    free = {"dropout"} if saved.positions == "learned" else {"dropout", "max_length"}
+    free = {*DROPOUTS} if saved.positions == "learned" else {*DROPOUTS, "max_length"}
     if config.preset == FINETUNE and owner.path != RunDir(config.model_dir).path:
         free.add("preset")  # It has no sizes, and so suits any model.
     for name in ("preset", *ModelConfig.names()):

@@ -17,7 +17,7 @@ from tfm_paper.layers.packing import Packing
 from tfm_paper.model import Transformer, shifted_right
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import loss
-from tfm_paper.training.loss import Totals
+from tfm_paper.training.loss import Loss, Totals
 
 Result = tuple[list[tf.Tensor], Totals]
 
@@ -31,9 +31,10 @@ class Gradients:
         micro_batches: int,
         threads: int = 1,
         packed: bool = False,
+        own_loss: Loss | None = None,
     ) -> None:
         """With `threads`, a device divides each micro-batch, and runs the parts side by side."""
-        self._config, self._model, self._packed = config, model, packed
+        self._config, self._model, self._packed, self._own_loss = config, model, packed, own_loss
         self._replicas, self._parts, self._threads = replicas, micro_batches * threads, threads
         self._states = _for_packed_rows(model) if packed else model.without_projection()
         weights = {id(weight) for weight in model.weights}
@@ -91,6 +92,8 @@ class Gradients:
             inputs = tf.where(inputs == Tokenizer.EOS, Tokenizer.BOS, inputs)
         states = self._states([source, inputs], training=True)
         output, smoothing = self._model.embedding.output_layer(), self._config.label_smoothing
+        if self._own_loss is not None:
+            return loss.own_loss(states, output, target, self._own_loss)
         if self._config.fixed_shapes:
             return loss.cross_entropy(states, output, target, smoothing)
         states, target = loss.without_padding(states, target)

@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfm_paper.errors import UserError
 from tfm_paper.layers import kernels
 from tfm_paper.layers.output import OutputLayer
 from tfm_paper.tokenizer import Tokenizer
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
 _LOGITS_AT_ONCE_ON_A_GPU = 2**26
+
+# A user's: from logits `[batch, length, vocabulary]` and ids `[batch, length]` to the ids' shape.
+Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 class Totals(NamedTuple):
@@ -35,7 +39,24 @@ def cross_entropy(
         states: `[..., d_model]`, the decoder's output.
         target: `[...]`, the ids to predict.
     """
-    log_probs = tf.nn.log_softmax(tf.cast(output(states), tf.float32))
+    return _of_logits(tf.cast(output(states), tf.float32), target, smoothing)
+
+
+def own_loss(states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: Loss) -> Totals:
+    """The totals with a user's loss. Perplexity and accuracy keep their meaning."""
+    logits = tf.cast(output(states), tf.float32)
+    values = tf.cast(loss(logits, target), tf.float32)
+    if not values.shape.is_compatible_with(target.shape):
+        raise UserError(
+            f"The loss returned the shape {values.shape}. It must give one value for each token, "
+            "as [batch, length]. Training leaves out the padding, and takes the mean."
+        )
+    total = tf.reduce_sum(tf.where(is_real(target), tf.reshape(values, tf.shape(target)), 0.0))
+    return _of_logits(logits, target, 0.0)._replace(loss=total)
+
+
+def _of_logits(logits: tf.Tensor, target: tf.Tensor, smoothing: float) -> Totals:
+    log_probs = tf.nn.log_softmax(logits)
     nll = -tf.gather(log_probs, target, batch_dims=target.shape.rank)
     loss = (1 - smoothing) * nll - smoothing * tf.reduce_mean(log_probs, axis=-1)
     correct = tf.cast(-nll >= tf.reduce_max(log_probs, axis=-1), tf.float32)

@@ -64,11 +64,11 @@ class TrainerState:
         state[_LOG_SIZES] = state.pop("log_sizes")
         return state
 
-    def go_on_with(self, config: Config, basis: Values) -> None:
+    def go_on_with(self, config: Config, basis: Values, loss: str = "") -> None:
         """Notes the recipe of the updates to come, and drops losses that are not comparable."""
         if provenance.differ(self.basis, basis, *provenance.MODEL, "validation", "label_smoothing"):
             self.valid_losses = {}
-        self.basis, stage = basis, Stage.of(config, self.data)
+        self.basis, stage = basis, Stage.of(config, self.data, loss=loss)
         if not (self.step and self.history and self.history[-1].has_the_recipe_of(stage)):
             self.history.append(stage)
 

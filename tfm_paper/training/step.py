@@ -20,7 +20,7 @@ from tfm_paper.model import new_model
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices, memory
 from tfm_paper.training.gradients import Gradients, Result
-from tfm_paper.training.loss import Totals
+from tfm_paper.training.loss import Loss, Totals
 from tfm_paper.training.optimizers import Optimizer
 from tfm_paper.training.state import Update
 
@@ -43,8 +43,10 @@ class TrainStep:
         tokenizer: Tokenizer,
         strategy: tf.distribute.Strategy,
         gpu_memory: int | None = None,
+        own_loss: Loss | None = None,
     ) -> None:
         self.config, self.strategy, started = config, strategy, time.monotonic()
+        self._own_loss, self._is_kept = own_loss, graphs.can_keep(config) and own_loss is None
         keras.utils.set_random_seed(config.seed)
         with strategy.scope():
             self.model = new_model(config, tokenizer, config.precision)
@@ -113,7 +115,7 @@ class TrainStep:
             return self._step(source, target, step, rates[0])[None]
 
         self.steps = _traced(steps, ids, ids, _INT, _RATES)
-        if graphs.can_keep(self.config):
+        if self._is_kept:
             quick = graphs.quick_to_start(self.steps)
             self.steps = lambda *inputs: quick(*inputs)[0]
 
@@ -131,10 +133,11 @@ class TrainStep:
         weights = [tf.TensorSpec(weight.shape) for weight in self.model.trainable_weights]
 
         def trace() -> Any:
-            own = functools.partial(function, Gradients(self.model, config, *shares, self.packed))
+            gradients = Gradients(self.model, config, *shares, self.packed, self._own_loss)
+            own = functools.partial(function, gradients)
             return _traced(own, *batch, weights, _INT, _INT, _FLOAT, xla=config.fixed_shapes)
 
-        if config.fixed_shapes or not graphs.can_keep(config):
+        if config.fixed_shapes or not self._is_kept:
             self.replica_gradients = trace()
             return
         loaded = graphs.load(("gradients", shares, weights), config, lambda: (trace(), {}), {})
@@ -189,9 +192,10 @@ class FixedShapeTrainStep(TrainStep):
         lengths: Sequence[int],
         packed: bool = False,
         gpu_memory: int | None = None,
+        own_loss: Loss | None = None,
     ) -> None:
         self.lengths, self.packed = lengths, packed
-        super().__init__(config, tokenizer, strategy, gpu_memory)
+        super().__init__(config, tokenizer, strategy, gpu_memory, own_loss)
 
     def __call__(
         self, batches: Sequence[Batch], first_step: int, rates: list[float]

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import logging
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tfm_paper import checkpoints, cpu, provenance
 from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config, is_from_preset, saved_settings, settings_to_save
+from tfm_paper.data import given_pairs
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare, with_languages
 from tfm_paper.errors import UserError
 from tfm_paper.export import model_card
@@ -15,21 +17,46 @@ from tfm_paper.run_dir import RunDir
 from tfm_paper.settings import TrainingConfig
 from tfm_paper.trained_run import TrainedRun
 from tfm_paper.training import checks, setup
+from tfm_paper.training.callbacks.own import Callback, OwnCallbacks
 from tfm_paper.training.callbacks.stopping import TimeLimit, is_finished
 from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 
 if TYPE_CHECKING:
     from tfm_paper.training.devices import Workers
+    from tfm_paper.training.loss import Loss
 
 log = logging.getLogger(__name__)
 
 
-def train(config: Config) -> TrainingResult | None:
+def train(
+    config: Config,
+    *,
+    pairs: Iterable[tuple[str, str]] | None = None,
+    valid_pairs: Iterable[tuple[str, str]] | None = None,
+    loss: "Loss | None" = None,
+    callbacks: Iterable[Callback] | None = None,
+) -> TrainingResult | None:
     """Prepares the data, trains or resumes, and exports. Only a cluster's other workers get None.
 
     Ctrl-C and SIGTERM save a checkpoint, and then raise `KeyboardInterrupt` and `SystemExit`.
+
+    Args:
+        pairs: `(source, target)` strings to train on, in place of files.
+        valid_pairs: Likewise, to validate on.
+        loss: Trains in place of the paper's. It maps logits `[batch, length, vocabulary]` and
+            target ids `[batch, length]` to a value for each token, `[batch, length]`.
     """
-    time_limit, run = TimeLimit(config.max_minutes), RunDir(config.model_dir)
+    time_limit, own = TimeLimit(config.max_minutes), OwnCallbacks(callbacks or ())
+    if not (loss is None or callable(loss)):
+        raise UserError(f"loss={loss!r} must be a function of the logits and the targets.")
+    with given_pairs.as_files(config, pairs, valid_pairs) as config:
+        return _set_up_and_train(config, time_limit, loss, own)
+
+
+def _set_up_and_train(
+    config: Config, time_limit: TimeLimit, loss: "Loss | None", own: OwnCallbacks
+) -> TrainingResult | None:
+    run = RunDir(config.model_dir)
     if not (chief := checks.is_chief(config)):
         checks.check_has_a_start(config)
         check_corpus(run, config)
@@ -37,6 +64,7 @@ def train(config: Config) -> TrainingResult | None:
     with setup.claimed(run, config) if chief else contextlib.nullcontext(config) as config:
         if not config.train_steps and checkpoints.has_weights(run):
             config = _as_planned(config, saved_settings(run))
+        checks.check_has_its_loss(run, config, loss)
         # Only a repeat of a run's own settings can end without training.
         alone = config.strategy != "multi_worker"
         if not (repeated := alone and settings_to_save(config) == saved_settings(run)):
@@ -59,11 +87,17 @@ def train(config: Config) -> TrainingResult | None:
                 if not data:
                     config = with_languages(run, config, has_weights=True)
                     data = _data_of_the_chief(run, config)
-                return _train(run, config, data, workers, time_limit)
+                return _train(run, config, data, workers, time_limit, loss, own)
 
 
 def _train(
-    run: RunDir, config: Config, data: PreparedData, workers: "Workers", time_limit: TimeLimit
+    run: RunDir,
+    config: Config,
+    data: PreparedData,
+    workers: "Workers",
+    time_limit: TimeLimit,
+    loss: "Loss | None",
+    own: OwnCallbacks,
 ) -> TrainingResult | None:
     from tfm_paper.export.saved_model import export_graph
     from tfm_paper.training.callbacks.checkpoint_manager import CheckpointManager
@@ -74,7 +108,7 @@ def _train(
     from tfm_paper.training.final_weights import save_final_weights
     from tfm_paper.training.trainer import Trainer
 
-    trainer, manager = Trainer(config, data, workers), CheckpointManager(run, config)
+    trainer, manager = Trainer(config, data, workers, loss), CheckpointManager(run, config)
     manager.restore(trainer)
     if 0 < config.train_steps <= trainer.state.step:
         # No update is left, so another smoothing has no say in which weights are kept.
@@ -91,9 +125,9 @@ def _train(
 
     with contextlib.closing(TensorBoard(run.logs, validation, trainer.state.step)) as tensorboard:
         # Saving comes last, so that a checkpoint holds all that the others did at its step.
-        trainer.fit([MetricsLog(run.metrics), tensorboard, *callbacks, manager])
+        trainer.fit([MetricsLog(run.metrics), tensorboard, *callbacks, own, manager])
         config, state = trainer.config, trainer.state
-        _say_why_it_ended(state, config)
+        _say_why_it_ended(state, config, own.have_stopped)
         workers.wait()
         checks.check_final_is_older(run, state.step)
         try:
@@ -115,8 +149,10 @@ def _as_planned(config: Config, saved: dict[str, Any]) -> Config:
     return dataclasses.replace(config, train_steps=saved["train_steps"])
 
 
-def _say_why_it_ended(state: TrainerState, config: TrainingConfig) -> None:
-    if not is_finished(state, config):
+def _say_why_it_ended(state: TrainerState, config: TrainingConfig, on_request: bool) -> None:
+    if on_request:
+        log.info("A callback stopped training at step %d.", state.step)
+    elif not is_finished(state, config):
         log.warning(
             "Time is up at step %d, before the end of training: scoring and export need the "
             "rest of --max_minutes. Repeat the command to train on, or raise that flag.",

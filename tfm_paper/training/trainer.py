@@ -20,9 +20,10 @@ from tfm_paper.data.shards import read_shard
 from tfm_paper.data.variation import Variation
 from tfm_paper.errors import Damaged, UserError
 from tfm_paper.run_dir import RunDir
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.stopping import Interruption, is_finished
 from tfm_paper.training.devices import Workers
+from tfm_paper.training.loss import Loss
 from tfm_paper.training.schedule import learning_rate
 from tfm_paper.training.state import Metrics, TrainerState
 from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
@@ -33,14 +34,17 @@ _SECONDS_BETWEEN_UPLOADS = 120  # On a bucket, each flush uploads the whole of a
 
 
 class Trainer:
-    def __init__(self, config: Config, data: PreparedData, workers: Workers) -> None:
+    def __init__(
+        self, config: Config, data: PreparedData, workers: Workers, loss: Loss | None = None
+    ) -> None:
         self.config, self.workers, self._data = config, workers, data
         self._tokenizer, self._interruption = data.tokenizer, Interruption()
         saved = checkpoints.newest_first(RunDir(config.model_dir))
         earlier = checkpoints.first_state(saved, TrainerState.from_state)
         packs = earlier.packs if earlier else True
         self.state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0], packs=packs)
-        self.train_step = step = _new_step(config, data, workers, packs)
+        self.train_step = step = _new_step(config, data, workers, packs, loss)
+        self._loss = provenance.name_of(loss)
         log.info("Model: %s parameters.", f"{step.model.count_params():,}")
         log.info(
             "Devices: %s, in %s. An update takes up to %s tokens%s, %s on each device.",
@@ -49,11 +53,11 @@ class Trainer:
             f"in {step.micro_batches} micro-batch{'es' * (step.micro_batches > 1)}",
         )
 
-    def fit(self, callbacks: Sequence[Callback]) -> None:
+    def fit(self, callbacks: Sequence[TrainerCallback]) -> None:
         """Trains until the steps or the patience run out, or a callback or a signal stops it."""
         self._callbacks, config, state = callbacks, self.config, self.state
         basis = provenance.basis_of(RunDir(config.model_dir), config)
-        state.go_on_with(config, basis | {"vocabulary": self._tokenizer.digest})
+        state.go_on_with(config, basis | {"vocabulary": self._tokenizer.digest}, self._loss)
         dataset = pipeline.training_batches(
             self._data.mixture or self._data.shards,
             config.batch_tokens,
@@ -145,13 +149,15 @@ class Trainer:
         self._since, self._tokens_then = time.perf_counter(), self.state.target_tokens
 
 
-def _new_step(config: Config, data: PreparedData, workers: Workers, packs: bool) -> TrainStep:
+def _new_step(
+    config: Config, data: PreparedData, workers: Workers, packs: bool, loss: Loss | None
+) -> TrainStep:
     parts, longest = (config, data.tokenizer, workers.strategy), data.report.longest
     if not config.fixed_shapes:
-        return TrainStep(*parts, workers.gpu_memory)
-    # A user's attention may read positions off its shapes, which packing would make wrong.
-    if packed := packs and not config.attention:
+        return TrainStep(*parts, workers.gpu_memory, loss)
+    # A user's layer may read positions off its shapes, which packing would make wrong.
+    if packed := packs and not config.has_own_layers:
         lengths = [packing.row_length(longest, config.batch_tokens)]
     else:
         lengths = pipeline.fixed_lengths(longest, config.batch_tokens)
-    return FixedShapeTrainStep(*parts, lengths, packed, workers.gpu_memory)
+    return FixedShapeTrainStep(*parts, lengths, packed, workers.gpu_memory, loss)

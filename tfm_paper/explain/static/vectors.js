@@ -73,5 +73,6 @@ function showSublayers() {
   show("feed-forward-sum", "The network's output", last);
   byId("norm-note").textContent = NORM_NOTES[config.norm];
   byId("width-note").textContent = `Here a row goes from ${config.d_model} numbers to ${config.d_ff} and back.`;
-  if (config.activation !== "relu") byId("width-note").append(` This model has ${config.activation} in place of max(0, ·).`);
+  if (config.feed_forward) byId("width-note").textContent = `This model has a network of its own, ${config.feed_forward}.`;
+  else if (config.activation !== "relu") byId("width-note").append(` This model has ${config.activation} in place of max(0, ·).`);
 }

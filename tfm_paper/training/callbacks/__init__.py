@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tfm_paper.training.trainer import Trainer
 
 
-class Callback:
+class TrainerCallback:
     """Override what you need. Callbacks are called in the order in which the trainer got them."""
 
     def on_train_begin(self, trainer: "Trainer") -> None:

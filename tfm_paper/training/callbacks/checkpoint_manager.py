@@ -10,7 +10,7 @@ from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.tensorboard import EVENT_FILE
 from tfm_paper.training.state import TrainerState, diverged
 from tfm_paper.training.trainer import Trainer
@@ -18,7 +18,7 @@ from tfm_paper.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 
-class CheckpointManager(Callback):
+class CheckpointManager(TrainerCallback):
     def __init__(self, run: RunDir, config: Config) -> None:
         self._run, self._config = run, config
         self._keep = config.keep_checkpoints or max(config.average_checkpoints, 2)

@@ -6,7 +6,7 @@ import math
 
 from tfm_paper import storage
 from tfm_paper.progress_bar import progress_bar
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.stopping import TimeLimit
 from tfm_paper.training.state import Metrics
 from tfm_paper.training.trainer import Trainer
@@ -14,7 +14,7 @@ from tfm_paper.training.trainer import Trainer
 log = logging.getLogger(__name__)
 
 
-class MetricsLog(Callback):
+class MetricsLog(TrainerCallback):
     """Appends a row for each logged step, and for each validation."""
 
     def __init__(self, path: str) -> None:
@@ -36,7 +36,7 @@ class MetricsLog(Callback):
         self._waiting += f"{json.dumps(row)}\n"
 
 
-class Console(Callback):
+class Console(TrainerCallback):
     """Shows a progress bar, and a line for each validation."""
 
     def __init__(self, time_limit: TimeLimit) -> None:

@@ -12,7 +12,7 @@ from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
 from tfm_paper.presets import MOST_EPOCHS
 from tfm_paper.provenance import Stage
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.stopping import TimeLimit
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.trainer import Trainer
@@ -23,7 +23,7 @@ _SHARE_PLANNED = 0.97  # Of the time. The rest is for saving, and for a pace tha
 _SHARE_FOR_VALIDATION = 0.1  # Beyond this, the preset's checkpoints are spread out.
 
 
-class Planner(Callback):
+class Planner(TrainerCallback):
     """Sets the end once: when the warm-up is over, or half the run would be.
 
     Until then no rate depends on the end. So the run is the very one that its flags would have
@@ -44,7 +44,8 @@ class Planner(Callback):
             return
         trainer.config = dataclasses.replace(config, train_steps=end, checkpoint_every=every)
         state.timings = []
-        state.history[-1] = Stage.of(trainer.config, state.data, state.history[-1].updates)
+        stage = state.history[-1]
+        state.history[-1] = Stage.of(trainer.config, state.data, stage.updates, stage.loss)
         if workers.is_chief:
             trainer.config.save()
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tfm_paper.settings import TrainingConfig
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.state import TrainerState
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def is_finished(state: TrainerState, config: TrainingConfig) -> bool:
     return 0 < config.train_steps <= state.step or 0 < config.patience <= since_best
 
 
-class TimeLimit(Callback):
+class TimeLimit(TrainerCallback):
     """Counts down from `--max_minutes`, and learns how long the end of the run will take."""
 
     def __init__(self, minutes: float | None) -> None:

@@ -23,7 +23,7 @@ from tfm_paper.explain.recording import record
 from tfm_paper.model import Transformer
 from tfm_paper.text import escaped
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.state import Metrics
 from tfm_paper.training.trainer import Trainer
@@ -42,6 +42,7 @@ _HPARAMS_TO_TICK = (
     *("d_ff", "key_dim", "value_dim", "norm", "positions", "attention", "vocab_size", "preset"),
     *("label_smoothing", "batch_tokens", "learning_rate_scale", "train_steps", "precision", "seed"),
     *("optimizer", "schedule", "weight_decay", "activation", "encoder_layers", "decoder_layers"),
+    *("feed_forward", "attention_dropout", "activation_dropout"),
 )
 _METRICS = ("valid/bleu", "valid/loss", "train/loss")
 _MOST_PIECES = 50  # Of each side of the pictured sentence.
@@ -50,7 +51,7 @@ _NEVER = 2**21  # Events, or milliseconds: the trainer says when to flush. More 
 _FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)], np.uint8)
 
 
-class TensorBoard(Callback):
+class TensorBoard(TrainerCallback):
     def __init__(self, log_dir: str, validation: Validation, step: int) -> None:
         self._validation, self._log_dir = validation, log_dir
         self._profile, self._open = contextlib.ExitStack(), contextlib.ExitStack()

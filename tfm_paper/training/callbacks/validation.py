@@ -22,7 +22,7 @@ from tfm_paper.metrics import bleu_metric
 from tfm_paper.model import Transformer, new_model, shifted_right
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import loss
-from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.state import Metrics, diverged, per_token
 from tfm_paper.training.trainer import Trainer
 
@@ -34,7 +34,7 @@ _BATCH_TOKENS = 1_024
 _SENTENCES_BETWEEN_CHECKS = 128
 
 
-class Validation(Callback):
+class Validation(TrainerCallback):
     """Validates every `checkpoint_every` steps. Only the chief works, and all hear of it."""
 
     def __init__(self, config: Config, tokenizer: Tokenizer, pairs: Pairs) -> None:
