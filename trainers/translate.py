@@ -7,7 +7,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 from tfm_paper.inference import documents
 from tfm_paper.inference.engines import engine_setting
-from tfm_paper.inference.options import Protection
+from tfm_paper.inference.options import Protection, Sampling
 from tfm_paper.settings import SearchConfig
 from trainers import command
 
@@ -50,7 +50,10 @@ def translate(given: command.Given) -> None:
     search = command.of_group(SearchConfig, given)
     folders = command.folders(options.model_dir)
     protection = Protection(**command.of_group(Protection, given))
+    sampling = Sampling(**command.of_group(Sampling, given))
     config = Config.for_run(folders[0], **search)
+    if sampling.top_k and config.beam_size > 1 and "beam_size" in search:
+        raise UserError("--top_k samples in place of beam search. Leave out --beam_size.")
     if options.n_best and options.n_best > config.beam_size:
         if "beam_size" in search:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
@@ -64,12 +67,13 @@ def translate(given: command.Given) -> None:
         batch_size=options.batch_size,
         protect=protection.protect,
         **search,
+        **Sampling.of(sampling),
     )
     document.translate(translator, options.n_best, options.split_sentences, glossary)
 
 
 def main() -> None:
-    command.run(translate, Options, Protection, SearchConfig)
+    command.run(translate, Options, Protection, SearchConfig, Sampling)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""The flags that `translate`, `evaluate` and `serve` share."""
+"""The flags of translating that no run stores."""
 
 from dataclasses import dataclass
 
+from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting
 
 
@@ -18,3 +19,24 @@ class Protection(Settings):
         names_file=True,
     )
     columns: str = setting("", "The glossary's columns, as in 2,1. Default: by header, or 1,2.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling(Settings):
+    """Sampling."""
+
+    top_k: int | None = setting(
+        None, "Draw each piece from the K likeliest, in place of beam search.", least=1
+    )
+    temperature: float = setting(
+        1.0, "Above 1 the draws vary more, and below 1 less.", least=0.001, most=1_000
+    )
+    seed: int = setting(
+        1, "The same seed gives the same draws, however lines are batched.", least=0
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, default in self.defaults().items():
+            if not self.top_k and getattr(self, name) != default:
+                raise UserError(f"--{name} is for sampling, and needs --top_k, such as --top_k=10.")

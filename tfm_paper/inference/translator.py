@@ -20,7 +20,9 @@ from tfm_paper.inference.engines import (
 )
 from tfm_paper.inference.glossary import Glossary, Terms
 from tfm_paper.inference.lines import Line
+from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.protection import Protected
+from tfm_paper.inference.turns import Turns
 from tfm_paper.languages import joiner, language_code
 from tfm_paper.text import SURROGATES, one_line, shown
 from tfm_paper.tokenizer import Tokenizer
@@ -43,10 +45,16 @@ class Translator:
     """Translates lines of any length: `Translator.load("runs/demo").translate(["你好。"])`."""
 
     def __init__(
-        self, engine: ScoringEngine, tokenizer: Tokenizer, config: Config, protect: bool = True
+        self,
+        engine: ScoringEngine,
+        tokenizer: Tokenizer,
+        config: Config,
+        protect: bool = True,
+        turns: Turns | None = None,
     ) -> None:
+        """`turns` is for an engine that samples."""
         self._engine, self._tokenizer, self.config = engine, tokenizer, config
-        self._protect = protect
+        self._protect, self._turns = protect, turns
         self._warned_of_tags = False
 
     @classmethod
@@ -61,6 +69,9 @@ class Translator:
         protect: bool = True,
         stop_loops: bool | None = None,
         recase: bool | None = None,
+        top_k: int | None = None,
+        temperature: float = 1.0,
+        seed: int = 1,
     ) -> Self:
         """Opens a run, or several that share a vocabulary as an ensemble.
 
@@ -72,7 +83,11 @@ class Translator:
             protect: Keep placeholders, tags, links, emoji and the spaces at a line's edges.
             stop_loops: Search again, under a ban, where a translation loops.
             recase: Read capitals and Title Case as if the words had their usual case.
+            top_k: Draw each piece from so many of the likeliest, at `temperature` and by `seed`.
         """
+        sampling = Sampling(top_k=top_k, temperature=temperature, seed=seed)
+        if top_k and engine != "tensorflow":
+            raise UserError("--top_k needs --engine=tensorflow.")
         if engine not in ENGINES:
             raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")
         if batch_size is not None and batch_size < 1:
@@ -97,9 +112,15 @@ class Translator:
 
                 return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config, protect)
 
-            graph = _in_tensorflow(runs, batch_size)
+            cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
+            graph, turns = (
+                _sampled(runs, batch_size, sampling)
+                if top_k
+                else (_in_tensorflow(runs, batch_size), None)
+            )
             graph([""])  # TensorFlow has more to say at a graph's first call.
-            return cls(graph, tokenizer, ensemble_config([run.config for run in runs]), protect)
+            config = ensemble_config([run.config for run in runs])
+            return cls(graph, tokenizer, config, protect, turns)
 
     def translate(
         self, texts: Iterable[str], split_sentences: bool = True, *, glossary: Terms | None = None
@@ -135,10 +156,7 @@ class Translator:
         for number, line in enumerate(lines, first_line):
             self._warn_if_long(number, line.sentences)
             self._warn_if_untagged(number, line.sentences)
-        terms = Glossary(glossary, self._tokenizer) if glossary else None
-        engine = Protected(
-            self._engine, self._tokenizer, self.config.beam_size, self._protect, terms
-        )
+        engine = self._protected(Glossary(glossary, self._tokenizer) if glossary else None)
         found = iter(_search(engine, [s for line in lines for s in line.sentences], n, progress))
         between = joiner(self.config.target_lang)
         return [line.joined([next(found) for _ in line.sentences], between, n) for line in lines]
@@ -171,6 +189,12 @@ class Translator:
             PairScore(found.get(row, -math.inf), len(ids)) for row, ids in enumerate(target_ids)
         ]
 
+    def _protected(self, terms: Glossary | None) -> Engine:
+        def protected(engine: Engine) -> Engine:
+            return Protected(engine, self._tokenizer, self.config.beam_size, self._protect, terms)
+
+        return self._turns.engine(protected) if self._turns else protected(self._engine)
+
     def _warn_if_untagged(self, number: int, sentences: list[str]) -> None:
         tags = self._tokenizer.tags
         if (
@@ -201,8 +225,6 @@ class Translator:
 
 
 def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> ScoringEngine:
-    cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
-
     from tfm_paper import graphs
 
     if all(graphs.can_keep(run.config) for run in runs):
@@ -215,6 +237,15 @@ def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> Scorin
     from tfm_paper.inference.engines.tensorflow import load_graph
 
     return load_graph(runs, batch_size)
+
+
+def _sampled(
+    runs: Sequence[TrainedRun], batch_size: int | None, sampling: Sampling
+) -> tuple[ScoringEngine, Turns]:
+    from tfm_paper.inference.engines.sampled import SampledGraph
+
+    graph = SampledGraph(runs, batch_size, sampling)
+    return graph, Turns(graph.at_turn)
 
 
 def _search(

@@ -10,7 +10,7 @@ from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
 from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.scoring import Scorer
-from tfm_paper.inference.search import beam_search
+from tfm_paper.inference.search import Hypotheses, State, Step, beam_search
 from tfm_paper.languages import joiner
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
@@ -127,16 +127,20 @@ class TranslationGraph:
         self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor, ban_loops: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Returns translations and scores, and for each sentence whether its best one loops."""
-        beam_size, alpha = self.config.beam_size, self.config.alpha
-        allowed = self._loops.allowed(source)
+        beam_size, allowed = self.config.beam_size, self._loops.allowed(source)
         step, state = decoder_step.begin(self.models, source)
         step = self._loops.guarded(step, beam_size, ban_loops)
         state = self._loops.remembering(state, allowed, beam_size)
-        found = beam_search(step, state, lengths + EXTRA_LENGTH, beam_size, alpha, n_best)
+        found = self._decode(step, state, source, lengths + EXTRA_LENGTH, n_best)
         ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
         texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
         loops = self._loops.found_in(found.ids[:, 0], allowed)
         return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], loops
+
+    def _decode(
+        self, step: Step, state: State, source: tf.Tensor, limits: tf.Tensor, n_best: tf.Tensor
+    ) -> Hypotheses:
+        return beam_search(step, state, limits, self.config.beam_size, self.config.alpha, n_best)
 
 
 def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> TranslationGraph:
