@@ -1,6 +1,7 @@
 """Sampling, against the probabilities that it should have, and under every way of batching."""
 
 import collections
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -47,7 +48,8 @@ def run(make_run):
 def test_a_seed_gives_the_same_samples_however_the_lines_are_batched(run, sentences):
     unique = [*dict.fromkeys(sentences)][:12]
     lines = [*unique, "", *unique[:1] * 3, "a <b>dog</b> sees 25 men", "A dog. A cat. A dog."]
-    together = Translator.load(run, top_k=20, seed=5).translate(lines)
+    batched = Translator.load(run, top_k=20, seed=5)
+    together = batched.translate(lines)
     one_by_one = Translator.load(run, top_k=20, seed=5, batch_size=1)
     alone = [one_by_one.translate([line])[0] for line in [*unique[::-1], *lines[12:]]]
     assert together == [*alone[:12][::-1], *alone[12:]]
@@ -57,6 +59,11 @@ def test_a_seed_gives_the_same_samples_however_the_lines_are_batched(run, senten
     (three,) = one_by_one.n_best(["the old man"], 3)
     assert len({text for text, _ in three}) == 3
     assert three[0].score > three[1].score > three[2].score
+    new = [f"the {word} man" for word in ("big", "red", "young", "small", "tall", "sad")]
+    with ThreadPoolExecutor(3) as threads:
+        at_once = [*threads.map(lambda line: one_by_one.n_best([line], 3), new)]
+    for (got,), expected in zip(at_once, batched.n_best(new, 3), strict=True):
+        assert [text for text, _ in got] == [text for text, _ in expected]
     other_seed = Translator.load(run, top_k=20, seed=6).translate(unique)
     assert sum(map(str.__eq__, other_seed, together)) < 3
 

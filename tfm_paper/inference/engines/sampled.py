@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Engine, Hypothesis
-from tfm_paper.inference.engines.tensorflow import TranslationGraph
-from tfm_paper.inference.engines.threads import tune_for_decoding
+from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_for_decoding
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.sampling import sample, uniforms_of
 from tfm_paper.inference.search import Hypotheses, State, Step
@@ -22,10 +21,10 @@ class SampledGraph(TranslationGraph):
     def __init__(
         self, runs: Sequence[TrainedRun], batch_size: int | None, sampling: Sampling
     ) -> None:
-        tune_for_decoding(max(run.config.d_model for run in runs))
-        config = dataclasses.replace(engines.ensemble_config([r.config for r in runs]), beam_size=1)
-        super().__init__([run.load_model() for run in runs], runs[0].tokenizer, config, batch_size)
+        models, tokenizer, config = load_for_decoding(runs)
+        super().__init__(models, tokenizer, dataclasses.replace(config, beam_size=1), batch_size)
         self._sampling, self._key = sampling, tf.Variable("")
+        self._key_in_use = threading.Lock()  # Another thread's key would change these samples.
 
     def __call__(
         self, texts: Sequence[str], n_best: int = 1, turn: int = 0
@@ -33,8 +32,9 @@ class SampledGraph(TranslationGraph):
         """A text gets other samples at each `turn`, and the same whatever comes with it."""
         samples = []
         for number in range(n_best):
-            self._key.assign(f"{self._sampling.seed} {turn} {number}")
-            samples.append([only for (only,) in super().__call__(texts)])
+            with self._key_in_use:
+                self._key.assign(f"{self._sampling.seed} {turn} {number}")
+                samples.append([only for (only,) in super().__call__(texts)])
         return [sorted(own, key=lambda one: -one.score) for own in zip(*samples, strict=True)]
 
     def at_turn(self, turn: int) -> Engine:

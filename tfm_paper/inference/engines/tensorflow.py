@@ -145,9 +145,13 @@ class TranslationGraph:
 
 def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> TranslationGraph:
     """Returns the graph of one run, or of an ensemble."""
+    return TranslationGraph(*load_for_decoding(runs), batch_size)
+
+
+def load_for_decoding(runs: Sequence[TrainedRun]) -> tuple[list[Transformer], Tokenizer, Config]:
     tune_for_decoding(max(run.config.d_model for run in runs))
     config = engines.ensemble_config([run.config for run in runs])
-    return TranslationGraph([r.load_model() for r in runs], runs[0].tokenizer, config, batch_size)
+    return [run.load_model() for run in runs], runs[0].tokenizer, config
 
 
 def _normalized(text: tf.Tensor, form: str) -> tf.Tensor:
