@@ -39,7 +39,7 @@ def train(given: command.Given) -> None:
     for name, scores in (("validation", result.valid), ("test", result.test)):
         if scores:
             seen = run.provenance.overlap.get(name)
-            about = f"with {seen:,} sources that were trained on" if seen else unseen
+            about = f"with {seen:,} of its sources in the training set" if seen else unseen
             print(f"{name.capitalize()} set, {about}: {scores}")
     if before := run.provenance.untouched:
         gain = "" if before.valid_loss != result.valid_loss else ", which brought no gain"

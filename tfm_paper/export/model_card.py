@@ -65,7 +65,7 @@ def _card(run: TrainedRun) -> dict[str, Any]:
 def _markdown(card: dict[str, Any]) -> str:
     def scores(figures: dict[str, Any] | None, name: str) -> str:
         seen = card["overlap"].get(name)
-        note = f", of whose sources {seen:,} were trained on" if seen else ""
+        note = f", with {seen:,} of its sources in the training set" if seen else ""
         return f"{Scores(**figures)}{note}" if figures else "not scored"
 
     def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
