@@ -29,6 +29,9 @@ _NAME = re.compile(r"(valid_)?pairs-[0-9a-f]{12}\.(source|target)")
 @contextlib.contextmanager
 def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> Iterator[Config]:
     """Yields the settings with files for the pairs. If the run refuses those, they go again."""
+    if pairs is None and valid_pairs is None:
+        yield config
+        return
     run, flags = RunDir(config.model_dir), dict[str, str]()
     # A corpus is read from a local disk.
     folder = str(cache.folder().with_name("pairs")) if storage.is_remote(run.path) else run.pairs
@@ -39,7 +42,7 @@ def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> 
                 _check_no_rival(config, split, name)
                 paths = _write(given, folder, name)
                 flags |= {f"{split}_{side}": path for side, path in paths.items()}
-        yield with_corpus(config, **flags) if flags else config
+        yield with_corpus(config, **flags)
     finally:
         for flag, path in flags.items():
             if path not in there_before and path != saved_settings(run).get(flag):
@@ -88,7 +91,7 @@ def _lines(pairs: Pairs, name: str) -> Iterator[tuple[str, str]]:
                 "(source, target)."
             )
         source, target = (SURROGATES.sub("\ufffd", text) for text in texts)
-        clean = make_pair(source, target, name, number)
+        clean = make_pair(source, target, name, number)  # Each side must be one line.
         yield f"{clean.source}\n", f"{clean.target}\n"
     if not number:
         raise UserError(f"{name}= is empty. A generator, or a zip, can be read only once.")

@@ -109,8 +109,10 @@ def check_can_continue(run: RunDir) -> None:
 
 def check_has_its_loss(run: RunDir, config: Config, loss: object) -> None:
     """A run that stores only the name of its loss must not go on with the paper's, unseen."""
+    if loss is not None:
+        return
     state = checkpoints.first_state(checkpoints.newest_first(run), TrainerState.from_state)
-    if loss is not None or not (state and state.history) or is_finished(state, config):
+    if not (state and state.history) or is_finished(state, config):
         return
     if name := state.history[-1].loss:
         raise UserError(
