@@ -259,6 +259,11 @@ class LearningConfig(Settings):
         0.0, "Each update shrinks every matrix by this times the rate.", least=0
     )
     label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
+    r_drop: float = setting(
+        0.0,
+        "Pass each pair twice, and pull the two predictions together with this weight.",
+        least=0,
+    )
     vary_pairs: bool = setting(
         False, "Put made-up names, numbers and markup into some pairs, to teach copying."
     )

@@ -114,6 +114,14 @@ def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     assert all(tensor.shape.is_fully_defined() for tensor in compiled.inputs)
 
 
+@pytest.mark.slow
+def test_r_drop_compiles_and_needs_dropout_to_matter(run):
+    (settings, data), lengths = run, [12]
+    fixed = step_of(settings(r_drop=2, xla=True, cpu_replicas=2), lengths)
+    expected = losses(step_of(settings()), data, lengths)
+    np.testing.assert_allclose(losses(fixed, data, lengths), expected, atol=2e-3)
+
+
 def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_device, two_devices):
     def gradients(step, ids, replica):
         weights = [tf.convert_to_tensor(w) for w in one_device[1].model.trainable_weights]

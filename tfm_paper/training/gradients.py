@@ -16,7 +16,7 @@ from tfm_paper.layers import kernels
 from tfm_paper.layers.packing import Packing
 from tfm_paper.model import Transformer, shifted_right
 from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.training import loss
+from tfm_paper.training import loss, r_drop
 from tfm_paper.training.loss import Loss, Totals
 
 Result = tuple[list[tf.Tensor], Totals]
@@ -62,7 +62,9 @@ class Gradients:
             state = zip(variables, [*weights, *seeds], strict=True)
             with tf.GradientTape() as tape, keras.StatelessScope(list(state)):
                 tape.watch(weights)
-                totals = self._loss(*rows)
+                totals = (
+                    self._loss_of_two_passes(*rows) if self._config.r_drop else self._loss(*rows)
+                )
                 objective = totals.loss * factor
             gradients = tape.gradient(objective, weights, unconnected_gradients="zero")
             return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
@@ -86,18 +88,26 @@ class Gradients:
         seeds = tf.random.stateless_uniform([len(self._seeds), 2], seed, 0, 2**30, tf.int32)
         return [tf.cast(seeds[i], variable.dtype) for i, variable in enumerate(self._seeds)]
 
+    def _loss_of_two_passes(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
+        with kernels.on_host():
+            source, target = r_drop.twice(source), r_drop.twice(target)
+        return Totals(*(total / 2 for total in self._loss(source, target)))
+
     def _loss(self, source: tf.Tensor, target: tf.Tensor) -> Totals:
         inputs = shifted_right(target)
         if self._packed:  # Each sentence starts from BOS, and not from the end of the one before.
             inputs = tf.where(inputs == Tokenizer.EOS, Tokenizer.BOS, inputs)
         states = self._states([source, inputs], training=True)
         output, smoothing = self._model.embedding.output_layer(), self._config.label_smoothing
+        alpha = self._config.r_drop
         if self._own_loss is not None:
-            return loss.own_loss(states, output, target, self._own_loss)
+            return loss.own_loss(states, output, target, self._own_loss, alpha)
         if self._config.fixed_shapes:
-            return loss.cross_entropy(states, output, target, smoothing)
+            return loss.cross_entropy(states, output, target, smoothing, alpha)
+        if alpha:  # Read position by position, a token's two passes stay neighbours.
+            states, target = tf.transpose(states, [1, 0, 2]), tf.transpose(target)
         states, target = loss.without_padding(states, target)
-        return loss.chunked_cross_entropy(states, output, target, smoothing)
+        return loss.chunked_cross_entropy(states, output, target, smoothing, alpha)
 
 
 def _for_packed_rows(model: Transformer) -> keras.Model:

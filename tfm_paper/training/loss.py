@@ -9,6 +9,7 @@ from tfm_paper.errors import UserError
 from tfm_paper.layers import kernels
 from tfm_paper.layers.output import OutputLayer
 from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.training import r_drop
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
 _LOGITS_AT_ONCE_ON_A_GPU = 2**26
@@ -31,18 +32,22 @@ def is_real(target: tf.Tensor) -> tf.Tensor:
 
 
 def cross_entropy(
-    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float
+    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float, alpha: float = 0.0
 ) -> Totals:
     """The plain form, whose shapes are static.
 
     Args:
         states: `[..., d_model]`, the decoder's output.
         target: `[...]`, the ids to predict.
+        alpha: The weight of R-Drop. With it, neighbouring rows are two passes over the same ids.
     """
-    return _of_logits(tf.cast(output(states), tf.float32), target, smoothing)
+    logits = tf.cast(output(states), tf.float32)
+    return _with_r_drop(_of_logits(logits, target, smoothing), logits, target, alpha)
 
 
-def own_loss(states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: Loss) -> Totals:
+def own_loss(
+    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: Loss, alpha: float = 0.0
+) -> Totals:
     """The totals with a user's loss. Perplexity and accuracy keep their meaning."""
     logits = tf.cast(output(states), tf.float32)
     values = tf.cast(loss(logits, target), tf.float32)
@@ -52,7 +57,13 @@ def own_loss(states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: Lo
             "as [batch, length]. Training leaves out the padding, and takes the mean."
         )
     total = tf.reduce_sum(tf.where(is_real(target), tf.reshape(values, tf.shape(target)), 0.0))
-    return _of_logits(logits, target, 0.0)._replace(loss=total)
+    return _with_r_drop(_of_logits(logits, target, 0.0)._replace(loss=total), logits, target, alpha)
+
+
+def _with_r_drop(totals: Totals, logits: tf.Tensor, target: tf.Tensor, alpha: float) -> Totals:
+    if not alpha:
+        return totals
+    return totals._replace(loss=totals.loss + r_drop.term(logits, is_real(target), alpha))
 
 
 def _of_logits(logits: tf.Tensor, target: tf.Tensor, smoothing: float) -> Totals:
@@ -73,7 +84,7 @@ def without_padding(states: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf
 
 
 def chunked_cross_entropy(
-    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float
+    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float, alpha: float = 0.0
 ) -> Totals:
     """The same totals for real tokens, without ever holding all their logits.
 
@@ -81,25 +92,25 @@ def chunked_cross_entropy(
     Only its first term needs every logit.
     """
     weights = [tf.cast(weight, states.dtype) for weight in output.weights]
-    log_partition, correct = _log_partition(target, states, *weights)
+    with_gradient = tf.custom_gradient(lambda *tensors: _log_partition(alpha, *tensors))
+    log_partition, correct = with_gradient(target, states, *weights)
     of_target, of_mean = output.sums(tf.cast(states, tf.float32), target)
     loss = log_partition - (1 - smoothing) * of_target - smoothing * of_mean
     return Totals(loss, log_partition - of_target, correct, tf.cast(tf.size(target), tf.float32))
 
 
-@tf.custom_gradient
 def _log_partition(
-    target: tf.Tensor, states: tf.Tensor, *weights: tf.Tensor
+    alpha: float, target: tf.Tensor, states: tf.Tensor, *weights: tf.Tensor
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
     """Returns the sum of log Σ exp(z) over tokens, and how many targets have the highest logit.
 
     The gradient with respect to z is softmax(z), so it is taken while a chunk is still at hand.
-    `weights` are those of the output layer.
+    R-Drop's is added to it there. `weights` are those of the output layer.
     """
     vocabulary, d_model = OutputLayer(*weights).matrix.shape
     at_once = _LOGITS_AT_ONCE_ON_A_GPU if kernels.accelerator() else _LOGITS_AT_ONCE
     # Below some hundred rows the products slow down by more than the cache saves.
-    rows = max(at_once // vocabulary, 2 * d_model)
+    rows = 2 * max(at_once // vocabulary // 2, d_model)  # Even, for R-Drop's two passes.
     chunks = (tf.shape(states)[0] + rows - 1) // rows
 
     def add_chunk(i: tf.Tensor, *sums: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -111,7 +122,8 @@ def _log_partition(
         highest = tf.reduce_max(logits, axis=1)
         hits = tf.gather(logits, ids, batch_dims=1) >= highest
         probs = tf.nn.softmax(logits)
-        d_x, *own = tape.gradient(logits, [x, *weights], output_gradients=probs)
+        d_logits = probs + r_drop.gradient(probs, alpha) if alpha else probs
+        d_x, *own = tape.gradient(logits, [x, *weights], output_gradients=d_logits)
         # log p = z - log Σ exp(z) for every piece. The likeliest one cannot underflow.
         likeliest = tf.cast(tf.reduce_max(probs, axis=1), tf.float32)
         return (

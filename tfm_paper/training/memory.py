@@ -19,7 +19,7 @@ def gpu_memory() -> int | None:
 
 def device_tokens(config: Config, parameters: int = 0, memory: int | None = None) -> int:
     """Returns `--device_tokens`, or its default for a GPU with `memory` or for any other device."""
-    layers = sum(config.depths)
+    layers = sum(config.depths) * (2 if config.r_drop else 1)  # That a token goes through.
     if config.device_tokens:
         return config.device_tokens
     if memory is None:  # `base` takes 4,096, in about 2 GB.
