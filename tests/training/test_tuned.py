@@ -2,12 +2,14 @@
 
 import json
 import types
+from unittest import mock
 
 import pytest
 
 from tfm_paper import Config, presets, train
 from tfm_paper.data.shards import read_shard
 from tfm_paper.training.callbacks import planning, stopping
+from tfm_paper.training.callbacks.logging import Console
 from tfm_paper.training.callbacks.stopping import TimeLimit
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.step import TrainStep
@@ -150,3 +152,12 @@ def test_the_time_kept_for_the_end_has_settled_by_the_plan(monkeypatch):
 @pytest.mark.parametrize(("train_steps", "last"), [(1_050, 1_050), (1_100, 950)])
 def test_a_run_that_has_nearly_finished_may_finish(monkeypatch, train_steps, last):
     assert max(step for step, _ in in_calls_of_25(monkeypatch, train_steps)) == last
+
+
+@pytest.mark.parametrize(("train_steps", "total"), [(1_050, 1_050), (1_100, 945)])
+def test_the_progress_bar_ends_where_the_run_will(monkeypatch, train_steps, total):
+    limit = next(limit for step, limit in in_calls_of_25(monkeypatch, train_steps) if step == 900)
+    console, state = Console(limit), types.SimpleNamespace(step=900)
+    console._bar = bar = mock.Mock(initial=0, n=875, format_dict={"elapsed": 900})
+    console.on_step_end(types.SimpleNamespace(state=state, config=Config(train_steps=train_steps)))
+    assert bar.total == pytest.approx(total, abs=1)

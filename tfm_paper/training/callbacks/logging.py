@@ -49,9 +49,12 @@ class Console(TrainerCallback):
     def on_step_end(self, trainer: Trainer) -> None:
         """The bar ends at the last step that the time allows, so its estimate holds."""
         bar, step = self._bar, trainer.state.step
-        pace = (step - bar.initial) / bar.format_dict["elapsed"]
-        in_time = step + max(self._time_limit.time_to_train(), 0) * pace
-        bar.total = int(min(trainer.config.train_steps or math.inf, in_time))
+        if self._time_limit.lets_finish(trainer):
+            bar.total = trainer.config.train_steps
+        else:
+            pace = (step - bar.initial) / bar.format_dict["elapsed"]
+            in_time = step + max(self._time_limit.time_to_train(), 0) * pace
+            bar.total = int(min(trainer.config.train_steps or math.inf, in_time))
         bar.update(step - bar.n)
 
     def on_log(self, trainer: Trainer, metrics: Metrics) -> None:

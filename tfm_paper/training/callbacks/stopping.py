@@ -47,12 +47,13 @@ class TimeLimit(TrainerCallback):
 
     def should_stop(self, trainer: "Trainer") -> bool:
         """One step is allowed in any case, so that repeating a command always gets on."""
-        if not self._seconds_a_call or self.time_to_train() >= 0:
-            return False
-        # The last steps, where the rate is lowest, are worth half of a cautious reserve.
+        return self._seconds_a_call > 0 > self.time_to_train() and not self.lets_finish(trainer)
+
+    def lets_finish(self, trainer: "Trainer") -> bool:
+        """The last steps, where the rate is lowest, are worth half of a cautious reserve."""
         steps_left = (trainer.config.train_steps or math.inf) - trainer.state.step
         pace = self.seconds_an_update or self._seconds_a_call
-        return steps_left * pace > self.time_to_train() + self._reserve() / 2
+        return steps_left * pace <= self.time_to_train() + self._reserve() / 2
 
     def on_train_begin(self, trainer: "Trainer") -> None:
         self._tracing_seconds = trainer.train_step.tracing_seconds
