@@ -29,7 +29,10 @@ def warn_once(message: str) -> None:
 
 def how_to_install(extra: str) -> str:
     # By path: the project is not on PyPI, where its name could fetch a stranger's package.
-    return f"In your clone of tfm-paper, run: pip install -e '.[{extra}]'"
+    return (
+        f"Install tfm-paper again from its wheel or git URL with [{extra}], "
+        f"or in a clone run: pip install -e '.[{extra}]'"
+    )
 
 
 def require_extra(extra: str, *modules: str) -> None:
