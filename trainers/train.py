@@ -34,7 +34,7 @@ def train(given: command.Given) -> None:
     from tfm_paper.trained_run import TrainedRun
 
     run = TrainedRun(folder := RunDir(config.model_dir), config)
-    print(f"Trained for {result.step:,} steps on {result.data}.")
+    print(f"Trained for {result.step:,} step{'s' * (result.step != 1)} on {result.data}.")
     unseen = "not trained on in this run" if config.init_from else "never trained on"
     for name, scores in (("validation", result.valid), ("test", result.test)):
         if scores:
