@@ -47,7 +47,9 @@ class TimeLimit(TrainerCallback):
 
     def should_stop(self, trainer: "Trainer") -> bool:
         """One step is allowed in any case, so that repeating a command always gets on."""
-        return self._seconds_a_call > 0 > self.time_to_train() and not self.lets_finish(trainer)
+        if not self._seconds_a_call or self.time_to_train() >= 0:
+            return False
+        return not self.lets_finish(trainer)
 
     def lets_finish(self, trainer: "Trainer") -> bool:
         """The last steps, where the rate is lowest, are worth half of a cautious reserve."""
