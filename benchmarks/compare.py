@@ -1,7 +1,6 @@
 """Compares our speed with that of other toolkits: `python -m benchmarks.compare`."""
 
 import os
-import shutil
 import signal
 import sys
 import tempfile
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.peers import environments
-from tfm_paper import cache, cpu
+from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.flags import Settings, setting
@@ -51,7 +50,6 @@ def compare(given: command.Given) -> None:
     for work, part in (("training", training), ("decoding", decoding), ("start_up", start_up)):
         for preset in ("tiny", "base"):
             if options.work in ("", work) and options.preset in ("", preset):
-                shutil.rmtree(cache.folder(), ignore_errors=True)  # So a first use is one.
                 with tempfile.TemporaryDirectory() as folder:
                     config = Config(
                         model_dir=os.path.join(folder, "run"),

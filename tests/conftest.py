@@ -34,7 +34,7 @@ SLOWEST = [*COSTLY, "tests/training/test_devices.py"]
 
 def pytest_configure(config):
     """Starts TensorFlow, so that no test can change its devices."""
-    if not hasattr(config, "workerinput"):  # Workers inherit it, and share the traced graphs.
+    if not hasattr(config, "workerinput"):  # Workers inherit it. The user's cache stays as it is.
         os.environ["XDG_CACHE_HOME"] = cache = tempfile.mkdtemp(prefix="tfm-paper-cache-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
     only_deals_out = config.getoption("numprocesses", None) and not hasattr(config, "workerinput")

@@ -3,13 +3,9 @@
 import ctypes
 import os
 import platform
-import threading
-from collections.abc import Callable
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From glibc's malloc.h.
 NARROW = 256  # Up to this d_model, an op is over before a second core has woken.
-
-_SPARE = "spare time"  # The name of such threads.
 
 _claimed = False
 
@@ -22,15 +18,6 @@ def claim_process() -> None:
 
 def is_claimed() -> bool:
     return _claimed
-
-
-def in_spare_time(work: Callable[[], None]) -> None:
-    """Starts work that only makes later work faster. A command ends without waiting for it."""
-    threading.Thread(target=work, name=_SPARE).start()
-
-
-def has_spare_work() -> bool:
-    return any(thread.name == _SPARE for thread in threading.enumerate())
 
 
 def cores() -> int:

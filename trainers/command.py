@@ -1,6 +1,5 @@
 """What the commands share: flags from dataclasses, grouped help, and errors without tracebacks."""
 
-import contextlib
 import dataclasses
 import gc
 import inspect
@@ -13,7 +12,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfm_paper import cache, cpu, trust
+from tfm_paper import cpu, trust
 from tfm_paper.errors import UserError
 from tfm_paper.flags import Settings, setting, value_type
 from trainers import arguments, console
@@ -45,11 +44,6 @@ def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
     # TensorFlow would take all of a GPU at once, and leave none for a second command.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     status = _status_of(action, groups)
-    if cpu.has_spare_work():  # XLA cannot be stopped, and an ordinary exit would wait for it.
-        with contextlib.suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
-        os._exit(status)
     if status:
         sys.exit(status)
 
@@ -60,7 +54,6 @@ def _status_of(action: Callable[[Given], None], groups: Sequence[type[Settings]]
         if given.pop("trust_code", False):
             trust.trust_code()
         cpu.claim_process()
-        cache.switch_on()
         with console.tidy_output():
             action(given)
         sys.stdout.flush()

@@ -13,7 +13,6 @@ from benchmarks.peers.decoding import STEPS
 from tfm_paper.config import Config
 from tfm_paper.data.prepare import prepare
 from tfm_paper.export.ctranslate2 import export_ctranslate2
-from tfm_paper.inference.engines.compiled import COMPILE_AFTER
 from tfm_paper.run_dir import RunDir
 from tfm_paper.trained_run import TrainedRun
 
@@ -52,7 +51,7 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
         for name, contender in contenders.items():
             process = processes[name] = stack.enter_context(contextlib.closing(Process(*contender)))
             seconds = _time(name, process, sources[:1], requests=1)
-            _time(name, process, sources[:1], requests=COMPILE_AFTER)  # Warms up.
+            _time(name, process, sources[:1], requests=20)  # Warms up.
             process.turn(process.settle)
             _time(name, process, sources, requests=2)
             for by_name in results.values():

@@ -11,7 +11,9 @@ import reprlib
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Set
 
-from tfm_paper import cache, storage
+import platformdirs
+
+from tfm_paper import storage
 from tfm_paper.config import Config, saved_settings, with_corpus
 from tfm_paper.data.corpus import files_named
 from tfm_paper.data.pairs import make_pair
@@ -33,8 +35,9 @@ def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> 
         yield config
         return
     run, flags = RunDir(config.model_dir), dict[str, str]()
-    # A corpus is read from a local disk.
-    folder = str(cache.folder().with_name("pairs")) if storage.is_remote(run.path) else run.pairs
+    folder = run.pairs
+    if storage.is_remote(run.path):  # A corpus is read from a local disk.
+        folder = os.path.join(platformdirs.user_cache_dir("tfm-paper"), "pairs")
     there_before = {os.path.join(folder, name) for name in storage.list_dir(folder)}
     try:
         for split, name, given in ("train", "pairs", pairs), ("valid", "valid_pairs", valid_pairs):

@@ -229,15 +229,6 @@ class Translator:
 
 
 def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> ScoringEngine:
-    from tfm_paper import graphs
-
-    if all(graphs.can_keep(run.config) for run in runs):
-        from tfm_paper.inference.engines.cached import CachedGraph
-        from tfm_paper.inference.engines.compiled import Compiling
-
-        graph = CachedGraph(runs, batch_size)
-        return Compiling(graph, lambda: graph.weights) if len(runs) == 1 else graph
-
     from tfm_paper.inference.engines.tensorflow import load_graph
 
     return load_graph(runs, batch_size)

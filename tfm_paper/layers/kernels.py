@@ -5,14 +5,11 @@ Each of those is tested against the form that it replaces.
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
 from keras import ops
-
-from tfm_paper import panels
 
 
 @functools.cache
@@ -32,10 +29,7 @@ def project(x: tf.Tensor, dense: keras.Layer) -> tf.Tensor:
     Keras contracts `[batch, length, ...]` with an einsum or a batched product, whose gradients
     transpose and reduce large tensors. As one flat product, the same weights need neither.
     """
-    if hasattr(dense.kernel, "panels"):  # Only in a search that XLA compiles.
-        y = panels.product(x, dense.kernel.panels, math.prod(dense.kernel.shape) // x.shape[-1])
-    else:
-        y = tf.matmul(x, tf.reshape(ops.convert_to_tensor(dense.kernel), (x.shape[-1], -1)))
+    y = tf.matmul(x, tf.reshape(ops.convert_to_tensor(dense.kernel), (x.shape[-1], -1)))
     if dense.bias is None:
         return y
     return tf.nn.bias_add(y, tf.reshape(ops.convert_to_tensor(dense.bias), (-1,)))

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import json
 import logging
 import os
@@ -87,7 +86,7 @@ def find_exports(
         )
     else:
         folder = run.export if run.export_versions() else run.path
-        exports = _SavedModels(folder, stop_loops, run.path)
+        exports = _SavedModels(folder, stop_loops)
     if exports.stamps():
         return exports
     if run.read_settings():
@@ -101,8 +100,8 @@ def find_exports(
 class _SavedModels:
     """A folder of numbered SavedModels. As with TensorFlow Serving, the highest number wins."""
 
-    def __init__(self, folder: str, stop_loops: bool, model_dir: str = "") -> None:
-        self.folder, self._stop_loops, self._model_dir = folder, stop_loops, model_dir
+    def __init__(self, folder: str, stop_loops: bool) -> None:
+        self.folder, self._stop_loops = folder, stop_loops
 
     def stamps(self) -> list[Stamp]:
         """Returns a stamp for each export, newest first. One with no graph is still arriving."""
@@ -120,7 +119,6 @@ class _SavedModels:
             about = card["beam_size"], card["source_lang"], card["target_lang"]
             cpu.choose_kernels_for_decoding(card["d_model"])
 
-        from tfm_paper.inference.engines.compiled import Compiling, weights_of_export
         from tfm_paper.inference.engines.saved_model import SavedModelEngine
         from tfm_paper.serving.graph_check import check_saved_model
 
@@ -131,8 +129,7 @@ class _SavedModels:
             if self._stop_loops and "stop_loops" not in card:
                 log.warning("%s cannot stop loops. For that, export its run again.", path)
             card["stop_loops"] = self._stop_loops and card.get("stop_loops", False)
-            weights = functools.partial(weights_of_export, path, self._model_dir, card)
-            return Version(number, Compiling(engine, weights), engine.tokenizer, *about, card)
+            return Version(number, engine, engine.tokenizer, *about, card)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import checkpoints, graphs
+from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import Batch
 from tfm_paper.errors import UserError
@@ -20,7 +20,7 @@ from tfm_paper.model import new_model
 from tfm_paper.tokenizer import Tokenizer
 from tfm_paper.training import devices, memory
 from tfm_paper.training.gradients import Gradients, Result
-from tfm_paper.training.loss import Loss, Totals
+from tfm_paper.training.loss import Loss
 from tfm_paper.training.optimizers import Optimizer
 from tfm_paper.training.state import Update
 
@@ -46,7 +46,7 @@ class TrainStep:
         own_loss: Loss | None = None,
     ) -> None:
         self.config, self.strategy, started = config, strategy, time.monotonic()
-        self._own_loss, self._is_kept = own_loss, graphs.can_keep(config) and own_loss is None
+        self._own_loss = own_loss
         keras.utils.set_random_seed(config.seed)
         with strategy.scope():
             self.model = new_model(config, tokenizer, config.precision)
@@ -57,9 +57,8 @@ class TrainStep:
         self._frozen_rows = [[row] for row in tokenizer.FROZEN]
         tokens = memory.device_tokens(config, self.model.count_params(), gpu_memory)
         self.micro_batches = math.ceil(config.batch_tokens / strategy.num_replicas_in_sync / tokens)
-        self._seconds_saved = 0.0  # By a trace that an earlier command has kept.
         self._trace()
-        seconds = time.monotonic() - started + self._seconds_saved
+        seconds = time.monotonic() - started
         self.tracing_seconds = seconds / max(len(self.lengths), 1)
 
     @property
@@ -115,16 +114,13 @@ class TrainStep:
             return self._step(source, target, step, rates[0])[None]
 
         self.steps = _traced(steps, ids, ids, _INT, _RATES)
-        if self._is_kept:
-            quick = graphs.quick_to_start(self.steps)
-            self.steps = lambda *inputs: quick(*inputs)[0]
 
     def _trace_gradients(self, function: Callable[..., Result], *batch: tf.TensorSpec) -> None:
         """`function` takes the `Gradients` and holds no variables, so a trace serves every replica.
 
         XLA compiles no more than this: on GPUs it cannot take the sum over replicas.
         """
-        config, started = self.config, time.monotonic()
+        config = self.config
         shares = (
             self.strategy.num_replicas_in_sync,
             self.micro_batches,
@@ -137,17 +133,7 @@ class TrainStep:
             own = functools.partial(function, gradients)
             return _traced(own, *batch, weights, _INT, _INT, _FLOAT, xla=config.fixed_shapes)
 
-        if config.fixed_shapes or not self._is_kept:
-            self.replica_gradients = trace()
-            return
-        loaded = graphs.load(("gradients", shares, weights), config, lambda: (trace(), {}), {})
-        self._seconds_saved = max(loaded.tracing_seconds - (time.monotonic() - started), 0.0)
-
-        def replica_gradients(*inputs: Any) -> Result:
-            outputs = loaded.function(*tf.nest.flatten(inputs))
-            return outputs[: len(weights)], Totals(*outputs[len(weights) :])
-
-        self.replica_gradients = replica_gradients
+        self.replica_gradients = trace()
 
     def _inputs(self, batches: Sequence[Batch]) -> tuple[tf.Tensor, tf.Tensor]:
         ((source, target, _),) = batches
