@@ -56,6 +56,6 @@ $(VENV)/transformers%/.installed: $(VENV)/.installed-dev
 OLDEST := tensorflow==2.20.0 tensorflow-text==2.20.1 keras==3.13.0 keras-nlp==0.26.0 absl-py==2.0.0 numpy==2.0.2
 $(VENV)/oldest/.installed: setup.cfg | $(BIN)/python
 	$(BIN)/python -m venv $(@D)
-	$(@D)/bin/python -m pip install --disable-pip-version-check -q -e '.[serve,ctranslate2,huggingface]' $(OLDEST) \
+	$(@D)/bin/python -m pip install --disable-pip-version-check -q -e '.[serve,huggingface]' $(OLDEST) \
 		tensorflow-serving-api==2.20.0 pytest pytest-xdist
 	@touch $@

@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.peers import environments
 from tfm_paper import cpu
 from tfm_paper.config import Config
+from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError, require_extra
-from tfm_paper.flags import Settings, setting
 from trainers import command
 
 

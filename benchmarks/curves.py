@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage.run_dir import RunDir
 
 
 def curve(run: RunDir) -> tuple[list[float], list[float]]:

@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from tfm_paper import checkpoints
-from tfm_paper.run_dir import RunDir
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.run_dir import RunDir
 
 KILLS, STEPS = 20, 120
 # Dropout is on. Saves are so frequent that some kills land in one.

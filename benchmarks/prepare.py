@@ -19,9 +19,9 @@ from pathlib import Path
 import numpy as np
 
 from tfm_paper.config import Config
+from tfm_paper.config.presets import PRESETS
 from tfm_paper.data.prepare import prepare
-from tfm_paper.presets import PRESETS
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage.run_dir import RunDir
 
 WORDS = 1_000_000  # Distinct ones, on each side.
 MEAN_WORDS = 25  # In a sentence.

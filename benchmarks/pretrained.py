@@ -19,11 +19,11 @@ import transformers
 
 from benchmarks.peers.marian_transformers import Marian
 from tfm_paper import Translator, metrics
-from tfm_paper.data.formats.aligned import open_aligned
+from tfm_paper.config.flags import Settings, setting
 from tfm_paper.data.pairs import Reading
+from tfm_paper.data.readers.aligned import open_aligned
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 from trainers import command
 
 _COMPARED = 500  # The pairs whose log-probabilities and greedy translations are compared.

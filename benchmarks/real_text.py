@@ -21,8 +21,8 @@ from tfm_paper import Translator, cpu
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
 from tfm_paper.inference.glossary import read_glossary
 from tfm_paper.inference.options import Protection
-from tfm_paper.run_dir import RunDir
-from tfm_paper.text import read_lines
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.reading import read_lines
 
 PATTERNS = {
     "Placeholders": r"%(?:\(\w+\)|\d+\$)?[-+#0']*\d*(?:\.\d+)?l{0,2}[a-zA-Z]"

@@ -29,7 +29,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tfm_paper.text import read_lines
+from tfm_paper.text.reading import read_lines
 
 PREDICT = "/v1/models/translator:predict"
 HEAVIEST = {

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tfm_paper.text import read_lines
+from tfm_paper.text.reading import read_lines
 
 
 def measure(lines: list[str], flags: list[str]) -> None:

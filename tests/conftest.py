@@ -13,8 +13,9 @@ from pathlib import Path
 import pytest
 
 import tfm_paper
-from tfm_paper import cpu, storage
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper import cpu
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files
 
 # This process then rounds exactly as the commands that it starts do.
 cpu.prefer_onednn()
@@ -115,14 +116,14 @@ def full_disk(monkeypatch):
 
     def fill(part):
         @contextlib.contextmanager
-        def open_file(path, mode, real=storage.open_file):
+        def open_file(path, mode, real=files.open_file):
             with real(path, mode) as file:
                 yield file
                 if mode != "r" and part in path:
                     file.truncate(5)
                     raise OSError(errno.ENOSPC, "No space left on device")
 
-        monkeypatch.setattr(storage, "open_file", open_file)
+        monkeypatch.setattr(files, "open_file", open_file)
 
     return fill
 

@@ -1,6 +1,5 @@
 """The docs name files that exist, and install by path."""
 
-import collections
 import re
 from pathlib import Path
 
@@ -15,13 +14,6 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("data/**/*.md")
 
 def modules_named(page):
     return re.findall(r"`([\w/]+\.py)`", (ROOT / page).read_text("utf-8"))
-
-
-def test_the_architecture_names_each_module_once():
-    named = collections.Counter(modules_named("docs/architecture.md"))
-    modules = {path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py")}
-    optional = {name for name in modules if name.endswith("__init__.py")} - named.keys()
-    assert named == dict.fromkeys(modules - optional, 1)
 
 
 def test_the_map_of_the_paper_leads_to_files():

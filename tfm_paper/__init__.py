@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from tfm_paper import explain, layers
     from tfm_paper.inference.translator import Translator
     from tfm_paper.model import build_transformer
-    from tfm_paper.tokenizer import Tokenizer
-    from tfm_paper.trained_run import load_model
-    from tfm_paper.training.callbacks.own import Callback
+    from tfm_paper.runs.trained_run import load_model
+    from tfm_paper.text.tokenizer import Tokenizer
+    from tfm_paper.training.callbacks.custom import Callback
     from tfm_paper.training.train import train
 
 __all__ = [
@@ -30,11 +30,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Callback": "training.callbacks.own",
-    "Tokenizer": "tokenizer",
+    "Callback": "training.callbacks.custom",
+    "Tokenizer": "text.tokenizer",
     "Translator": "inference.translator",
     "build_transformer": "model",
-    "load_model": "trained_run",
+    "load_model": "runs.trained_run",
     "train": "training.train",
 }
 

@@ -14,7 +14,7 @@ class UserError(ValueError):
     """
 
 
-class Damaged(UserError):
+class CorruptFileError(UserError):
     """A file of a run that is missing, or is not as it was written. Catch it to add the remedy."""
 
     def __init__(self, path: str, cause: object) -> None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from unicodedata import is_normalized
 
 from tfm_paper.errors import UserError
-from tfm_paper.languages import CHINESE, UNSPACED_SCRIPTS, UNSPACED_WORDS, language_code
-from tfm_paper.text import INVISIBLE
+from tfm_paper.text.characters import INVISIBLE
+from tfm_paper.text.languages import CHINESE, UNSPACED_SCRIPTS, UNSPACED_WORDS, language_code
 
 if TYPE_CHECKING:  # It loads at its first use: whoever opens a run needs `Scores`, and no more.
     from sacrebleu.metrics import BLEU

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from tfm_paper.config.settings import ModelConfig
 from tfm_paper.layers import (
     Attention,
     DecoderLayer,
@@ -19,8 +20,7 @@ from tfm_paper.layers import (
 from tfm_paper.layers.packing import UNPACKED, Packing
 from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.layers.sublayers import Dropout, LayerNorm
-from tfm_paper.settings import ModelConfig
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 @keras.saving.register_keras_serializable("tfm_paper")

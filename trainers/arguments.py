@@ -12,9 +12,9 @@ from typing import Any
 
 from absl import flags
 
+from tfm_paper.config.flags import is_repeated, value_type
 from tfm_paper.errors import UserError
-from tfm_paper.flags import is_repeated, value_type
-from tfm_paper.text import read_lines
+from tfm_paper.text.reading import read_lines
 
 Given = dict[str, Any]  # By name, without the defaults.
 Fields = Sequence[dataclasses.Field[Any]]

@@ -12,9 +12,10 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tfm_paper import cpu, trust
+from tfm_paper import cpu
+from tfm_paper.config.flags import Settings, setting, value_type
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting, value_type
+from tfm_paper.runs import trust
 from trainers import arguments, console
 from trainers.arguments import Given
 

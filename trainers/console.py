@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
-from tfm_paper import chatter
+from tfm_paper import log_filter
 
 
 class _AboveTheBar(logging.Handler):
@@ -26,14 +26,14 @@ def tidy_output() -> Iterator[None]:
     log = logging.getLogger("tfm_paper")
     log.handlers, log.propagate = [_AboveTheBar()], False
     log.setLevel(logging.INFO)
-    if chatter.is_wanted():
+    if log_filter.is_wanted():
         yield
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.CRITICAL)
     with (
-        chatter.filtered() as real,  # Python writes past the filter, and so still sees a terminal.
+        log_filter.filtered() as real,  # Python bypasses it, and still sees a terminal.
         open(real, "w", 1, sys.stderr.encoding, "backslashreplace", closefd=False) as stderr,
         contextlib.redirect_stderr(stderr),
     ):

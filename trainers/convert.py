@@ -5,9 +5,9 @@ import shlex
 import sys
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError, require_extra
-from tfm_paper.flags import Settings, setting
-from tfm_paper.text import escaped
+from tfm_paper.text.characters import escaped
 from trainers import command
 
 log = logging.getLogger("tfm_paper.convert")

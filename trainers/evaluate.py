@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tfm_paper.config import Config, saved_settings
+from tfm_paper.config.flags import OneOrMore, Settings, each, setting
+from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.flags import OneOrMore, Settings, each, setting
 from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
-from tfm_paper.languages import language_code, warn_if_misspelt
 from tfm_paper.progress_bar import progress_bar
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import SearchConfig
-from tfm_paper.text import escaped
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.characters import escaped
+from tfm_paper.text.languages import language_code, warn_if_misspelt
 from trainers import command
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ def evaluate(given: command.Given) -> None:
     Each score comes with its 95% interval, by the bootstrap. Several systems are compared with
     --baseline, or else with the first --model_dir, by a paired test.
     """
-    from tfm_paper import metrics, spans
+    from tfm_paper import metrics
+    from tfm_paper.text import spans
 
     flags = EvaluateFlags(**command.of_group(EvaluateFlags, given))
     model_dirs = each(flags.model_dir)
@@ -127,7 +128,7 @@ def _target_language(model_dirs: tuple[str, ...]) -> str:
 
 def _check_runs(model_dirs: list[str]) -> None:
     """A mistake in the last folder should show before the first has translated."""
-    from tfm_paper.trained_run import TrainedRun
+    from tfm_paper.runs.trained_run import TrainedRun
 
     for model_dir in model_dirs:
         for folder in command.folders(model_dir):
@@ -160,7 +161,7 @@ def _table(systems: list[System], has_spans: bool) -> str:
 
 def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[str], list[str]]:
     """Returns the references, the translations or their sources, and the baseline's, if any."""
-    from tfm_paper.data.formats import aligned, wmt
+    from tfm_paper.data.readers import aligned, wmt
 
     def sentences(path: str) -> list[str]:
         if path == flags.source and wmt.is_xml(path):

@@ -5,10 +5,10 @@ import os
 import pathlib
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import Settings, setting
+from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
-from tfm_paper.settings import SearchConfig
-from tfm_paper.text import escaped
+from tfm_paper.text.characters import escaped
 from trainers import command
 
 log = logging.getLogger("tfm_paper.explain")

@@ -3,9 +3,9 @@
 import logging
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import Settings, setting
+from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
-from tfm_paper.settings import SearchConfig
 from trainers import command
 
 log = logging.getLogger("tfm_paper.export")
@@ -38,7 +38,7 @@ def export(given: command.Given) -> None:
 
     A SavedModel searches as the run's settings say, unless the flags say otherwise.
     """
-    from tfm_paper.trained_run import TrainedRun  # NumPy would slow --help down.
+    from tfm_paper.runs.trained_run import TrainedRun  # NumPy would slow --help down.
 
     flags = ExportFlags(**command.of_group(ExportFlags, given))
     if flags.quantization != "float32" and flags.format != "ctranslate2":

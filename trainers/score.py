@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
-from tfm_paper.inference.documents import is_stream
 from tfm_paper.inference.engines import engine_setting
+from tfm_paper.inference.line_files import is_stream
 from tfm_paper.progress_bar import progress_bar
 from trainers import command
 
@@ -31,8 +31,8 @@ def score(given: command.Given) -> None:
 
     A line for each pair has the target's log-probability, a tab, and its number of pieces with EOS.
     """
-    from tfm_paper.data.formats.aligned import open_aligned  # NumPy would slow --help down.
     from tfm_paper.data.pairs import Reading
+    from tfm_paper.data.readers.aligned import open_aligned  # NumPy would slow --help down.
     from tfm_paper.inference.translator import Translator
 
     flags = ScoreFlags(**given)

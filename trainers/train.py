@@ -4,9 +4,8 @@ import shlex
 import sys
 
 import tfm_paper
-from tfm_paper import settings
-from tfm_paper.config import Config
-from tfm_paper.run_dir import RunDir
+from tfm_paper.config import Config, settings
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training import tpu_runtime
 from trainers import command
 
@@ -33,8 +32,8 @@ def train(given: command.Given) -> None:
     if not (result := tfm_paper.train(config)):
         return
 
-    from tfm_paper.export.model_card import export_of  # NumPy would slow --help down.
-    from tfm_paper.trained_run import TrainedRun
+    from tfm_paper.runs.model_card import export_of  # NumPy would slow --help down.
+    from tfm_paper.runs.trained_run import TrainedRun
 
     run = TrainedRun(folder := RunDir(config.model_dir), config)
     print(f"Trained for {result.step:,} step{'s' * (result.step != 1)} on {result.data}.")

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from tfm_paper.config import Config
+from tfm_paper.config.flags import Settings, setting
+from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
-from tfm_paper.inference import documents
+from tfm_paper.inference import line_files
 from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection, Sampling
-from tfm_paper.settings import SearchConfig
 from trainers import command
 
 
@@ -59,7 +59,7 @@ def translate(given: command.Given) -> None:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
         search["beam_size"] = options.n_best
 
-    document = documents.Document(options.input or "-", options.output or "-", options.encoding)
+    document = line_files.Document(options.input or "-", options.output or "-", options.encoding)
     glossary = read_glossary(protection, config.source_lang, config.target_lang, options.encoding)
     translator = Translator.load(
         folders,

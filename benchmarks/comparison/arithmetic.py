@@ -2,7 +2,7 @@
 
 import timeit
 
-from tfm_paper.settings import ModelConfig
+from tfm_paper.config.settings import ModelConfig
 
 _ROWS, _INNER, _COLUMNS = 4096, 512, 2048  # A batch through the base model's feed-forward layer.
 

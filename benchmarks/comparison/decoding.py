@@ -13,8 +13,8 @@ from benchmarks.peers.decoding import STEPS
 from tfm_paper.config import Config
 from tfm_paper.data.prepare import prepare
 from tfm_paper.export.ctranslate2 import export_ctranslate2
-from tfm_paper.run_dir import RunDir
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage.run_dir import RunDir
 
 BATCH = 32
 SOURCE_PIECES = 13  # The commonest length in Multi30k.

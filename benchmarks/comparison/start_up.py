@@ -11,7 +11,7 @@ from benchmarks.comparison.process import Process
 from benchmarks.comparison.weights import save_clockwork
 from benchmarks.peers import environments
 from tfm_paper.config import Config
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training.setup import prepare_run
 
 _IMPORT = "`import tensorflow, tensorflow_text`"

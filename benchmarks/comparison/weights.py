@@ -6,11 +6,11 @@ With these, the real `translate` does a known amount of it, and its output shows
 
 import numpy as np
 
-from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.model import new_model
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 def save_clockwork(config: Config) -> None:

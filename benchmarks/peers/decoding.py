@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import sentencepiece
 
 from tfm_paper.config import Config
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage.run_dir import RunDir
 
 STEPS = 17  # Of every search in the comparison: 16 pieces, and EOS.
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from tfm_paper.settings import EXTRA_LENGTH
+from tfm_paper.config.settings import EXTRA_LENGTH
 
 _BATCH = 16
 

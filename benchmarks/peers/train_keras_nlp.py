@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from benchmarks.peers import training
 from tfm_paper.config import Config
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 def build_model(config: Config, embedding: keras.Layer) -> keras.Model:

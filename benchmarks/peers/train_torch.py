@@ -7,7 +7,7 @@ from torch import nn
 from benchmarks.peers import machine, training
 from tfm_paper import cpu
 from tfm_paper.config import Config
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 class Model(nn.Module):

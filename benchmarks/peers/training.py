@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tfm_paper.config import Config
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 # Takes padded ids [sentences, length] of the source, the decoder's input and the target.
 # Updates the weights, waits for the device, and returns the loss.

@@ -4,7 +4,7 @@ import ctranslate2
 
 from benchmarks.peers import decoding, machine
 from tfm_paper.config import Config
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage.run_dir import RunDir
 
 
 def build_search(config: Config, vocabulary: decoding.Vocabulary) -> decoding.Search:

@@ -5,7 +5,7 @@ import tensorflow as tf
 from benchmarks.peers import decoding
 from benchmarks.peers.opennmt_model import build_model
 from tfm_paper.config import Config
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 def build_search(config: Config, _: decoding.Vocabulary) -> decoding.Search:

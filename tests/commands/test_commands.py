@@ -18,7 +18,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tfm_paper import Config, Translator, UserError
 from tfm_paper.export.keras_file import export_keras
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 from trainers.__main__ import COMMANDS
 
 TEXTS = ["我爱你", "", "他今天买了一本书。", " 🙂\n"]

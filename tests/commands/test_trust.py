@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tfm_paper import Config, UserError, trust
+from tfm_paper import Config, UserError
+from tfm_paper.runs import trust
 from trainers.__main__ import COMMANDS
 
 FROZEN = Path(__file__).parents[1] / "promises/format_1/stopped"

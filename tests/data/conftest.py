@@ -3,12 +3,12 @@ import random
 import pytest
 
 from tfm_paper.config import Config
-from tfm_paper.data.formats import open_pairs
 from tfm_paper.data.pairs import Reading
 from tfm_paper.data.prepare import prepare, with_languages
+from tfm_paper.data.readers import open_pairs
 from tfm_paper.data.shards import read_shard
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 WORDS = {
     "the": "der",

@@ -7,10 +7,11 @@ import random
 import numpy as np
 import pytest
 
-from tfm_paper import Config, storage
+from tfm_paper import Config
 from tfm_paper.data import mixture, pipeline, shards
 from tfm_paper.data.corpus import find_corpus
 from tfm_paper.errors import UserError
+from tfm_paper.storage import files
 from tfm_paper.training.setup import prepare_run
 from trainers import command, train
 
@@ -19,7 +20,7 @@ SHAPES = {"x": (300, 2, 8), "y": (3_000, 6, 30), "z": (40, 20, 40)}
 
 
 @pytest.fixture
-def files(write):
+def corpora(write):
     def pairs(letter, count, *lengths):
         rng = random.Random(0)
         return [
@@ -30,11 +31,11 @@ def files(write):
 
 
 @pytest.fixture
-def mixed(files, prepared, write, monkeypatch):
+def mixed(corpora, prepared, write, monkeypatch):
     monkeypatch.setattr(shards, "PAIRS_PER_SHARD", 1_000)
     valid = write("valid.tsv", [("a", "b")])
     return lambda n, weights: prepared(
-        train_file=files[:n], corpus_weights=weights, valid_file=valid
+        train_file=corpora[:n], corpus_weights=weights, valid_file=valid
     )
 
 
@@ -82,11 +83,11 @@ def test_the_order_follows_from_the_seed_and_the_position(mixed):
         assert targets(1, positions[stop].tolist(), count=29)[0] == whole[stop + 1 : stop + 30]
 
 
-def test_repeating_a_flag_gives_the_pairs_and_vocabulary_of_commas(files, prepared, stored, run):
+def test_repeating_a_flag_gives_the_pairs_and_vocabulary_of_commas(corpora, prepared, stored, run):
     results = []
-    for flag in files, ",".join(files):
+    for flag in corpora, ",".join(corpora):
         data = prepared(train_file=flag)
-        results.append((sorted(stored(data.shards)), data.valid, storage.read(run.vocabulary)))
+        results.append((sorted(stored(data.shards)), data.valid, files.read(run.vocabulary)))
     assert results[0] == results[1]
 
 
@@ -115,19 +116,19 @@ def test_each_corpus_has_its_place_format_and_columns(write, tmp_path, monkeypat
     assert [next(pairs.read())[:2] for pairs in corpus.train] == [(c, c.upper()) for c in "abc"]
 
 
-def test_a_bad_corpus_is_named_though_it_is_small(files, prepared, write):
+def test_a_bad_corpus_is_named_though_it_is_small(corpora, prepared, write):
     for content, message in [("", "no sentence pairs.*bad"), ("a\tb\nc\t\nd\t\n", "Most.*bad.tsv")]:
         with pytest.raises(UserError, match=message):
-            prepared(train_file=[files[0], write("bad.tsv", content)], valid_file=files[2])
+            prepared(train_file=[corpora[0], write("bad.tsv", content)], valid_file=corpora[2])
 
 
-def test_saved_weights_go_with_their_corpora(files, run):
-    prepare_run(Config(model_dir=run.path, train_file=files[::2], corpus_weights="3,1"))
+def test_saved_weights_go_with_their_corpora(corpora, run):
+    prepare_run(Config(model_dir=run.path, train_file=corpora[::2], corpus_weights="3,1"))
     assert Config.for_run(run.path, preset="tuned").weights == [3, 1]
-    assert Config.for_run(run.path, train_file=files[:2]).weights == [3, 1]
-    alone = Config.for_run(run.path, train_file=files[:1])
-    assert (alone.train_file, alone.weights) == (files[0], [])
-    assert json.loads(storage.read(run.config))["train_file"] == files[::2]
+    assert Config.for_run(run.path, train_file=corpora[:2]).weights == [3, 1]
+    alone = Config.for_run(run.path, train_file=corpora[:1])
+    assert (alone.train_file, alone.weights) == (corpora[0], [])
+    assert json.loads(files.read(run.config))["train_file"] == corpora[::2]
 
 
 def test_the_first_files_languages_choose_among_those_of_the_next(write, pairs, prepared):

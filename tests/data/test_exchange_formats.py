@@ -10,11 +10,11 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from tfm_paper import text
-from tfm_paper.data.formats import open_pairs
-from tfm_paper.data.formats.aligned import open_aligned
 from tfm_paper.data.pairs import Reading
+from tfm_paper.data.readers import open_pairs
+from tfm_paper.data.readers.aligned import open_aligned
 from tfm_paper.errors import UserError
+from tfm_paper.text import reading
 
 PAIRS = [("It rains.", "Llueve."), ("Sit down!", "¡Siéntate!")]
 RECORDS = [{"en": en, "es": es} for en, es in PAIRS]
@@ -89,7 +89,7 @@ def test_inline_codes_neither_glue_nor_drop_words(read, segment, expected):
 
 @pytest.mark.parametrize("block", range(20, 40))
 def test_an_emoji_in_halves_survives_the_end_of_a_block(read, monkeypatch, block):
-    monkeypatch.setattr(text, "_BLOCK", block)
+    monkeypatch.setattr(reading, "_BLOCK", block)
     assert read("a.tmx", tmx({"en": "&#xD83D;&#xDE42;", "es": "x"})) == [("🙂", "x")]
 
 

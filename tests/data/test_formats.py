@@ -1,9 +1,9 @@
 import pytest
 
-from tfm_paper.data.formats import open_pairs
 from tfm_paper.data.pairs import Reading
+from tfm_paper.data.readers import open_pairs
 from tfm_paper.errors import UserError
-from tfm_paper.text import LONGEST_LINE
+from tfm_paper.text.reading import LONGEST_LINE
 
 PAIRS = [("Hello, Tom.", "Hallo, Tom."), ("Run!", "Lauf!")]
 TABS = "Hello, Tom.\tHallo, Tom.\nRun!\tLauf!\n"

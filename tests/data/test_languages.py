@@ -6,8 +6,8 @@ import pytest
 
 from tfm_paper import Config
 from tfm_paper.inference.sentences import sentences_of
-from tfm_paper.languages import joiner, language_code, script, warn_if_misspelt
 from tfm_paper.metrics import score
+from tfm_paper.text.languages import joiner, language_code, script, warn_if_misspelt
 
 NAMES = {
     "zh": "zh ZH-cn zh_Hant cmn zho chi cn Chinese mandarin 中文 汉语",

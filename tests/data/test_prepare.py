@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pytest
 
-from tfm_paper import storage
 from tfm_paper.config import Config
 from tfm_paper.data import encode, sample, shards
 from tfm_paper.data.prepare import check_corpus
 from tfm_paper.errors import UserError
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import files
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 def test_each_pair_is_either_trained_on_or_held_out(write, pairs, prepared, stored):
@@ -30,9 +30,9 @@ def test_the_slice_and_the_vocabulary_do_not_depend_on_the_order(
     write, pairs, prepared, run, monkeypatch
 ):
     monkeypatch.setattr(sample, "SAMPLE_BYTES", 8_000)  # Less than half of the corpus.
-    first = prepared(train_file=write("a.tsv", pairs)).valid, storage.read(run.vocabulary)
+    first = prepared(train_file=write("a.tsv", pairs)).valid, files.read(run.vocabulary)
     random.Random(0).shuffle(pairs)
-    assert (prepared(train_file=write("a.tsv", pairs)).valid, storage.read(run.vocabulary)) == first
+    assert (prepared(train_file=write("a.tsv", pairs)).valid, files.read(run.vocabulary)) == first
     assert 0 < len(first[0]) < 5
 
 

@@ -6,12 +6,13 @@ import unicodedata
 
 import pytest
 
-from tfm_paper import Config, storage
+from tfm_paper import Config
 from tfm_paper.data import build
 from tfm_paper.data.prepare import prepare
 from tfm_paper.data.shards import read_shard
 from tfm_paper.errors import UserError
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import RunDir
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_a_preparation_stopped_at_any_rename_is_never_taken_for_whole(
     write, pairs, prepared, stored, monkeypatch
 ):
     old, new = write("old.tsv", pairs[:100]), write("new.tsv", pairs[100:])
-    real = storage.rename
+    real = files.rename
     for allowed in range(100):
         for afterwards, expected in ((old, pairs[:100]), (new, pairs[100:])):
             prepared(train_file=old)
@@ -90,7 +91,7 @@ def test_a_preparation_stopped_at_any_rename_is_never_taken_for_whole(
                 real(source, target)
 
             with monkeypatch.context() as patch:
-                patch.setattr(storage, "rename", until_it_is_stopped)
+                patch.setattr(files, "rename", until_it_is_stopped)
                 try:
                     prepared(train_file=new)
                 except KeyboardInterrupt:
@@ -212,10 +213,10 @@ def test_fine_tuning_keeps_the_parents_vocabulary(corpus, prepared, write, run, 
     flags = {"train_file": write("cats.tsv", pairs)}
     prepared(**flags)
     data = prepared(**flags, init_from=parent.path)
-    assert storage.read(run.vocabulary) == storage.read(parent.vocabulary)
+    assert files.read(run.vocabulary) == files.read(parent.vocabulary)
     assert sorted(stored(data.shards) + data.valid) == sorted(pairs)
     prepared(**flags)
-    assert storage.read(run.vocabulary) != storage.read(parent.vocabulary)
+    assert files.read(run.vocabulary) != files.read(parent.vocabulary)
 
 
 def test_a_remote_folder_holds_the_same_data(corpus, prepared, stored, builds):
@@ -226,7 +227,7 @@ def test_a_remote_folder_holds_the_same_data(corpus, prepared, stored, builds):
     assert (stored(data.shards, remote), data.valid) == (stored(local.shards), local.valid)
     assert prepared(model_dir=remote.path, train_file=corpus, has_weights=True) == data
     assert len(builds) == 3
-    storage.remove(remote.path)
+    files.remove(remote.path)
 
 
 def test_a_run_keeps_its_ids_where_its_files_are_now_read_otherwise(

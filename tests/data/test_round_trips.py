@@ -15,9 +15,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from tfm_paper import storage
+from tfm_paper.config.settings import CorpusConfig
 from tfm_paper.data.corpus import find_corpus
-from tfm_paper.settings import CorpusConfig
+from tfm_paper.storage import files
 
 LANGUAGES = {"source_lang": "en", "target_lang": "de"}
 WORDS = [
@@ -201,5 +201,5 @@ def test_every_format_and_saving_gives_the_same_vocabulary_and_ids(write, prepar
     pairs, results, rng = random_pairs(seed, 60), set(), random.Random(seed)
     for name in FORMATS:
         data = prepared(**save(write, pairs, name, rng.choice(list(SAVINGS))))
-        results.add((storage.read(run.vocabulary), data.fingerprint, tuple(data.valid)))
+        results.add((files.read(run.vocabulary), data.fingerprint, tuple(data.valid)))
     assert len(results) == 1

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tfm_paper.data.formats import open_pairs
 from tfm_paper.data.pairs import Reading
+from tfm_paper.data.readers import open_pairs
 from tfm_paper.errors import UserError
 
 PAIRS = [

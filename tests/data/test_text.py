@@ -9,11 +9,11 @@ import zipfile
 
 import pytest
 
-from tfm_paper import text as module
-from tfm_paper.data.formats.aligned import open_aligned
 from tfm_paper.data.pairs import Reading
+from tfm_paper.data.readers.aligned import open_aligned
 from tfm_paper.errors import UserError
-from tfm_paper.text import read_line_blocks, read_lines
+from tfm_paper.text import reading as module
+from tfm_paper.text.reading import read_line_blocks, read_lines
 
 LINES = ["上午我去了图书馆。", "", "Grüße, 🙂", "last"]
 TEXT = "\n".join(LINES) + "\n"

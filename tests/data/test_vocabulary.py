@@ -3,10 +3,10 @@ import random
 import pytest
 
 from tests.ids import UNK
-from tfm_paper import storage
 from tfm_paper.data.vocabulary import learn_vocabulary as learnt
 from tfm_paper.errors import UserError
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import files
+from tfm_paper.text.tokenizer import Tokenizer
 
 SENTENCES = ["a dog runs", "ein Hund läuft", "一只狗在跑。"]
 
@@ -62,6 +62,6 @@ def test_a_missing_or_damaged_vocabulary_is_named(run):
     with pytest.raises(UserError, match=r"vocab\.model is missing"):
         Tokenizer.load(run.path)
     for content in (b"", b"not a model"):
-        storage.write(run.vocabulary, content)
+        files.write(run.vocabulary, content)
         with pytest.raises(UserError, match=r"vocab\.model is damaged"):
             Tokenizer.load(run.path)

@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 
 from tests.ids import EOS
-from tfm_paper import checkpoints, storage
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.inference.engines.ctranslate2 import load_engine
 from tfm_paper.inference.engines.tensorflow import load_graph
 from tfm_paper.model import new_model
-from tfm_paper.run_dir import RunDir
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.run_dir import RunDir
 
 WORDS = "a the dog cat man woman child sees likes follows red small old park street in on"
 
@@ -40,7 +40,7 @@ def make_run(tmp_path_factory, sentences):
         config = Config(model_dir=str(tmp_path_factory.mktemp("run")), **small | settings)
         run = RunDir(config.model_dir)
         config.save()
-        storage.write(run.vocabulary, vocabulary.serialized)
+        files.write(run.vocabulary, vocabulary.serialized)
 
         # Biases and norms are drawn too: at their first values, a mix-up of two would not show.
         normal = functools.partial(np.random.default_rng(weights_seed).standard_normal, dtype="f")

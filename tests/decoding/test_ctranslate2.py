@@ -10,13 +10,13 @@ import pytest
 import tensorflow as tf
 
 from tests.ids import BOS, EOS, PAD, UNK
-from tfm_paper import checkpoints
 from tfm_paper.errors import UserError
 from tfm_paper.export import ctranslate2 as export
 from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.inference.engines.ctranslate2 import load_engine
 from tfm_paper.inference.engines.tensorflow import load_graph
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints
 
 ctranslate2 = pytest.importorskip("ctranslate2", reason="needs the ctranslate2 extra")
 

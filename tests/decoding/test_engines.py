@@ -4,13 +4,13 @@ import pytest
 import tensorflow as tf
 
 from tests.ids import BOS, EOS, PAD, UNK
+from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.errors import UserError
 from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.inference.engines import ctranslate2
 from tfm_paper.inference.engines.ctranslate2 import load_engine
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
-from tfm_paper.settings import EXTRA_LENGTH
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 
 NEWLINE = 4 + ord("\n")  # The id of the byte.
 

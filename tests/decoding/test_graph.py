@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 from tests.ids import BOS, EOS
+from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.inference.engines.parts import cut
 from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
-from tfm_paper.settings import EXTRA_LENGTH
 
 
 @pytest.fixture(scope="module")

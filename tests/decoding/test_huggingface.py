@@ -9,7 +9,7 @@ from tests.decoding.test_score import probabilities
 from tests.pretrained.marian_in_numpy import Marian
 from tfm_paper import UserError
 from tfm_paper.export.huggingface import export_huggingface
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from tfm_paper import Translator
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.loops import Loops
-from tfm_paper.tokenizer import graph_case
-from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text import graph_case
+from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
 
 THRICE = re.compile(r"\b([a-z][a-z ]*?) \1 \1\b")
 

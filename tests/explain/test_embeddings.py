@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tfm_paper import checkpoints
 from tfm_paper.errors import UserError
 from tfm_paper.explain import analogy, neighbours
 from tfm_paper.explain.embeddings import parse_sum
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 @pytest.fixture(scope="module")

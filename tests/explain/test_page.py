@@ -9,8 +9,8 @@ import pytest
 from tfm_paper.explain import Neighbour, explain, neighbours
 from tfm_paper.explain.explanation import Explainer
 from tfm_paper.explain.trace import Beam, Candidate, Finished
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text.tokenizer import Tokenizer
 
 webdriver = pytest.importorskip("selenium.webdriver")
 Keys = webdriver.Keys

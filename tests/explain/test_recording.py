@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tfm_paper.config.settings import ModelConfig
 from tfm_paper.errors import UserError
 from tfm_paper.explain.recording import record
 from tfm_paper.layers import Attention
 from tfm_paper.model import Transformer
-from tfm_paper.settings import ModelConfig
 
 SOURCE, TARGET = [5, 6, 7, 8, 3], [2, 9, 10]
 

@@ -7,8 +7,8 @@ from tfm_paper import Translator
 from tfm_paper.explain import explain
 from tfm_paper.explain.explanation import Explainer
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 def replay(explanation):

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from tests.model import paper_in_numpy
-from tfm_paper import Config, UserError, build_transformer, checkpoints
+from tfm_paper import Config, UserError, build_transformer
 from tfm_paper.layers import FeedForward
+from tfm_paper.storage import checkpoints
 
 SMALL = {"num_layers": 2, "d_model": 12, "d_ff": 20, "num_heads": 3, "vocab_size": 30}
 SOURCE = np.array([[5, 9, 7, 11, 3], [8, 3, 0, 0, 0]])

@@ -3,7 +3,7 @@
 import tensorflow as tf
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-from tfm_paper import text_ops  # noqa: F401  (The export needs them.)
+from tfm_paper.text import tensorflow_ops  # noqa: F401  (The export needs them.)
 
 SMALL = ["--num_layers=1", "--d_model=32", "--warmup_steps=20", "--beam_size=2"]
 

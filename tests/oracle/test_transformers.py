@@ -26,7 +26,7 @@ from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.export.huggingface import export_huggingface
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
 from tfm_paper.pretrained.convert import convert
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 
 FROZEN = Path(__file__).parents[1] / "promises/format_1/finished"
 GREEDY = {"beam_size": 1, "stop_loops": False, "protect": False}  # As transformers searches.

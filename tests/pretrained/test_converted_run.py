@@ -17,8 +17,8 @@ from tfm_paper.export.ctranslate2 import export_ctranslate2
 from tfm_paper.export.keras_file import export_keras
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
 from tfm_paper.inference.lines import Line
-from tfm_paper.tokenizer.marian import MarianTokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text.marian_tokenizer import MarianTokenizer
 from trainers.convert import convert
 
 TEXTS = [

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 from tests.pretrained import marian_in_numpy
-from tfm_paper import Config, UserError, checkpoints, train
+from tfm_paper import Config, UserError, train
 from tfm_paper.export.huggingface import export_huggingface
 from tfm_paper.pretrained.convert import convert
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints
 from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.trainer import Trainer
 from trainers import train as command

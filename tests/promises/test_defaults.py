@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tfm_paper import Config, presets
+from tfm_paper import Config
+from tfm_paper.config import presets
 
 # As they were when each setting arrived. Every other one is "", 0, False or None.
 DEFAULTS = {

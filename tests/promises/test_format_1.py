@@ -18,8 +18,8 @@ from tests.promises.comparing import near
 from tests.serving.real_server import serving
 from tfm_paper import Config, Translator, UserError, train
 from tfm_paper.data.shards import read_shard
-from tfm_paper.export.model_card import card_files
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.model_card import card_files
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.training.setup import prepare_run
 from trainers.export import export
 

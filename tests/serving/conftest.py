@@ -16,7 +16,7 @@ from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.server import http_server
 from tfm_paper.serving.versions import Version
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 # A piece for each byte, and EOS.
 BYTES = types.SimpleNamespace(

@@ -10,14 +10,15 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import op_def_registry
 
 from tests.promises import freeze
-from tfm_paper import Config, Tokenizer, UserError, text_ops, trust  # noqa: F401  (`text_ops` registers its ops.)
+from tfm_paper import Config, Tokenizer, UserError
 from tfm_paper.export.saved_model import export_graph
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.model import new_model
+from tfm_paper.runs import trust
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.serving.graph_check import check_saved_model
 from tfm_paper.serving.safe_ops import SAFE_OPS
 from tfm_paper.serving.versions import Watcher, find_exports
-from tfm_paper.trained_run import TrainedRun
 
 FROZEN = Path(__file__).parents[1] / "promises/format_1"
 EXPORT = "finished/export/1"

@@ -15,9 +15,9 @@ from tests.promises import freeze
 from tests.serving.real_server import serving
 from tfm_paper import Config, train
 from tfm_paper.data import catalogue, privacy
-from tfm_paper.export.model_card import card_files
-from tfm_paper.run_dir import RunDir
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.model_card import card_files
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training.setup import prepare_run
 from trainers.export import export
 

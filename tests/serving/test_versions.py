@@ -198,7 +198,7 @@ def is_closed(port):
 def test_ctranslate2_is_served_and_renewed(trained_run, tmp_path, command, until):
     from tfm_paper.export.ctranslate2 import export_ctranslate2
     from tfm_paper.inference.translator import Translator
-    from tfm_paper.trained_run import TrainedRun
+    from tfm_paper.runs.trained_run import TrainedRun
 
     run = shutil.copytree(trained_run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
     export_ctranslate2(TrainedRun.open(run))

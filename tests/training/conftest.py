@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tfm_paper import Config, train
-from tfm_paper.settings import CorpusConfig, RunConfig, TrainingConfig
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.config.settings import CorpusConfig, RunConfig, TrainingConfig
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.training import trainer
 from tfm_paper.training.callbacks import validation
 

@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
-from tfm_paper import UserError, checkpoints, train
-from tfm_paper.checkpoints import Checkpoint
+from tfm_paper import UserError, train
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.checkpoints import Checkpoint
 from tfm_paper.training.callbacks.validation import Validation
 
 

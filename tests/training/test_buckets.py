@@ -7,9 +7,10 @@ import os
 
 import pytest
 
-from tfm_paper import storage, train
-from tfm_paper.run_dir import RunDir
+from tfm_paper import train
 from tfm_paper.serving.versions import _SavedModels
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training import trainer
 from tfm_paper.training.callbacks.tensorboard import EVENT_FILE, TensorBoard
 
@@ -35,21 +36,21 @@ def test_a_scheme_that_tensorflow_lacks_is_explained(config, scheme):
 def test_logs_are_uploaded_by_the_clock_and_at_checkpoints(config, monkeypatch, pause, uploads):
     folder, appends, sizes = f"ram://logs/{pause}", [], set()
 
-    def open_file(path, mode, real=storage.open_file):
+    def open_file(path, mode, real=files.open_file):
         appends.extend([path] * (mode == "a"))
         return real(path, mode)
 
     def on_step_end(self, trainer):
-        events = filter(EVENT_FILE.fullmatch, storage.list_dir(f"{folder}/logs"))
-        sizes.add(sum(storage.size(f"{folder}/logs/{name}") for name in events))
+        events = filter(EVENT_FILE.fullmatch, files.list_dir(f"{folder}/logs"))
+        sizes.add(sum(files.size(f"{folder}/logs/{name}") for name in events))
 
-    monkeypatch.setattr(storage, "open_file", open_file)
+    monkeypatch.setattr(files, "open_file", open_file)
     monkeypatch.setattr(TensorBoard, "on_step_end", on_step_end)
     monkeypatch.setattr(trainer, "_SECONDS_BETWEEN_UPLOADS", pause)
     train(config(folder, train_steps=25, log_every=1, checkpoint_every=20))
     assert len(appends) == uploads
     assert len(sizes) == (2 if pause else 25)
-    rows = map(json.loads, storage.read(f"{folder}/metrics.jsonl").splitlines())
+    rows = map(json.loads, files.read(f"{folder}/metrics.jsonl").splitlines())
     assert [row["step"] for row in rows if "loss" in row] == [*range(1, 26)]
 
 
@@ -57,14 +58,14 @@ def test_logs_are_uploaded_by_the_clock_and_at_checkpoints(config, monkeypatch, 
 def test_the_graph_of_an_export_arrives_last_and_the_server_waits_for_it(config, monkeypatch):
     folder, arrived = "ram://exports/run", {}
 
-    def rename(source, target, last="", real=storage.rename):
+    def rename(source, target, last="", real=files.rename):
         real(source, target, last)
         if "/export/1/" in target and "." in os.path.basename(target).removeprefix("assets."):
             arrived[os.path.basename(target)] = bool(
                 _SavedModels(f"{folder}/export", True).stamps()
             )
 
-    monkeypatch.setattr(storage, "rename", rename)
+    monkeypatch.setattr(files, "rename", rename)
     train(config(folder, train_steps=2))
     assert {"fingerprint.pb", "variables.index", "model_card.json"} < arrived.keys()
     assert [name for name, served in arrived.items() if served] == ["saved_model.pb"]

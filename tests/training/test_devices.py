@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfm_paper import UserError, train
 from tfm_paper.data import pipeline
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import devices
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.schedule import learning_rate
@@ -110,7 +110,7 @@ def test_a_users_loss_is_right_on_replicas_and_micro_batches(run, one_device):
         return 2 * tf.nn.softmax_cross_entropy_with_logits(truth, logits)
 
     settings, data = run
-    step = step_of(settings(cpu_replicas=2, device_tokens=16), own_loss=twice_the_papers)
+    step = step_of(settings(cpu_replicas=2, device_tokens=16), custom_loss=twice_the_papers)
     np.testing.assert_allclose(np.divide(losses(step, data), 2), one_device[0], atol=1e-3)
 
 

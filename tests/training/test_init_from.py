@@ -9,8 +9,8 @@ import pytest
 
 from tests.promises import freeze
 from tfm_paper import Config, Translator, UserError, train
-from tfm_paper.presets import PRESETS
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.config.presets import PRESETS
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.training.setup import prepare_run
 from trainers import train as command
 

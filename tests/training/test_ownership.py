@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tfm_paper import UserError, train
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.training.setup import prepare_run
 from trainers.explain import explain
 from trainers.export import export

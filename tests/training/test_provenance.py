@@ -8,10 +8,11 @@ import pytest
 import sacrebleu
 
 from tests.training.conftest import RUN
-from tfm_paper import Translator, UserError, checkpoints, train
-from tfm_paper.export.model_card import card_files
-from tfm_paper.run_dir import RunDir
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper import Translator, UserError, train
+from tfm_paper.runs.model_card import card_files
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.setup import prepare_run
 from trainers.train import train as train_command

@@ -41,9 +41,11 @@ def test_it_adds_the_published_gradient_and_nothing_to_the_totals(cross_entropy,
     np.testing.assert_array_equal(totals, plain_totals)
 
 
-def gradients(model, own_loss=None, **settings):
+def gradients(model, custom_loss=None, **settings):
     weights = [tf.convert_to_tensor(weight) for weight in model.trainable_weights]
-    of_batch = Gradients(model, Config(label_smoothing=0, **settings), 1, 1, own_loss=own_loss)
+    of_batch = Gradients(
+        model, Config(label_smoothing=0, **settings), 1, 1, custom_loss=custom_loss
+    )
     found, totals = of_batch(SOURCE, TARGET, weights, *map(tf.constant, (1, 0, 1.0)))
     return np.concatenate([*map(np.ravel, found), totals])
 

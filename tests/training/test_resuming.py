@@ -13,8 +13,9 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
 
 from tests.training.conftest import RUN
-from tfm_paper import Config, UserError, checkpoints, storage, train
-from tfm_paper.run_dir import RunDir
+from tfm_paper import Config, UserError, train
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.run_dir import RunDir
 
 pytestmark = pytest.mark.usefixtures("shared_graphs")
 
@@ -180,5 +181,5 @@ def test_a_run_on_another_file_system_resumes_and_ends_in_time(config, caplog):
     assert train(config(folder, max_minutes=0)).step == 1  # Every invocation takes a step.
     assert "Time is up at step 1, before the end of training" in caplog.text
     assert train(config(folder, train_steps=4)).step == 4  # The bound was that command's alone.
-    assert storage.list_dir(f"{folder}/export") == ["1", "2"]
+    assert files.list_dir(f"{folder}/export") == ["1", "2"]
     assert "serving_default" in tf.saved_model.load(f"{folder}/export/2").signatures

@@ -13,11 +13,12 @@ from tensorboard.plugins.hparams.hparams_plugin import HParamsPlugin
 from tensorboard.plugins.projector.projector_plugin import ProjectorPlugin
 
 from tests.ids import BOS
-from tfm_paper import checkpoints, train
+from tfm_paper import train
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.explain.recording import record
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import checkpoints
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training.callbacks import hparams, tensorboard
 
 

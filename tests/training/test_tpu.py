@@ -71,7 +71,7 @@ def test_pjrt_is_chosen_before_the_run_folder_is_read(
     environment, library, monkeypatch, flags, is_set, through
 ):
     """Reading a folder on a bucket imports TensorFlow, after which it would be too late."""
-    monkeypatch.setattr("tfm_paper.run_dir.RunDir.__init__", stop)
+    monkeypatch.setattr("tfm_paper.storage.run_dir.RunDir.__init__", stop)
     with pytest.raises(Stop):
         command.train(dict(flags)) if through == "the command" else train(Config(**flags))
     assert environment() == (["TPU", "true", library] if is_set else [None] * 3)

@@ -6,7 +6,8 @@ from unittest import mock
 
 import pytest
 
-from tfm_paper import Config, presets, train
+from tfm_paper import Config, train
+from tfm_paper.config import presets
 from tfm_paper.data.shards import read_shard
 from tfm_paper.training.callbacks import planning, stopping
 from tfm_paper.training.callbacks.logging import Console

@@ -3,7 +3,7 @@
 import pytest
 
 from tfm_paper.inference.lines import Line
-from tfm_paper.spans import find_spans, share_kept
+from tfm_paper.text.spans import find_spans, share_kept
 
 
 @pytest.mark.parametrize(

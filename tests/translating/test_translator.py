@@ -11,7 +11,7 @@ import pytest
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.translator import Translator
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 
 SIX = ["我爱你。", "他看书。", "她喝茶。", "你好吗？", "我们是学生。", "猫很小。"]
 

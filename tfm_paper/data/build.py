@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfm_paper import storage
 from tfm_paper.config import Config
 from tfm_paper.data import filters, splits
 from tfm_paper.data.corpus import Corpus, PairSet
-from tfm_paper.data.doubts import doubts_about
+from tfm_paper.data.corpus_warnings import find_warnings
 from tfm_paper.data.encode import encode, encode_batches
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.data.pairs import Pair
@@ -24,8 +23,9 @@ from tfm_paper.data.statistics import Overlap, Statistics
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.progress_bar import progress_bar
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def build(
                 faults = filters.find_faults(ids, config.max_length)
                 keep = filters.faultless(faults)
                 keep &= np.array([pair.source not in held_sources for pair in pairs])
-                warnings += [] if part.read else doubts_about(pairs)
+                warnings += [] if part.read else find_warnings(pairs)
                 counts.add(part, pairs, ids, faults, keep)
                 writer.add(ids.take(np.flatnonzero(keep)))
                 bar.update(len(pairs))
@@ -94,7 +94,7 @@ def with_other_sets(corpus: Corpus, run: RunDir, manifest: Manifest, folder: str
     splits.store(sets, folder)
     overlap = Overlap(sets)
     for name in manifest.shards:
-        storage.write(path := os.path.join(folder, name), storage.read(f"{run.data}/{name}"))
+        files.write(path := os.path.join(folder, name), files.read(f"{run.data}/{name}"))
         sources = (tokenizer.decode(source) for source, _ in read_shard(path).rows())
         overlap.add(map(tokenizer.normalize, sources))
     report = dataclasses.replace(manifest.report, sizes=splits.sizes(sets), warnings=warnings)

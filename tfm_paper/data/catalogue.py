@@ -4,10 +4,10 @@ import os
 
 import platformdirs
 
+from tfm_paper.config.settings import CorpusConfig
 from tfm_paper.data.downloads import Download, obtain
 from tfm_paper.errors import UserError
-from tfm_paper.languages import language_code
-from tfm_paper.settings import CorpusConfig
+from tfm_paper.text.languages import language_code
 
 Sides = tuple[list[str], list[str]]  # A set's source files, and its target files.
 

@@ -1,13 +1,13 @@
 """The data flags that are refused before any file is opened."""
 
+from tfm_paper.config.flags import each
+from tfm_paper.config.settings import LANGUAGES, CorpusConfig
 from tfm_paper.data import catalogue
 from tfm_paper.data.corpus import files_named
-from tfm_paper.data.formats.columns import parse_columns
+from tfm_paper.data.readers.columns import parse_columns
 from tfm_paper.errors import UserError
-from tfm_paper.flags import each
-from tfm_paper.languages import language_code, warn_if_misspelt
-from tfm_paper.settings import LANGUAGES, CorpusConfig
-from tfm_paper.text import check_encoding
+from tfm_paper.text.languages import language_code, warn_if_misspelt
+from tfm_paper.text.reading import check_encoding
 
 _SPLITS = ("train", "valid", "test")
 

@@ -9,15 +9,15 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import each
+from tfm_paper.config.settings import CorpusConfig
 from tfm_paper.data import catalogue, demo
-from tfm_paper.data.formats import open_pairs
-from tfm_paper.data.formats.aligned import open_aligned
 from tfm_paper.data.pairs import Languages, Pair, PairFile, Reading
+from tfm_paper.data.readers import open_pairs
+from tfm_paper.data.readers.aligned import open_aligned
 from tfm_paper.errors import UserError
-from tfm_paper.flags import each
-from tfm_paper.languages import language_code, script
-from tfm_paper.settings import CorpusConfig
-from tfm_paper.text import shown
+from tfm_paper.text.characters import truncate
+from tfm_paper.text.languages import language_code, script
 
 
 class MissingFileError(UserError):
@@ -183,7 +183,7 @@ def _demo_set(pairs: list[tuple[str, str]]) -> PairSet:
 
 
 def _short(paths: list[str]) -> str:
-    names = [shown(os.path.basename(path)) for path in paths]
+    names = [truncate(os.path.basename(path)) for path in paths]
     return ", ".join(names[:2]) + (f" and {len(names) - 2} more" if names[2:] else "")
 
 

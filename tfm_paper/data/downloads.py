@@ -11,7 +11,7 @@ import zlib
 from dataclasses import dataclass
 from typing import IO
 
-from tfm_paper.data.formats import wmt
+from tfm_paper.data.readers import wmt
 from tfm_paper.errors import UserError
 from tfm_paper.progress_bar import progress_bar
 

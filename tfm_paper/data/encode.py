@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.shards import Shard
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 _BATCH_CHARACTERS = 4_000_000
 

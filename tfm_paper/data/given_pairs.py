@@ -13,13 +13,13 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 
 import platformdirs
 
-from tfm_paper import storage
 from tfm_paper.config import Config, saved_settings, with_corpus
 from tfm_paper.data.corpus import files_named
 from tfm_paper.data.pairs import make_pair
 from tfm_paper.errors import UserError
-from tfm_paper.run_dir import RunDir
-from tfm_paper.text import SURROGATES
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.characters import SURROGATES
 
 Pairs = Iterable[tuple[str, str]]
 
@@ -36,9 +36,9 @@ def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> 
         return
     run, flags = RunDir(config.model_dir), dict[str, str]()
     folder = run.pairs
-    if storage.is_remote(run.path):  # A corpus is read from a local disk.
+    if files.is_remote(run.path):  # A corpus is read from a local disk.
         folder = os.path.join(platformdirs.user_cache_dir("tfm-paper"), "pairs")
-    there_before = {os.path.join(folder, name) for name in storage.list_dir(folder)}
+    there_before = {os.path.join(folder, name) for name in files.list_dir(folder)}
     try:
         for split, name, given in ("train", "pairs", pairs), ("valid", "valid_pairs", valid_pairs):
             if given is not None:
@@ -49,9 +49,9 @@ def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> 
     finally:
         for flag, path in flags.items():
             if path not in there_before and path != saved_settings(run).get(flag):
-                storage.remove(path)
-        if storage.is_empty_folder(folder):
-            storage.remove(folder)
+                files.remove(path)
+        if files.is_empty_folder(folder):
+            files.remove(folder)
 
 
 def _check_no_rival(config: Config, split: str, name: str) -> None:
@@ -66,7 +66,7 @@ def _check_no_rival(config: Config, split: str, name: str) -> None:
 
 def _write(pairs: Pairs, folder: str, name: str) -> dict[str, str]:
     """Returns the path of each side. The byte-order mark keeps `--encoding` from applying."""
-    storage.make_dirs(folder)
+    files.make_dirs(folder)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
         digest, drafts = hashlib.sha256(), [os.path.join(draft, side) for side in _SIDES]
         with (

@@ -4,8 +4,8 @@ import numpy as np
 import regex
 
 from tfm_paper.data.shards import Shard
-from tfm_paper.languages import UNSPACED_SCRIPTS
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.languages import UNSPACED_SCRIPTS
+from tfm_paper.text.tokenizer import Tokenizer
 
 _MOST_MEETINGS = 3_000_000  # Of two words in a pair. They are all held at once.
 _LEAST_MEETINGS = 5

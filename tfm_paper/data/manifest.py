@@ -11,16 +11,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from tfm_paper import storage, stored
 from tfm_paper.config import saved_settings
+from tfm_paper.config.settings import LANGUAGES, CorpusConfig, VocabularyConfig
 from tfm_paper.data import shards, splits
 from tfm_paper.data.corpus import Corpus, MissingFileError, find_corpus
 from tfm_paper.data.report import Report
 from tfm_paper.data.sample import take_sample
-from tfm_paper.errors import Damaged, UserError
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import LANGUAGES, CorpusConfig, VocabularyConfig
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.storage import files, records
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Manifest:
     def read(cls, run: RunDir) -> Self | None:
         """Returns the run's manifest, if it has one that can be read."""
         try:
-            manifest = stored.read_record(cls.path(run), lambda found: stored.convert(found, cls))
+            manifest = records.read_record(cls.path(run), lambda found: records.convert(found, cls))
             manifest.report.full(), manifest.report.short(), manifest.report.longest
         except (ValueError, LookupError):  # A report that lacks a part is damage too.
             return None
@@ -53,22 +53,22 @@ class Manifest:
     def path(run: RunDir) -> str:
         return os.path.join(run.data, "manifest.json")
 
-    def damage(self, run: RunDir) -> Damaged | None:
+    def damage(self, run: RunDir) -> CorruptFileError | None:
         """Reads every file, and returns the fault of the first that is not as it was written."""
         try:
             for name, size in self.sizes.items():
                 path = os.path.join(run.data, name)
-                if not storage.exists(path) or storage.size(path) != size:
-                    return Damaged(path, "it is missing, or has another size")
+                if not files.exists(path) or files.size(path) != size:
+                    return CorruptFileError(path, "it is missing, or has another size")
             for name in splits.NAMES:
                 splits.read_stored(run.data, name)
             texts = {os.path.join(run.data, name): value for name, value in self.texts.items()}
             for path, expected in ({run.vocabulary: self.vocabulary} | texts).items():
-                if not storage.exists(path) or digest(storage.read(path)) != expected:
-                    return Damaged(path, "it is missing, or has changed")
+                if not files.exists(path) or digest(files.read(path)) != expected:
+                    return CorruptFileError(path, "it is missing, or has changed")
             if shards.fingerprint(f"{run.data}/{name}" for name in self.shards) != self.fingerprint:
-                return Damaged(run.data, "its shards are not those of its manifest")
-        except Damaged as fault:
+                return CorruptFileError(run.data, "its shards are not those of its manifest")
+        except CorruptFileError as fault:
             return fault
         return None
 
@@ -88,7 +88,7 @@ class Manifest:
     def note_the_paths(self, run: RunDir, config: CorpusConfig) -> None:
         """For a corpus that was moved, and is otherwise the same."""
         if (flags := self.flags | corpus_flags(config)) != self.flags:
-            storage.write(self.path(run), dataclasses.replace(self, flags=flags)._json())
+            files.write(self.path(run), dataclasses.replace(self, flags=flags)._json())
 
     def check_same_pairs(self, run: RunDir, corpus: Corpus, pairs_digest: str) -> None:
         """Refuses a change to what a run has begun to train on."""
@@ -127,17 +127,17 @@ class Manifest:
     def publish(self, run: RunDir, draft: str, vocabulary: bytes) -> None:
         """Replaces the run's prepared data with that in the local folder `draft`."""
 
-        def files() -> Iterator[tuple[str, bytes]]:
+        def contents() -> Iterator[tuple[str, bytes]]:
             for name in self.sizes:
-                yield os.path.join(run.data, name), storage.read(os.path.join(draft, name))
+                yield os.path.join(run.data, name), files.read(os.path.join(draft, name))
                 os.remove(os.path.join(draft, name))
             yield run.vocabulary, vocabulary
             yield self.path(run), self._json()
 
-        storage.write_together(files())
-        for name in storage.list_dir(run.data):  # The folder may well hold the user's files too.
+        files.write_together(contents())
+        for name in files.list_dir(run.data):  # The folder may well hold the user's files too.
             if shards.SHARD_NAME.fullmatch(name) and name not in self.shards:
-                storage.remove(os.path.join(run.data, name))
+                files.remove(os.path.join(run.data, name))
 
     def _json(self) -> bytes:
         return f"{json.dumps(dataclasses.asdict(self), indent=2)}\n".encode()

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfm_paper.text import plainly_spaced
+from tfm_paper.text.characters import plainly_spaced
 
 Languages = tuple[str, str]  # Of the source and the target. One that is not known is "".
 

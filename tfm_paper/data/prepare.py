@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tfm_paper import storage
 from tfm_paper.config import Config, saved_settings
+from tfm_paper.config.settings import LANGUAGES, VocabularyConfig
 from tfm_paper.data import build, splits
 from tfm_paper.data.checks import check_flags
 from tfm_paper.data.corpus import Corpus, MissingFileError, check_files, find_corpus
@@ -23,9 +23,9 @@ from tfm_paper.data.sample import take_sample
 from tfm_paper.data.shards import fingerprint, read_shard
 from tfm_paper.data.vocabulary import check_size
 from tfm_paper.errors import UserError
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import LANGUAGES, VocabularyConfig
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -127,10 +127,10 @@ def prepare(
         log.warning("This release reads the training files otherwise. The run keeps its own pairs.")
         build_in = functools.partial(build.with_other_sets, corpus, run, ready)
     # The shards are made on a local disk: beside the data if it can be, since /tmp is often small.
-    beside = storage.draft_folder(os.path.join(run.path, ".data-draft"))
-    with tempfile.TemporaryDirectory() if storage.is_remote(run.path) else beside as draft:
+    beside = files.draft_folder(os.path.join(run.path, ".data-draft"))
+    with tempfile.TemporaryDirectory() if files.is_remote(run.path) else beside as draft:
         tokenizer, shards, report, pairs = build_in(draft)
-        paths = {name: os.path.join(draft, name) for name in storage.list_dir(draft)}
+        paths = {name: os.path.join(draft, name) for name in files.list_dir(draft)}
         manifest = Manifest(
             flags=corpus_flags(config) | VocabularyConfig.of(config),
             inputs=inputs,
@@ -142,7 +142,7 @@ def prepare(
             shards=shards,
             sizes={name: os.path.getsize(path) for name, path in paths.items()},
             report=report,
-            texts={name: digest(storage.read(paths[name])) for name in paths if name not in shards},
+            texts={name: digest(files.read(paths[name])) for name in paths if name not in shards},
         )
         _check_a_pair_fits(manifest, draft, config.batch_tokens)
         _check_the_corpus_survives(corpus, run, manifest)
@@ -163,10 +163,12 @@ def _check_a_pair_fits(manifest: Manifest, folder: str, batch_tokens: int) -> No
 
 def _check_the_corpus_survives(corpus: Corpus, run: RunDir, manifest: Manifest) -> None:
     """A run's stored sets are plain text, so users edit them, and name them as a corpus."""
-    files = {os.path.realpath(file) for pairs in corpus.sets if pairs for file in pairs.files}
+    corpus_files = {
+        os.path.realpath(file) for pairs in corpus.sets if pairs for file in pairs.files
+    }
     for name, expected in manifest.texts.items():
         path = os.path.join(run.data, name)
-        if os.path.realpath(path) in files and digest(storage.read(path)) != expected:
+        if os.path.realpath(path) in corpus_files and digest(files.read(path)) != expected:
             raise UserError(
                 f"{path} is one of the corpus's files, and preparing would overwrite it. "
                 "Copy it out of the run, and name the copy."

@@ -8,7 +8,7 @@ import re
 
 from tfm_paper.data import catalogue, demo
 from tfm_paper.data.manifest import Manifest
-from tfm_paper.run_dir import RunDir
+from tfm_paper.storage.run_dir import RunDir
 
 PRIVATE_CORPUS = "a private corpus"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tfm_paper.data.shards import SIDES
-from tfm_paper.text import shown
+from tfm_paper.text.characters import truncate
 
 PERCENTILES = (50, 90, 99, 100)
 
@@ -65,7 +65,7 @@ class Report:
         ]
         firsts = [(f"{p.name}: {about}. ", p.first_pair) for p, about in self._each_corpus(weights)]
         for about, pair in firsts or [("", self.first_pairs[0])]:
-            lines.append(f"{about}First pair: {shown(pair[0], 60)} → {shown(pair[1], 60)}")
+            lines.append(f"{about}First pair: {truncate(pair[0], 60)} → {truncate(pair[1], 60)}")
         return "\n".join(lines)
 
     def full(self, weights: Sequence[float] = ()) -> str:
@@ -95,7 +95,7 @@ class Report:
         for heading, pairs in firsts or [("First pairs, as read", self.first_pairs)]:
             lines.append(heading)
             for source, target in pairs:
-                lines += [f"  source: {shown(source)}", f"  target: {shown(target)}"]
+                lines += [f"  source: {truncate(source)}", f"  target: {truncate(target)}"]
         return "\n".join(lines)
 
     def causes(self) -> str:
@@ -112,4 +112,4 @@ class Report:
 
     def _places(self, cause: str) -> str:
         more = ", …" if self.dropped[cause] > len(self.examples[cause]) else ""
-        return ", ".join(map(shown, self.examples[cause])) + more
+        return ", ".join(map(truncate, self.examples[cause])) + more

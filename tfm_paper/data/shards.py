@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tfm_paper import stored
-from tfm_paper.errors import Damaged
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.errors import CorruptFileError
+from tfm_paper.storage import records
+from tfm_paper.text.tokenizer import Tokenizer
 
 PAIRS_PER_SHARD = 100_000
 SIDES = ("source", "target")
@@ -59,16 +59,16 @@ class Shard(NamedTuple):
 
 
 def read_shard(path: str) -> Shard:
-    arrays = stored.read_arrays(path)
+    arrays = records.read_arrays(path)
     if not arrays.keys() >= set(Shard._fields):  # Under NumPy 2.1, format 1 stored one more.
-        raise Damaged(path, "it is not a shard")
+        raise CorruptFileError(path, "it is not a shard")
     return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
 
 
 def fingerprint(paths: Iterable[str]) -> str:
     """Returns a digest of the ids in these shards, and so checks that each can be read."""
     digest = hashlib.sha256()
-    for arrays in map(stored.read_arrays, paths):
+    for arrays in map(records.read_arrays, paths):
         for side in SIDES:
             digest.update(arrays.get(f"{side}_ids", np.zeros(0)).tobytes())
     return digest.hexdigest()

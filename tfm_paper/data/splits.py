@@ -2,14 +2,14 @@
 
 import os
 
-from tfm_paper import storage
 from tfm_paper.data import filters
 from tfm_paper.data.corpus import Corpus, PairSet
-from tfm_paper.data.doubts import doubts_about
+from tfm_paper.data.corpus_warnings import find_warnings
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.sample import stable_hash
 from tfm_paper.data.shards import SIDES
-from tfm_paper.errors import Damaged, UserError
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.storage import files
 
 Splits = dict[str, list[Pair]]  # "validation" and "test", as messages name them.
 
@@ -33,7 +33,7 @@ def read_given(corpus: Corpus) -> tuple[Splits, list[str]]:
                     f"{len(empty):,} of the {name} pairs have an empty side and are left out "
                     f"(the first is {empty[0].place})."
                 )
-            warnings += doubts_about(pairs)
+            warnings += find_warnings(pairs)
     return splits, warnings
 
 
@@ -53,18 +53,18 @@ def store(splits: Splits, folder: str) -> None:
     for name in NAMES:
         for side, path in enumerate(paths(folder, name)):
             text = "".join(f"{pair[side]}\n" for pair in splits.get(name, []))
-            storage.write(path, text.encode())
+            files.write(path, text.encode())
 
 
 def read_stored(folder: str, name: str) -> list[tuple[str, str]]:
     sides = []
     for path in paths(folder, name):
         try:
-            sides.append(storage.read(path).decode().split("\n")[:-1])
+            sides.append(files.read(path).decode().split("\n")[:-1])
         except (OSError, UnicodeDecodeError) as error:
-            raise Damaged(path, error) from error
+            raise CorruptFileError(path, error) from error
     if len(sides[0]) != len(sides[1]):
-        raise Damaged(" or ".join(paths(folder, name)), "their numbers of lines differ")
+        raise CorruptFileError(" or ".join(paths(folder, name)), "their numbers of lines differ")
     return list(zip(*sides, strict=True))
 
 

@@ -12,7 +12,7 @@ from tfm_paper.data.filters import Faults
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.report import PERCENTILES, Part, Report
 from tfm_paper.data.shards import SIDES, Shard
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 _EXAMPLES = 3
 _MOST_UNKNOWN = 0.02  # The share of a side's pieces that may be outside the vocabulary unremarked.

@@ -13,9 +13,9 @@ import regex
 from tfm_paper.data.inventions import Inventor
 from tfm_paper.data.lexicon import Lexicon
 from tfm_paper.data.shards import Shard
-from tfm_paper.spans import Kind, between, find_spans, woven
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.case import Recaser, in_capitals, with_words
+from tfm_paper.text.case import Recaser, in_capitals, with_words
+from tfm_paper.text.spans import Kind, between, find_spans, interleave
+from tfm_paper.text.tokenizer import Tokenizer
 
 Pair = tuple[str, str]
 Cut = tuple[str, str, str]  # What comes before a word, the word, and what follows it.
@@ -120,4 +120,4 @@ class _Edits:
 
 def _with_spans(text: str, new: dict[str, str]) -> str:
     spans = find_spans(text) if new else []
-    return woven(between(text, spans), (new.get(span.text, span.text) for span in spans))
+    return interleave(between(text, spans), (new.get(span.text, span.text) for span in spans))

@@ -9,7 +9,7 @@ import numpy as np
 import sentencepiece
 
 from tfm_paper.errors import UserError
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfm_paper.checkpoints import EMBEDDINGS
 from tfm_paper.errors import UserError
-from tfm_paper.text import SURROGATES, escaped, one_line
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage.checkpoints import EMBEDDINGS
+from tfm_paper.text.characters import SURROGATES, escaped, one_line
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 

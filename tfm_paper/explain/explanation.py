@@ -5,15 +5,15 @@ import os
 import threading
 from dataclasses import dataclass, field, replace
 
-from tfm_paper import storage
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.explain import page
 from tfm_paper.explain.embeddings import Embeddings, Neighbour, checked_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files
+from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +38,7 @@ class Explanation(Trace):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML file that needs no network and no other file."""
-        storage.write(os.path.expanduser(path), page.render(self).encode())
+        files.write(os.path.expanduser(path), page.render(self).encode())
 
     def __repr__(self) -> str:
         return f"<Explanation of {self.text!r} → {self.translation!r}>"

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.explain.patterns import patterns_of
 from tfm_paper.explain.trace import AttentionTrace
 from tfm_paper.inference.length_penalty import length_penalty
-from tfm_paper.settings import EXTRA_LENGTH
 
 if TYPE_CHECKING:
     from tfm_paper.explain.explanation import Explanation

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfm_paper.config.settings import EXTRA_LENGTH, SearchConfig
 from tfm_paper.explain.trace import Beam, Candidate, Finished
 from tfm_paper.inference import decoder_step, search
 from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.loops import Loops
 from tfm_paper.model import Transformer
-from tfm_paper.settings import EXTRA_LENGTH, SearchConfig
-from tfm_paper.text import one_line
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.characters import one_line
+from tfm_paper.text.tokenizer import Tokenizer
 
 _LIKELIEST = 5  # Next pieces noted for each beam.
 

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tfm_paper import storage
 from tfm_paper.errors import require_extra
 from tfm_paper.export import other_programs
-from tfm_paper.export.model_card import write_card
 from tfm_paper.inference.engines.ctranslate2 import FINGERPRINT_FILE, weights_fingerprint
-from tfm_paper.run_dir import RunDir
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.model_card import write_card
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tfm_paper.model import Transformer
@@ -37,8 +37,8 @@ def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "f
     spec.optimize()  # Stores the tied matrix once.
     with other_programs.replacing(folder, "model.bin") as draft:
         spec.save(draft)
-        storage.write(RunDir(draft).vocabulary, run.tokenizer.serialized)
-        storage.write(os.path.join(draft, FINGERPRINT_FILE), fingerprint.encode())
+        files.write(RunDir(draft).vocabulary, run.tokenizer.serialized)
+        files.write(os.path.join(draft, FINGERPRINT_FILE), fingerprint.encode())
         write_card(run, draft, scored=quantization != "int8")
     return folder
 

@@ -5,14 +5,16 @@ import json
 import os
 from typing import Any
 
-from tfm_paper import marian, storage
 from tfm_paper.errors import require_extra
-from tfm_paper.export import model_card, other_programs
-from tfm_paper.languages import language_code
-from tfm_paper.marian import MarianConfig
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.marian import SOURCE, TARGET, VOCABULARY, MarianTokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.export import other_programs
+from tfm_paper.pretrained import marian
+from tfm_paper.pretrained.marian import MarianConfig
+from tfm_paper.runs import model_card
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files
+from tfm_paper.text.languages import language_code
+from tfm_paper.text.marian_tokenizer import SOURCE, TARGET, VOCABULARY, MarianTokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 _HANDLED = (*other_programs.SIZES, "activation", "output_bias")
 _WEIGHTS, _SEARCH = "model.safetensors", "generation_config.json"
@@ -29,19 +31,19 @@ def export_huggingface(run: TrainedRun, output: str = "") -> str:
     other_programs.check_expressible(config, "Hugging Face's Marian", handled)
     folder = other_programs.output_folder(output, run.folder.huggingface, _SEARCH, model_card.JSON)
 
-    files, their_ids = _vocabulary(run.tokenizer)
+    contents, their_ids = _vocabulary(run.tokenizer)
     # Where BOS and PAD are one piece there, the later of the two gives it its row.
     our_ids = [ours for _, ours in sorted({t: o for o, t in enumerate(their_ids)}.items())]
     weights = marian.to_their_weights(run.weights, config, our_ids)
-    files[_WEIGHTS] = safetensors.numpy.save(weights, {"format": "pt"})
+    contents[_WEIGHTS] = safetensors.numpy.save(weights, {"format": "pt"})
     for name, record in _records(run, their_ids).items():
-        files[name] = f"{json.dumps(record, indent=2)}\n".encode()
+        contents[name] = f"{json.dumps(record, indent=2)}\n".encode()
     card = model_card.card_files(run, scored=False)  # transformers has another search.
-    files |= {model_card.JSON: card[model_card.JSON]}
-    files |= {"README.md": _front_matter(run) + card[model_card.MARKDOWN]}
+    contents |= {model_card.JSON: card[model_card.JSON]}
+    contents |= {"README.md": _front_matter(run) + card[model_card.MARKDOWN]}
     with other_programs.replacing(folder, _WEIGHTS) as draft:
-        for name, content in files.items():
-            storage.write(os.path.join(draft, name), content)
+        for name, content in contents.items():
+            files.write(os.path.join(draft, name), content)
     return folder
 
 

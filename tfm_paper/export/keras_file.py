@@ -5,11 +5,11 @@ import os
 import tempfile
 import zipfile
 
-from tfm_paper import storage
 from tfm_paper.errors import UserError
-from tfm_paper.export.model_card import JSON, card_files
-from tfm_paper.run_dir import VOCABULARY
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.model_card import JSON, card_files
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import VOCABULARY
 
 
 def export_keras(run: TrainedRun, output: str = "") -> str:
@@ -17,7 +17,7 @@ def export_keras(run: TrainedRun, output: str = "") -> str:
     path = os.path.expanduser(output) or run.folder.keras
     if not path.endswith(".keras"):
         raise UserError(f"--output={output} must end in .keras, or Keras will not open it.")
-    if not output and storage.exists(path) and not _is_ours(path):
+    if not output and files.exists(path) and not _is_ours(path):
         raise UserError(f"{path} exists, and is not an export. Move it, or give --output.")
 
     extras = card_files(run) | {VOCABULARY: run.tokenizer.serialized}
@@ -27,12 +27,12 @@ def export_keras(run: TrainedRun, output: str = "") -> str:
         with zipfile.ZipFile(draft, "a") as archive:
             for name, content in extras.items():
                 archive.writestr(name, content)
-        storage.write(path, storage.read(draft))
+        files.write(path, files.read(draft))
     return path
 
 
 def _is_ours(path: str) -> bool:
     try:
-        return JSON in zipfile.ZipFile(io.BytesIO(storage.read(path))).namelist()
+        return JSON in zipfile.ZipFile(io.BytesIO(files.read(path))).namelist()
     except (zipfile.BadZipFile, ValueError, NotImplementedError):
         return False

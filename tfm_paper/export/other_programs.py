@@ -5,9 +5,9 @@ import os
 import tempfile
 from collections.abc import Collection, Iterator
 
-from tfm_paper import storage
+from tfm_paper.config.settings import DROPOUTS, ModelConfig
 from tfm_paper.errors import UserError
-from tfm_paper.settings import DROPOUTS, ModelConfig
+from tfm_paper.storage import files
 
 # The model settings that every such export handles.
 SIZES = (
@@ -38,7 +38,7 @@ def check_expressible(config: ModelConfig, program: str, handled: Collection[str
 def output_folder(output: str, default: str, *marks: str) -> str:
     """Refuses a folder that holds anything but an earlier export, which has the files `marks`."""
     folder = os.path.expanduser(output).rstrip("/") or default
-    names = storage.list_dir(folder)
+    names = files.list_dir(folder)
     if os.path.isfile(folder) or (names and not {*marks} <= {*names}):
         raise UserError(f"{folder} exists, and is not an export. Give --output a new folder.")
     return folder
@@ -47,19 +47,19 @@ def output_folder(output: str, default: str, *marks: str) -> str:
 @contextlib.contextmanager
 def replacing(folder: str, weights_file: str) -> Iterator[str]:
     """Yields an empty local folder, whose files then take the place of an earlier export's."""
-    if storage.is_remote(folder):  # An object store cannot rename a folder at one stroke.
+    if files.is_remote(folder):  # An object store cannot rename a folder at one stroke.
         with tempfile.TemporaryDirectory() as draft:
             yield draft
-            names = sorted(storage.list_dir(draft), key=lambda name: name == weights_file)
-            storage.write_together((f"{folder}/{n}", storage.read(f"{draft}/{n}")) for n in names)
+            names = sorted(files.list_dir(draft), key=lambda name: name == weights_file)
+            files.write_together((f"{folder}/{n}", files.read(f"{draft}/{n}")) for n in names)
         return
     parent, name = os.path.split(folder := os.path.realpath(folder))
-    storage.make_dirs(parent)
+    files.make_dirs(parent)
     with tempfile.TemporaryDirectory(dir=parent, prefix=f".{name}-") as scratch:
         draft, old = os.path.join(scratch, "new"), os.path.join(scratch, "old")
         os.mkdir(draft)
         yield draft
-        if others := set(storage.list_dir(folder)) - set(storage.list_dir(draft)):
+        if others := set(files.list_dir(folder)) - set(files.list_dir(draft)):
             raise UserError(
                 f"{folder} also holds {', '.join(sorted(others))}, which a new export would "
                 "delete. Move that away, or give --output a new folder."

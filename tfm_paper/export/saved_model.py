@@ -5,12 +5,13 @@ import uuid
 
 import tensorflow as tf
 
-from tfm_paper import storage
-from tfm_paper.export import model_card, warm_up
+from tfm_paper.export import warm_up
 from tfm_paper.inference.engines import Budget
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
-from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, numbered_versions
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs import model_card
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, numbered_versions
 
 
 def export_saved_model(run: TrainedRun, output: str = "") -> str:
@@ -51,14 +52,14 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
     module.tokenizer = graph.tokenizer
 
     folder = os.path.expanduser(output) or run.folder.export
-    storage.check_native(folder)
-    draft = storage.draft_of(os.path.join(folder, writer))  # Servers heed only numbers.
-    with storage.draft_folder(draft), storage.tensorflow_writing():
+    files.check_native(folder)
+    draft = files.draft_of(os.path.join(folder, writer))  # Servers heed only numbers.
+    with files.draft_folder(draft), files.tensorflow_writing():
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
         tf.saved_model.save(module, draft, signatures, options)
         model_card.write_card(run, os.path.join(draft, ASSETS))
-        storage.write(os.path.join(draft, ASSETS, VOCABULARY), run.tokenizer.serialized)
+        files.write(os.path.join(draft, ASSETS, VOCABULARY), run.tokenizer.serialized)
         warm_up.write_requests(os.path.join(draft, ASSETS), signatures)
         path = os.path.join(folder, str(max(numbered_versions(folder), default=0) + 1))
-        storage.rename(draft, path, last=SAVED_MODEL_PARTS[0])  # Servers load once that is there.
+        files.rename(draft, path, last=SAVED_MODEL_PARTS[0])  # Servers load once that is there.
     return path

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 
 import regex
 
-from tfm_paper.data.formats import open_pairs
 from tfm_paper.data.pairs import Reading
+from tfm_paper.data.readers import open_pairs
 from tfm_paper.errors import UserError
 from tfm_paper.inference.options import Protection
-from tfm_paper.languages import UNSPACED_SCRIPTS
-from tfm_paper.spans import Kind, Span, between, find_spans, woven
-from tfm_paper.text import one_line, shown
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.case import in_capitals, is_in_capitals
+from tfm_paper.text.case import in_capitals, is_in_capitals
+from tfm_paper.text.characters import one_line, truncate
+from tfm_paper.text.languages import UNSPACED_SCRIPTS
+from tfm_paper.text.spans import Kind, Span, between, find_spans, interleave
+from tfm_paper.text.tokenizer import Tokenizer
 
 _LETTER = rf"(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}]"
 _TOKEN = regex.compile(rf"(?:{_LETTER})+|\S")
@@ -32,10 +32,10 @@ def read_glossary(
     terms: dict[str, str] = {}
     for source, target, _, line in open_pairs(path, reading).pairs:
         if target and not source:
-            raise UserError(f'{path}, line {line} has no term for "{shown(target)}". Add it.')
+            raise UserError(f'{path}, line {line} has no term for "{truncate(target)}". Add it.')
         if source and terms.setdefault(source, target) != target:
             raise UserError(
-                f'{path}, line {line} gives "{shown(source)}" a second translation. Keep one.'
+                f'{path}, line {line} gives "{truncate(source)}" a second translation. Keep one.'
             )
     if not terms:
         raise UserError(f"--glossary={path} holds no terms.")
@@ -60,7 +60,7 @@ class Glossary:
     def find(self, text: str) -> list[Span]:
         """Returns the terms outside the text's other spans, each with its translation."""
         spans = find_spans(text)
-        plain = woven(between(text, spans), ("\0" * len(span.text) for span in spans))
+        plain = interleave(between(text, spans), ("\0" * len(span.text) for span in spans))
         return [*self._find(plain, is_in_capitals(text))]
 
     def _find(self, text: str, capitals: bool) -> Iterator[Span]:

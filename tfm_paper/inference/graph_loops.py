@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfm_paper.inference.loops import BANNED_RUN, FREE_TIMES, LONG_UNIT, LONGEST_UNIT, Loops
 from tfm_paper.inference.search import NEVER, State, Step
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 class GraphLoops:

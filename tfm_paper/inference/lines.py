@@ -9,9 +9,9 @@ from typing import Self
 
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.sentences import joined, sentences_of
-from tfm_paper.spans import Kind, Span, between, counted, find_spans, has_words, woven
-from tfm_paper.text import BLANKS, INVISIBLE, LINE_BREAKS, one_line
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, one_line
+from tfm_paper.text.spans import Kind, Span, between, counted, find_spans, has_words, interleave
+from tfm_paper.text.tokenizer import Tokenizer
 
 # Even text with no sentence end reaches the engine in bounded stretches, cut at a space if any.
 _STRETCH = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
@@ -106,13 +106,13 @@ def _blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
 def _normalized(text: str, tokenizer: Tokenizer) -> str:
     spans = find_spans(text)
     plain = [re.sub("\t+", " ", tokenizer.normalize(own)) for own in between(text, spans)]
-    return woven(plain, (span.text for span in spans)).strip(" ")
+    return interleave(plain, (span.text for span in spans)).strip(" ")
 
 
 def _sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> list[str]:
     """Splits the text as a reader sees it: with no tag or emoji, and a digit for any other span."""
     texts, marks = between(text, spans), ["0" * span.is_read for span in spans]
-    seen = woven(texts, marks)
+    seen = interleave(texts, marks)
     sentences = sentences_of(seen, language) if split else [seen]
     parts = [part for sentence in sentences for part in _STRETCH.findall(sentence)]
     if not spans:

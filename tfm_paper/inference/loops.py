@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 LONGEST_UNIT = 32  # Pieces that are repeated as one.
 LONG_UNIT = 4  # A shorter one may stand twice, as in "that that" and "die die".

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 import regex
 
 from tfm_paper.inference.digits import NUMBER
-from tfm_paper.languages import UNSPACED_SCRIPTS
-from tfm_paper.spans import Kind, Span, are_in_order, between, find_spans, woven
+from tfm_paper.text.languages import UNSPACED_SCRIPTS
+from tfm_paper.text.spans import Kind, Span, are_in_order, between, find_spans, interleave
 
 _WORD = regex.compile(rf"{UNSPACED_SCRIPTS}|(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}_'’])+")
 _BARE_TAG = re.compile(r"</?[\w:.-]+>")
@@ -124,7 +124,7 @@ class Masked:
             texts[i], texts[i + 1] = texts[i] + before, after + texts[i + 1]
         spans = self._in_order(slots) if reorder else slots
         texts = [regex.sub(" +", " ", text) for text in texts]
-        return woven(texts, (span.text for span in spans)).strip(" ")
+        return interleave(texts, (span.text for span in spans)).strip(" ")
 
     def _placed(self, answer: str, lost: list[Span]) -> Iterator[tuple[Span, tuple[str, str]]]:
         """Puts each span as far into the answer as it is into the source, with its spaces."""
@@ -187,4 +187,4 @@ def _grouped(spans: Sequence[Span]) -> list[Span]:
 def _blanked(text: str, spans: Sequence[Span]) -> str:
     """Returns a text as long, in which tags and emoji are spaces and other spans are words."""
     fillers = (("0" if span.is_read else " ") * (span.end - span.start) for span in spans)
-    return woven(between(text, spans), fillers)
+    return interleave(between(text, spans), fillers)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,8 +11,17 @@ from tfm_paper.inference.digits import keeps_numbers, with_numbers_mended
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.glossary import Glossary, uses
 from tfm_paper.inference.masking import SYNTAX, Level, Masked, without_markup
-from tfm_paper.spans import Kind, Span, are_in_order, between, counted, find_spans, has_words, woven
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.spans import (
+    Kind,
+    Span,
+    are_in_order,
+    between,
+    counted,
+    find_spans,
+    has_words,
+    interleave,
+)
+from tfm_paper.text.tokenizer import Tokenizer
 
 _LONGEST_SHOWN = 300  # Characters. No model copies a longer span, such as a picture in a link.
 
@@ -89,7 +98,7 @@ class _Sentence:
             if text and self._is_whole(text):
                 return [Hypothesis(text, score)]
         # Nothing is left to translate, or the model's words run together with the spans.
-        own = woven(between(self.text, self.terms), (term.text for term in self.terms))
+        own = interleave(between(self.text, self.terms), (term.text for term in self.terms))
         score = answers[0].score if answers else 0.0
         return [Hypothesis(own if self._is_whole(own) else self.text, score)]
 

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tfm_paper.inference import search
 from tfm_paper.inference.search import NEVER, Hypotheses, State, Step
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 _LEVELS = 2**24  # Of a uniform number: as many as float32 tells apart.
 

@@ -8,7 +8,7 @@ from tfm_paper.data.pipeline import padded_batches
 from tfm_paper.inference.decoder_step import ensemble
 from tfm_paper.inference.engines import SCORED_TOKENS, Ids
 from tfm_paper.model import Transformer, shifted_right
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 
 class Scorer:

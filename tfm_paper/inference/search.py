@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfm_paper.inference.length_penalty import length_penalty
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 NEVER = -1e30  # The log-probability of a beam that holds no hypothesis.
 _BLOCK = 32  # Pieces that `top_k` judges together.

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 import sentencex
 
 from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.languages import language_code
-from tfm_paper.spans import woven
-from tfm_paper.text import one_line
+from tfm_paper.text.characters import one_line
+from tfm_paper.text.languages import language_code
+from tfm_paper.text.spans import interleave
 
 # Characters that sentencex sees at once. On Chinese its time grows with the square of this.
 _WINDOW = 2_000
@@ -78,7 +78,7 @@ def joined(
         choices = heapq.nlargest(n_best, longer, key=lambda choice: choice[0])
 
     def text(ranks: dict[int, int]) -> str:
-        return woven(gaps, (h[ranks.get(i, 0)].text for i, h in enumerate(sentences)))
+        return interleave(gaps, (h[ranks.get(i, 0)].text for i, h in enumerate(sentences)))
 
     found = [Hypothesis(text(ranks), score) for score, ranks in choices]
     return found + found[-1:] * (n_best - len(found))

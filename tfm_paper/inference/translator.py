@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
-from tfm_paper import chatter, cpu
+from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import (
@@ -23,10 +23,10 @@ from tfm_paper.inference.lines import Line
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.protection import Protected
 from tfm_paper.inference.turns import Turns
-from tfm_paper.languages import joiner, language_code
-from tfm_paper.text import SURROGATES, one_line, shown
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text.characters import SURROGATES, one_line, truncate
+from tfm_paper.text.languages import joiner, language_code
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ class Translator:
         runs = [
             TrainedRun.open(folder, needs_weights=in_graph, **search) for folder in folders or [""]
         ]
-        with chatter.filtered():
+        with log_filter.filtered():
             _check_ensemble(runs, engine)
             tokenizer = runs[0].tokenizer
             if not in_graph:
@@ -211,7 +211,7 @@ class Translator:
                 "Line %d names no target language, so the model picks one. Start each line with "
                 "one of: %s",
                 number,
-                shown(" ".join(sorted(tags)), 2_000),
+                truncate(" ".join(sorted(tags)), 2_000),
             )
 
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:

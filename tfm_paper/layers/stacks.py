@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfm_paper.config.settings import DROPOUTS, class_name
 from tfm_paper.layers.attention import Attention, KeyValueCache
-from tfm_paper.layers.own import built, find_class
+from tfm_paper.layers.custom import built, find_class
 from tfm_paper.layers.sublayers import EPSILON, AddNorm, FeedForward, Shape
-from tfm_paper.settings import DROPOUTS, class_name
 
 
 class _StackLayer(keras.layers.Layer):

@@ -4,20 +4,22 @@ import dataclasses
 import logging
 from typing import Any
 
-from tfm_paper import marian, provenance, storage, stored
-from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config
+from tfm_paper.config.presets import FINETUNE
 from tfm_paper.errors import UserError
-from tfm_paper.export.model_card import write_card
-from tfm_paper.marian import Inexpressible, MarianConfig
-from tfm_paper.presets import FINETUNE
+from tfm_paper.pretrained import marian
+from tfm_paper.pretrained.marian import Inexpressible, MarianConfig
 from tfm_paper.pretrained.repository import Repository
 from tfm_paper.pretrained.weight_files import read_weights
-from tfm_paper.provenance import Provenance
-from tfm_paper.run_dir import RunDir
-from tfm_paper.text import shown
-from tfm_paper.tokenizer.marian import FILES, MarianTokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs import provenance
+from tfm_paper.runs.model_card import write_card
+from tfm_paper.runs.provenance import Provenance
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import files, records
+from tfm_paper.storage.checkpoints import Checkpoint
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.characters import truncate
+from tfm_paper.text.marian_tokenizer import FILES, MarianTokenizer
 
 log = logging.getLogger(__name__)
 
@@ -44,19 +46,19 @@ def convert(pretrained: str, model_dir: str) -> TrainedRun:
     basis |= {"vocabulary": tokenizer.digest, "weights": provenance.digest(weights)}
     data = f"that of {origin.name}"
     final = Provenance(0, data, basis=basis, weights="the pretrained weights", origin=origin)
-    with storage.new_folder(run.path) as folder:
+    with files.new_folder(run.path) as folder:
         draft = RunDir(folder)
         Checkpoint(draft.final).save(dataclasses.asdict(final), weights=weights)
         del weights
-        storage.write(draft.vocabulary, tokenizer.serialized)
+        files.write(draft.vocabulary, tokenizer.serialized)
         dataclasses.replace(config, model_dir=folder).save()
         write_card(TrainedRun.open(folder), folder)
     return TrainedRun.open(run.path)
 
 
 def _check_is_new(run: RunDir) -> None:
-    storage.check_native(run.path)
-    if storage.list_dir(run.path):
+    files.check_native(run.path)
+    if files.list_dir(run.path):
         raise UserError(f"--model_dir={run.path} is not empty. Name a new folder.")
 
 
@@ -65,9 +67,9 @@ def _read_settings(repository: Repository) -> tuple[MarianConfig, dict[str, Any]
     if "format_version" in found:
         raise Inexpressible("it is a run already, which every command takes as it is")
     if (kind := found.get("model_type")) != "marian":
-        raise Inexpressible(f"its model_type is {shown(str(kind))}, and only marian is read")
+        raise Inexpressible(f"its model_type is {truncate(str(kind))}, and only marian is read")
     try:
-        network = stored.convert(found, MarianConfig)
+        network = records.convert(found, MarianConfig)
     except ValueError as error:
         raise Inexpressible(f"its config.json is not understood ({error})") from error
     texts = repository.record("tokenizer_config.json")
@@ -83,11 +85,11 @@ def _read_settings(repository: Repository) -> tuple[MarianConfig, dict[str, Any]
 
 
 def _read_tokenizer(repository: Repository, network: MarianConfig) -> MarianTokenizer:
-    files = {name: storage.read(repository.require(name)) for name in FILES}
+    files = {name: files.read(repository.require(name)) for name in FILES}
     try:
         tokenizer = MarianTokenizer.of(files)
     except (RuntimeError, ValueError, TypeError) as error:
-        cause = shown(str(error), 200)
+        cause = truncate(str(error), 200)
         raise Inexpressible(f"one of {', '.join(FILES)} is damaged ({cause})") from error
     ids, size = tokenizer.original_ids, len(tokenizer) - 1  # BOS is our own.
     if size != network.vocab_size:

@@ -8,10 +8,10 @@ import huggingface_hub
 import yaml
 from huggingface_hub import errors
 
-from tfm_paper import storage, stored
-from tfm_paper.errors import Damaged, UserError
-from tfm_paper.provenance import Origin
-from tfm_paper.text import shown
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.runs.provenance import Origin
+from tfm_paper.storage import files, records
+from tfm_paper.text.characters import truncate
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,11 @@ class Repository:
             return None
         except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
             raise UserError(
-                f"--pretrained={shown(self.name)} is neither a folder nor a model that the Hugging "
-                "Face Hub shows you. A name looks like Helsinki-NLP/opus-mt-en-de."
+                f"--pretrained={truncate(self.name)} is neither a folder nor a model that the "
+                "Hugging Face Hub shows you. A name looks like Helsinki-NLP/opus-mt-en-de."
             ) from error
         except (OSError, errors.HTTPError) as error:
-            cause = shown(" ".join(str(error.__cause__ or error).split()), 200)
+            cause = truncate(" ".join(str(error.__cause__ or error).split()), 200)
             raise UserError(
                 f"{file} of {self.name} cannot be downloaded ({cause}). Try again, or fetch the "
                 "model's files another way and give --pretrained their folder."
@@ -62,12 +62,12 @@ class Repository:
     def record(self, file: str, *, required: bool = False) -> dict[str, Any]:
         """Returns a JSON file's object, or an empty one if there is no such file."""
         path = self.require(file) if required else self.find(file)
-        return stored.read_record(path, dict) if path else {}
+        return records.read_record(path, dict) if path else {}
 
     def origin(self) -> Origin:
         """Returns the model's makers and its licence, which differs from model to model."""
         name, credit, path = self.name, [], self.find("README.md")
-        card = storage.read(path).decode("utf-8-sig", "replace")[:_LONGEST_CARD] if path else ""
+        card = files.read(path).decode("utf-8-sig", "replace")[:_LONGEST_CARD] if path else ""
         if self._folder:
             name = os.path.basename(os.path.abspath(self._folder))
         else:
@@ -81,7 +81,7 @@ def _license(card: str) -> str:
     try:
         terms = (huggingface_hub.metadata_load(card) or {}).get("license") or []
     except (ValueError, yaml.YAMLError) as error:
-        log.warning("%s", Damaged(card, error))
+        log.warning("%s", CorruptFileError(card, error))
         return ""
     return ", ".join(
         term for term in (terms if isinstance(terms, list) else [terms]) if isinstance(term, str)

@@ -10,10 +10,10 @@ import ml_dtypes  # noqa: F401  (It teaches NumPy bfloat16.)
 import numpy as np
 import safetensors.numpy
 
-from tfm_paper import marian
-from tfm_paper.errors import Damaged, UserError
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.pretrained import marian
 from tfm_paper.pretrained.repository import Repository
-from tfm_paper.stored import Arrays
+from tfm_paper.storage.records import Arrays
 
 _KERAS_NAMES = {"kernel": "weight", "gamma": "weight", "beta": "bias", "embeddings": "weight"}
 
@@ -33,7 +33,7 @@ def read_weights(repository: Repository) -> Arrays:
                 raise
             except Exception as error:  # Each library has kinds of its own.
                 raise UserError(
-                    f"{Damaged(path, error)} Fetch it again. A clone needs `git lfs pull`."
+                    f"{CorruptFileError(path, error)} Fetch it again. A clone needs `git lfs pull`."
                 ) from error
     raise UserError(f"{repository.name} has no weights: none of {', '.join(readers)}.")
 

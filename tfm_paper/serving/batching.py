@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.serving.options import LANES, SENTENCE
 from tfm_paper.serving.protocol import Refusal
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 

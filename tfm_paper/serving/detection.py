@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tfm_paper.errors import require_extra
-from tfm_paper.languages import language_code
+from tfm_paper.text.languages import language_code
 
 # Against 1 for a language that the server lacks. Higher odds would keep more short strings in a
 # served language, but also take more foreign sentences for it.

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import langcodes
 
-from tfm_paper.languages import language_code, script
 from tfm_paper.serving.models import Model
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import Json
+from tfm_paper.text.languages import language_code, script
 
 
 def client_code(tag: str) -> str:

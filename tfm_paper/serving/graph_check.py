@@ -20,18 +20,18 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from tfm_paper import storage
-from tfm_paper.run_dir import SAVED_MODEL_PARTS
+from tfm_paper.runs.trust import UntrustedCode
 from tfm_paper.serving.safe_ops import SAFE_OPS
-from tfm_paper.text import shown
-from tfm_paper.trust import UntrustedCode
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import SAVED_MODEL_PARTS
+from tfm_paper.text.characters import truncate
 
 _SAVE_OPS = frozenset({"SaveV2", "MergeV2Checkpoints", "ShardedFilename"})
 _RESTORE_OPS = frozenset({"RestoreV2"})
 
 
 def check_saved_model(path: str) -> None:
-    saved_model = SavedModel.FromString(storage.read(os.path.join(path, SAVED_MODEL_PARTS[0])))
+    saved_model = SavedModel.FromString(files.read(os.path.join(path, SAVED_MODEL_PARTS[0])))
     for meta_graph in saved_model.meta_graphs:
         if fault := next(_faults(meta_graph), None):
             raise UntrustedCode(
@@ -77,14 +77,14 @@ def _node_faults(
 ) -> Iterator[str]:
     for node in nodes:
         if node.op not in allowed:
-            yield f"it holds the op {shown(node.op)}, which a translator does not need there"
+            yield f"it holds the op {truncate(node.op)}, which a translator does not need there"
         for name in _functions_in(node.attr.values()):
             if name not in callable_functions:
-                yield f"its node {shown(node.name)} calls {shown(name)}"
+                yield f"its node {truncate(node.name)} calls {truncate(name)}"
 
 
 def _function_faults(function: FunctionDef) -> Iterator[str]:
-    name = shown(function.signature.name)
+    name = truncate(function.signature.name)
     # TensorFlow's optimizer may replace a call to such a function by a call to any other one.
     if "api_implements" in function.attr:
         yield f"its function {name} can stand in for another"

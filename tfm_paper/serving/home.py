@@ -9,15 +9,15 @@ from importlib import resources
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from tfm_paper import checkpoints
 from tfm_paper.data import demo, privacy, splits
-from tfm_paper.errors import Damaged
-from tfm_paper.run_dir import RunDir
+from tfm_paper.errors import CorruptFileError
 from tfm_paper.serving.models import Model, Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.origins import check_reader
 from tfm_paper.serving.protocol import Json, Refusal
 from tfm_paper.serving.reports import Reports
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.run_dir import RunDir
 
 _PAGE = resources.files(__package__) / "page"
 ASSETS = {
@@ -100,7 +100,7 @@ def _examples(run: RunDir) -> list[str]:
     """Returns sources of the validation set, from a short one to a long one."""
     try:
         pairs = splits.read_stored(run.data, "validation")
-    except Damaged:  # A run can be served without its data.
+    except CorruptFileError:  # A run can be served without its data.
         return []
     short = sorted((source for source, _ in pairs if len(source) <= _LONGEST_EXAMPLE), key=len)
     places = (len(short) * (2 * k + 1) // (2 * _EXAMPLES) for k in range(_EXAMPLES))

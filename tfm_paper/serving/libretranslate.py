@@ -17,7 +17,7 @@ from tfm_paper.serving.detection import Detection
 from tfm_paper.serving.discovery import client_code
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import Json, Refusal
-from tfm_paper.spans import between, find_spans, woven
+from tfm_paper.text.spans import between, find_spans, interleave
 
 AUTO = "auto"
 _LINE_END = re.compile("(\r\n|[\n\r\x85\u2028\u2029])")
@@ -125,4 +125,4 @@ def _with_plain_quotes(text: str) -> str:
     """Entities for quotes are no spans, and a model knows the quotes better."""
     spans = find_spans(text)
     plain = (re.sub(r"&#?\w+;", lambda e: html.unescape(e[0]), t) for t in between(text, spans))
-    return woven([*plain], (span.text for span in spans))
+    return interleave([*plain], (span.text for span in spans))

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 
 import langcodes
 
-from tfm_paper import checkpoints
 from tfm_paper.errors import UserError
 from tfm_paper.inference.glossary import Glossary, read_glossary
-from tfm_paper.languages import language_code
-from tfm_paper.run_dir import RunDir
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.protocol import Json, Refusal
 from tfm_paper.serving.versions import Watcher
-from tfm_paper.text import shown
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.characters import truncate
+from tfm_paper.text.languages import language_code
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,8 @@ class Models:
         served = (f"{m.source or 'unnamed'} to {m.target or 'unnamed'}" for m in self.all)
         raise Refusal(
             400,
-            f"No model translates {shown(source or 'anything')} to {shown(target or 'anything')}. "
-            f"This server has: {', '.join(served)}.",
+            f"No model translates {truncate(source or 'anything')} "
+            f"to {truncate(target or 'anything')}. This server has: {', '.join(served)}.",
         )
 
     def sources_for(self, target: str = "") -> list[str]:

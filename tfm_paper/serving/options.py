@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError
-from tfm_paper.flags import Settings, setting
 from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
 

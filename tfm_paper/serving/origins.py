@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.protocol import Refusal
-from tfm_paper.text import shown
+from tfm_paper.text.characters import truncate
 
 
 class CrossOriginReading(CORSMiddleware):
@@ -42,8 +42,8 @@ def check_origin(origin: str | None, options: ServerOptions) -> None:
     if origin is not None and _is_loopback(options.host) and not _is_allowed(origin, options):
         raise Refusal(
             403,
-            f"A page of {shown(origin)} may not use this server. "
-            f"To let it, start the server with --allowed_hosts={shown(_host(origin))}",
+            f"A page of {truncate(origin)} may not use this server. "
+            f"To let it, start the server with --allowed_hosts={truncate(_host(origin))}",
         )
 
 

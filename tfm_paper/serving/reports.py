@@ -13,12 +13,14 @@ from typing import TypeVar
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
+from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.explain import page
 from tfm_paper.explain.embeddings import Term, checked_text, parse_sum
 from tfm_paper.explain.explanation import Explainer, source_ids
 from tfm_paper.inference.engines import WARM_UP_TEXTS
 from tfm_paper.inference.sentences import sentences_of
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher, off_the_loop
 from tfm_paper.serving.libretranslate import fields_of
@@ -28,9 +30,7 @@ from tfm_paper.serving.origins import check_reader
 from tfm_paper.serving.protocol import Json, Refusal
 from tfm_paper.serving.transport import read_body, while_connected
 from tfm_paper.serving.versions import Version
-from tfm_paper.settings import SearchConfig
-from tfm_paper.spans import find_spans
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.text.spans import find_spans
 
 log = logging.getLogger(__name__)
 

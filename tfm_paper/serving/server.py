@@ -18,7 +18,7 @@ from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.versions import Watcher, find_exports
-from tfm_paper.text import read_text
+from tfm_paper.text.reading import read_text
 
 log = logging.getLogger(__name__)
 

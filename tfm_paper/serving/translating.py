@@ -12,7 +12,6 @@ from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.lines import Line
 from tfm_paper.inference.protection import Protected
 from tfm_paper.inference.sentences import joined
-from tfm_paper.languages import joiner
 from tfm_paper.serving import detection, discovery, libretranslate, protocol
 from tfm_paper.serving.batching import Batcher, Found, off_the_loop
 from tfm_paper.serving.detection import Detection
@@ -21,6 +20,7 @@ from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.protocol import Json
 from tfm_paper.serving.transport import read_body, while_connected
 from tfm_paper.serving.versions import Version
+from tfm_paper.text.languages import joiner
 
 _LEAST_PROBABILITY_LISTED = 0.01  # By `/detect`, after the likeliest language.
 

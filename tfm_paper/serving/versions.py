@@ -8,16 +8,23 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from tfm_paper import cpu, storage, stored, trust
+from tfm_paper import cpu
 from tfm_paper.config import Config
-from tfm_paper.errors import Damaged, UserError
-from tfm_paper.export import model_card
+from tfm_paper.config.settings import SearchConfig
+from tfm_paper.errors import CorruptFileError, UserError
 from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine
-from tfm_paper.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, RunDir, numbered_versions
+from tfm_paper.runs import model_card, trust
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.serving.options import LANES
-from tfm_paper.settings import SearchConfig
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.storage import files, records
+from tfm_paper.storage.run_dir import (
+    ASSETS,
+    SAVED_MODEL_PARTS,
+    VOCABULARY,
+    RunDir,
+    numbered_versions,
+)
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -109,13 +116,13 @@ class _SavedModels:
         return [
             (n, *_stamp(os.path.join(self.folder, str(n)), *parts))
             for n in reversed(numbered_versions(self.folder))
-            if storage.exists(os.path.join(self.folder, str(n), SAVED_MODEL_PARTS[0]))
+            if files.exists(os.path.join(self.folder, str(n), SAVED_MODEL_PARTS[0]))
         ]
 
     def load(self, stamp: Stamp) -> Version:
         number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
         with _blaming_the_export(path):
-            card = json.loads(storage.read(model_card.path_in(path)))
+            card = json.loads(files.read(model_card.path_in(path)))
             about = card["beam_size"], card["source_lang"], card["target_lang"]
             cpu.choose_kernels_for_decoding(card["d_model"])
 
@@ -160,15 +167,15 @@ class _CTranslate2:
         self._loaded += 1
         about = config.beam_size, config.source_lang, config.target_lang
         card = SearchConfig.of(config)
-        with contextlib.suppress(Damaged):  # The engine needs none.
-            card = stored.read_record(os.path.join(self.folder, model_card.JSON), dict) | card
+        with contextlib.suppress(CorruptFileError):  # The engine needs none.
+            card = records.read_record(os.path.join(self.folder, model_card.JSON), dict) | card
         return Version(self._loaded, engine, Tokenizer.load(self.folder), *about, card)
 
 
 def _stamp(folder: str, *names: str) -> Stamp:
     """Changes when an export is made anew in the same place, and while `cp` is writing it."""
-    paths = filter(storage.exists, (os.path.join(folder, name) for name in names))
-    return tuple(fact(path) for path in paths for fact in (storage.size, storage.modified))
+    paths = filter(files.exists, (os.path.join(folder, name) for name in names))
+    return tuple(fact(path) for path in paths for fact in (files.size, files.modified))
 
 
 Exports = _SavedModels | _CTranslate2

@@ -6,20 +6,20 @@ import json
 import os
 from typing import Any
 
-from tfm_paper import checkpoints, storage, trust
-from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config, saved_settings
+from tfm_paper.config.presets import FINETUNE
+from tfm_paper.config.settings import DROPOUTS, LANGUAGES, DeviceConfig, ModelConfig
 from tfm_paper.data import splits
 from tfm_paper.data.manifest import Manifest
-from tfm_paper.errors import Damaged, UserError
-from tfm_paper.export import model_card
-from tfm_paper.languages import language_code
-from tfm_paper.presets import FINETUNE
-from tfm_paper.provenance import EDITED, Provenance
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import DROPOUTS, LANGUAGES, DeviceConfig, ModelConfig
-from tfm_paper.text import shown
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.runs import model_card, trust
+from tfm_paper.runs.provenance import EDITED, Provenance
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.checkpoints import Checkpoint
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.characters import truncate
+from tfm_paper.text.languages import language_code
 from tfm_paper.training.callbacks.stopping import is_finished
 from tfm_paper.training.state import TrainerState
 
@@ -37,17 +37,17 @@ def check_has_a_start(config: Config) -> None:
 
 def check_folder(run: RunDir) -> None:
     """Refuses a folder that is not a run, and holds something under one of a run's names."""
-    storage.check_native(run.path)
+    files.check_native(run.path)
     if run.read_settings():
         return
     taken = [path for path in (run.checkpoints, run.final) if _is_taken(path)]
     # A preparation whose settings were never saved has passed this check before.
-    if not (Manifest.read(run) or storage.exists(storage.draft_of(Manifest.path(run)))):
-        shards = fnmatch.filter(storage.list_dir(run.data), "train-*.npz")
+    if not (Manifest.read(run) or files.exists(files.draft_of(Manifest.path(run)))):
+        shards = fnmatch.filter(files.list_dir(run.data), "train-*.npz")
         ours = [run.vocabulary, Manifest.path(run), *(f"{run.data}/{name}" for name in shards)]
         ours += [path for name in splits.NAMES for path in splits.paths(run.data, name)]
-        exports = (os.path.join(run.export, name) for name in storage.list_dir(run.export))
-        ours += [path for path in exports if not storage.exists(model_card.path_in(path))]
+        exports = (os.path.join(run.export, name) for name in files.list_dir(run.export))
+        ours += [path for path in exports if not files.exists(model_card.path_in(path))]
         taken += filter(_is_taken, [*ours, run.logs, run.metrics])
     if taken := taken + [path for path in (run.data, run.export) if os.path.isfile(path)]:
         raise UserError(
@@ -94,7 +94,7 @@ def check_same_data(run: RunDir, fingerprint: str) -> None:
 def check_can_continue(run: RunDir) -> None:
     """Refuses to train where it would cost the user weights that cannot be made again."""
     final = Checkpoint(run.final)
-    with contextlib.suppress(Damaged):
+    with contextlib.suppress(CorruptFileError):
         if final.state(Provenance.from_state).checked(final.arrays(), {}).weights == EDITED:
             raise UserError(
                 f"The weights in {run.final} were changed after training, which would replace "
@@ -116,7 +116,7 @@ def check_has_its_loss(run: RunDir, config: Config, loss: object) -> None:
         return
     if name := state.history[-1].loss:
         raise UserError(
-            f"{run.path} trains with a loss of your own, {shown(name)}. Give it again, as in "
+            f"{run.path} trains with a loss of your own, {truncate(name)}. Give it again, as in "
             "tfm_paper.train(config, loss=...). To go on with the paper's loss, name a new "
             f"--model_dir, with --init_from={run.path}."
         )
@@ -150,7 +150,7 @@ def is_chief(config: DeviceConfig) -> bool:
 
 
 def _is_taken(path: str) -> bool:
-    return storage.exists(path) and not storage.is_empty_folder(path)
+    return files.exists(path) and not files.is_empty_folder(path)
 
 
 def _check_same_languages(config: Config, run: RunDir, saved: dict[str, Any]) -> None:

@@ -8,13 +8,15 @@ import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tfm_paper import checkpoints, metrics, provenance
-from tfm_paper.checkpoints import Checkpoint
+from tfm_paper import metrics
 from tfm_paper.data.prepare import PreparedData
-from tfm_paper.errors import Damaged
-from tfm_paper.provenance import Figures, Provenance, Stage
-from tfm_paper.run_dir import RunDir
-from tfm_paper.stored import Arrays
+from tfm_paper.errors import CorruptFileError
+from tfm_paper.runs import provenance
+from tfm_paper.runs.provenance import Figures, Provenance, Stage
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.checkpoints import Checkpoint
+from tfm_paper.storage.records import Arrays
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training.callbacks.validation import Pairs, Validation
 from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 from tfm_paper.training.trainer import Trainer
@@ -53,7 +55,7 @@ def save_final_weights(
     def measured(candidate: _Candidate) -> _Candidate | None:
         try:
             return candidate._replace(loss=validation.loss_of(candidate.read()))
-        except Damaged as error:
+        except CorruptFileError as error:
             log.warning("%s So %s cannot be used.", error, candidate.name)
             return None
 
@@ -111,7 +113,7 @@ def _others(
 ) -> Iterator[_Candidate]:
     """Yields each of the others that may beat the last weights."""
     # Those that an earlier command chose at this step. Their checkpoints may have gone since.
-    with contextlib.suppress(Damaged):
+    with contextlib.suppress(CorruptFileError):
         earlier = Checkpoint(run.final).state(Provenance.from_state)
         other_choice = provenance.differ(earlier.basis, state.basis, "average_checkpoints")
         if earlier.weights and earlier.step == state.step and not other_choice:

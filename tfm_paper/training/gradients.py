@@ -15,7 +15,7 @@ from tfm_paper.config import Config
 from tfm_paper.layers import kernels
 from tfm_paper.layers.packing import Packing
 from tfm_paper.model import Transformer, shifted_right
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import loss, r_drop
 from tfm_paper.training.loss import Loss, Totals
 
@@ -31,10 +31,15 @@ class Gradients:
         micro_batches: int,
         threads: int = 1,
         packed: bool = False,
-        own_loss: Loss | None = None,
+        custom_loss: Loss | None = None,
     ) -> None:
         """With `threads`, a device divides each micro-batch, and runs the parts side by side."""
-        self._config, self._model, self._packed, self._own_loss = config, model, packed, own_loss
+        self._config, self._model, self._packed, self._custom_loss = (
+            config,
+            model,
+            packed,
+            custom_loss,
+        )
         self._replicas, self._parts, self._threads = replicas, micro_batches * threads, threads
         self._states = _for_packed_rows(model) if packed else model.without_projection()
         weights = {id(weight) for weight in model.weights}
@@ -100,8 +105,8 @@ class Gradients:
         states = self._states([source, inputs], training=True)
         output, smoothing = self._model.embedding.output_layer(), self._config.label_smoothing
         alpha = self._config.r_drop
-        if self._own_loss is not None:
-            return loss.own_loss(states, output, target, self._own_loss, alpha)
+        if self._custom_loss is not None:
+            return loss.custom_loss(states, output, target, self._custom_loss, alpha)
         if self._config.fixed_shapes:
             return loss.cross_entropy(states, output, target, smoothing, alpha)
         if alpha:  # Read position by position, a token's two passes stay neighbours.

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfm_paper.errors import UserError
 from tfm_paper.layers import kernels
 from tfm_paper.layers.output import OutputLayer
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import r_drop
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
@@ -45,7 +45,7 @@ def cross_entropy(
     return _with_r_drop(_of_logits(logits, target, smoothing), logits, target, alpha)
 
 
-def own_loss(
+def custom_loss(
     states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: Loss, alpha: float = 0.0
 ) -> Totals:
     """The totals with a user's loss. Perplexity and accuracy keep their meaning."""

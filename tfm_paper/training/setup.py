@@ -4,11 +4,12 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
-from tfm_paper import checkpoints, provenance, storage
 from tfm_paper.config import Config, saved_settings, settings_to_save
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare, with_languages
-from tfm_paper.run_dir import RunDir
+from tfm_paper.runs import provenance
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training import checks
 
 log = logging.getLogger(__name__)
@@ -57,18 +58,18 @@ def settings_on_trial(run: RunDir, config: Config) -> Iterator[None]:
     They are saved at once so that a run which is interrupted, or killed, resumes with them.
     """
     provenance.write_down(run, config)
-    steps, backup = checkpoints.saved_steps(run), storage.draft_of(f"{run.config}.old")
-    if had_settings := storage.exists(run.config):
-        storage.write(backup, storage.read(run.config))  # A full disk can still rename it.
+    steps, backup = checkpoints.saved_steps(run), files.draft_of(f"{run.config}.old")
+    if had_settings := files.exists(run.config):
+        files.write(backup, files.read(run.config))  # A full disk can still rename it.
     try:
         config.save()
         yield
     except Exception:
         if set(checkpoints.saved_steps(run)) <= set(steps):
             if had_settings:
-                storage.rename(backup, run.config)
+                files.rename(backup, run.config)
             else:
-                storage.remove(run.config)
+                files.remove(run.config)
         raise
     finally:
-        storage.remove(backup)
+        files.remove(backup)

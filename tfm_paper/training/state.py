@@ -8,12 +8,13 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from msgspec import Meta
 
-from tfm_paper import provenance, stored
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.metrics import Scores
-from tfm_paper.provenance import Origin, Provenance, Stage, Values
-from tfm_paper.stored import Count
+from tfm_paper.runs import provenance
+from tfm_paper.runs.provenance import Origin, Provenance, Stage, Values
+from tfm_paper.storage import records
+from tfm_paper.storage.records import Count
 
 Metrics = dict[str, float | None]
 
@@ -56,7 +57,7 @@ class TrainerState:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return stored.convert(state | {"log_sizes": state.get(_LOG_SIZES, {})}, cls)
+        return records.convert(state | {"log_sizes": state.get(_LOG_SIZES, {})}, cls)
 
     def to_state(self) -> dict[str, Any]:
         state = dataclasses.asdict(self)

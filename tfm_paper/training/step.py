@@ -11,13 +11,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import Batch
 from tfm_paper.errors import UserError
 from tfm_paper.layers import kernels
 from tfm_paper.model import new_model
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import checkpoints
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import devices, memory
 from tfm_paper.training.gradients import Gradients, Result
 from tfm_paper.training.loss import Loss
@@ -43,10 +43,10 @@ class TrainStep:
         tokenizer: Tokenizer,
         strategy: tf.distribute.Strategy,
         gpu_memory: int | None = None,
-        own_loss: Loss | None = None,
+        custom_loss: Loss | None = None,
     ) -> None:
         self.config, self.strategy, started = config, strategy, time.monotonic()
-        self._own_loss = own_loss
+        self._custom_loss = custom_loss
         keras.utils.set_random_seed(config.seed)
         with strategy.scope():
             self.model = new_model(config, tokenizer, config.precision)
@@ -129,7 +129,7 @@ class TrainStep:
         weights = [tf.TensorSpec(weight.shape) for weight in self.model.trainable_weights]
 
         def trace() -> Any:
-            gradients = Gradients(self.model, config, *shares, self.packed, self._own_loss)
+            gradients = Gradients(self.model, config, *shares, self.packed, self._custom_loss)
             own = functools.partial(function, gradients)
             return _traced(own, *batch, weights, _INT, _INT, _FLOAT, xla=config.fixed_shapes)
 
@@ -178,10 +178,10 @@ class FixedShapeTrainStep(TrainStep):
         lengths: Sequence[int],
         packed: bool = False,
         gpu_memory: int | None = None,
-        own_loss: Loss | None = None,
+        custom_loss: Loss | None = None,
     ) -> None:
         self.lengths, self.packed = lengths, packed
-        super().__init__(config, tokenizer, strategy, gpu_memory, own_loss)
+        super().__init__(config, tokenizer, strategy, gpu_memory, custom_loss)
 
     def __call__(
         self, batches: Sequence[Batch], first_step: int, rates: list[float]

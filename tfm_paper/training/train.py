@@ -6,18 +6,19 @@ import logging
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from tfm_paper import checkpoints, cpu, provenance
-from tfm_paper.checkpoints import Checkpoint
+from tfm_paper import cpu
 from tfm_paper.config import Config, is_from_preset, saved_settings, settings_to_save
+from tfm_paper.config.settings import TrainingConfig
 from tfm_paper.data import given_pairs
 from tfm_paper.data.prepare import PreparedData, check_corpus, prepare, with_languages
 from tfm_paper.errors import UserError
-from tfm_paper.export import model_card
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import TrainingConfig
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs import model_card, provenance
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.checkpoints import Checkpoint
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training import checks, setup, tpu_runtime
-from tfm_paper.training.callbacks.own import Callback, OwnCallbacks
+from tfm_paper.training.callbacks.custom import Callback, CustomCallbacks
 from tfm_paper.training.callbacks.stopping import TimeLimit, is_finished
 from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 
@@ -46,7 +47,7 @@ def train(
         loss: Trains in place of the paper's. It maps logits `[batch, length, vocabulary]` and
             target ids `[batch, length]` to a value for each token, `[batch, length]`.
     """
-    time_limit, own = TimeLimit(config.max_minutes), OwnCallbacks(callbacks or ())
+    time_limit, own = TimeLimit(config.max_minutes), CustomCallbacks(callbacks or ())
     if not (loss is None or callable(loss)):
         raise UserError(f"loss={loss!r} must be a function of the logits and the targets.")
     if config.strategy == "tpu" and config.tpu == "local":
@@ -56,7 +57,7 @@ def train(
 
 
 def _set_up_and_train(
-    config: Config, time_limit: TimeLimit, loss: "Loss | None", own: OwnCallbacks
+    config: Config, time_limit: TimeLimit, loss: "Loss | None", own: CustomCallbacks
 ) -> TrainingResult | None:
     run = RunDir(config.model_dir)
     if not (chief := checks.is_chief(config)):
@@ -99,7 +100,7 @@ def _train(
     workers: "Workers",
     time_limit: TimeLimit,
     loss: "Loss | None",
-    own: OwnCallbacks,
+    own: CustomCallbacks,
 ) -> TrainingResult | None:
     from tfm_paper.export.saved_model import export_graph
     from tfm_paper.training.callbacks.checkpoint_manager import CheckpointManager

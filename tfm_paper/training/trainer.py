@@ -12,14 +12,15 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from tfm_paper import checkpoints, provenance, storage
 from tfm_paper.config import Config
 from tfm_paper.data import packing, pipeline
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
 from tfm_paper.data.variation import Variation
-from tfm_paper.errors import Damaged, UserError
-from tfm_paper.run_dir import RunDir
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.runs import provenance
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.stopping import Interruption, is_finished
 from tfm_paper.training.devices import Workers
@@ -114,7 +115,7 @@ class Trainer:
         self._flushed = time.monotonic()
 
     def _flush_if_due(self) -> None:
-        pause = _SECONDS_BETWEEN_UPLOADS if storage.is_remote(self.config.model_dir) else 0
+        pause = _SECONDS_BETWEEN_UPLOADS if files.is_remote(self.config.model_dir) else 0
         if time.monotonic() - self._flushed >= pause:
             self.flush_logs()
 
@@ -141,7 +142,7 @@ class Trainer:
             try:
                 for path in self._data.shards:
                     read_shard(path)
-            except Damaged as fault:
+            except CorruptFileError as fault:
                 raise UserError(f"{fault} Repeat the command to prepare it again.") from fault
             raise
 
@@ -156,7 +157,7 @@ def _new_step(
     if not config.fixed_shapes:
         return TrainStep(*parts, workers.gpu_memory, loss)
     # A user's layer may read positions off its shapes, which packing would make wrong.
-    if packed := packs and not config.has_own_layers:
+    if packed := packs and not config.has_custom_layers:
         lengths = [packing.row_length(longest, config.batch_tokens)]
     else:
         lengths = pipeline.fixed_lengths(longest, config.batch_tokens)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 from tfm_paper.config import Config
+from tfm_paper.config.flags import setting
 from tfm_paper.errors import UserError
-from tfm_paper.flags import setting
 
 ENGINES = ("tensorflow", "ctranslate2")
 GPU_FACTOR = 4  # By default, a GPU's batches are so many times a CPU's.

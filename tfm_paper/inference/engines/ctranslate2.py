@@ -12,18 +12,19 @@ import zipfile
 from collections.abc import Sequence
 from typing import Any
 
-from tfm_paper import checkpoints, cpu, storage
+from tfm_paper import cpu
 from tfm_paper.config import Config
+from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.errors import UserError, require_extra
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
 from tfm_paper.inference.engines.parts import Parts, Pieces
 from tfm_paper.inference.length_penalty import length_penalty
 from tfm_paper.inference.loops import BANNED_RUN, Loops
-from tfm_paper.run_dir import RunDir
-from tfm_paper.settings import EXTRA_LENGTH
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,10 @@ def load_engine(
     run = trained.folder
     folder, marker = run.ctranslate2, os.path.join(run.ctranslate2, FINGERPRINT_FILE)
     command = f"python -m trainers.export --model_dir={run.path} --format=ctranslate2"
-    storage.check_native(folder)
-    if not storage.exists(marker):
+    files.check_native(folder)
+    if not files.exists(marker):
         raise UserError(f"{run.path} has no model for CTranslate2. Make one with: {command}")
-    if (current := weights_fingerprint(run)) and current.encode() != storage.read(marker):
+    if (current := weights_fingerprint(run)) and current.encode() != files.read(marker):
         log.warning("%s is older than the run's weights. Renew it with: %s", folder, command)
 
     if cpu.is_claimed():
@@ -59,7 +60,7 @@ def load_engine(
         translator = on_gpu or _open(
             folder, "cpu", inter_threads=callers * shares, intra_threads=team
         )
-        pieces = json.loads(storage.read(os.path.join(folder, "shared_vocabulary.json")))
+        pieces = json.loads(files.read(os.path.join(folder, "shared_vocabulary.json")))
     except (RuntimeError, ValueError, IndexError, MemoryError) as error:
         raise UserError(
             f"CTranslate2 cannot open {folder} ({error}). Make it anew with: {command}"
@@ -83,11 +84,11 @@ def _on_a_gpu(folder: str, callers: int) -> Any:
 def _open(folder: str, device: str, **threads: int) -> Any:
     import ctranslate2
 
-    files = None
-    if storage.is_remote(folder):
-        names = storage.list_dir(folder)
-        files = {name: io.BytesIO(storage.read(os.path.join(folder, name))) for name in names}
-    translator = ctranslate2.Translator(folder, device, files=files, **threads)
+    contents = None
+    if files.is_remote(folder):
+        names = files.list_dir(folder)
+        contents = {name: io.BytesIO(files.read(os.path.join(folder, name))) for name in names}
+    translator = ctranslate2.Translator(folder, device, files=contents, **threads)
     # Only now does it read its config, and load cuBLAS.
     translator.translate_batch([["a"]], max_decoding_length=1)
     return translator
@@ -100,7 +101,7 @@ def weights_fingerprint(run: RunDir) -> str:
     """
     try:
         newest, *_ = checkpoints.to_translate_with(run)
-        with storage.open_file(os.path.join(newest.path, "weights.npz"), "r") as file:
+        with files.open_file(os.path.join(newest.path, "weights.npz"), "r") as file:
             checksums = sorted((m.filename, m.CRC) for m in zipfile.ZipFile(file).infolist())
     except (OSError, ValueError, RuntimeError, zipfile.BadZipFile):
         return ""

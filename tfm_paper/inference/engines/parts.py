@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from tfm_paper.config import Config
 from tfm_paper.inference import engines
 from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.languages import joiner
-from tfm_paper.text import one_line
-from tfm_paper.tokenizer import Tokenizer
-from tfm_paper.tokenizer.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.characters import one_line
+from tfm_paper.text.languages import joiner
+from tfm_paper.text.tokenizer import Tokenizer
 
 Pieces = list[str]  # Without EOS.
 Search = Callable[[list[Pieces], int], list[list[Hypothesis]]]  # The n best of each part.

@@ -12,7 +12,7 @@ from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_for_de
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.sampling import sample, uniforms_of
 from tfm_paper.inference.search import Hypotheses, State, Step
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
 
 
 class SampledGraph(TranslationGraph):

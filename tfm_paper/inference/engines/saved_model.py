@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import storage, text_ops  # noqa: F401  (The graph needs those ops.)
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
-from tfm_paper.run_dir import ASSETS, VOCABULARY
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import files
+from tfm_paper.storage.run_dir import ASSETS, VOCABULARY
+from tfm_paper.text import tensorflow_ops  # noqa: F401  (The graph needs those ops.)
+from tfm_paper.text.tokenizer import Tokenizer
 
 _IN_THE_CALLERS_THREAD = -1
 
@@ -40,7 +41,7 @@ class SavedModelEngine:
         self._signatures = model.signature_def
         # An older export has no other search than the plain one.
         self._plain = not stop_loops and "plain_search" in self._signatures
-        if storage.exists(os.path.join(assets, VOCABULARY)):
+        if files.exists(os.path.join(assets, VOCABULARY)):
             self.tokenizer = Tokenizer.load(assets)
         else:  # Format 1 has it only in the graph.
             (op,) = (node for node in model.graph_def.node if node.op == "SentencepieceOp")

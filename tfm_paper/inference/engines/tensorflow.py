@@ -5,20 +5,21 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfm_paper.config import Config
+from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.inference import decoder_step, engines
 from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
 from tfm_paper.inference.graph_loops import GraphLoops
 from tfm_paper.inference.scoring import Scorer
 from tfm_paper.inference.search import Hypotheses, State, Step, beam_search
-from tfm_paper.languages import joiner
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
-from tfm_paper.settings import EXTRA_LENGTH
-from tfm_paper.text import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES
-from tfm_paper.text_ops import normalize_utf8
-from tfm_paper.tokenizer import Tokenizer, graph_case
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text import graph_case
+from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES
+from tfm_paper.text.languages import joiner
+from tfm_paper.text.tensorflow_ops import normalize_utf8
+from tfm_paper.text.tokenizer import Tokenizer
 
 _COUNT = tf.TensorSpec([], tf.int32)
 INPUTS = (

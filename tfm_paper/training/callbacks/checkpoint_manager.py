@@ -5,11 +5,11 @@ import os
 
 import numpy as np
 
-from tfm_paper import checkpoints, storage
-from tfm_paper.checkpoints import Checkpoint
 from tfm_paper.config import Config
-from tfm_paper.run_dir import RunDir
-from tfm_paper.trained_run import TrainedRun
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.checkpoints import Checkpoint
+from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.tensorboard import EVENT_FILE
 from tfm_paper.training.state import TrainerState, diverged
@@ -112,9 +112,9 @@ class CheckpointManager(TrainerCallback):
         for name, size in self._log_sizes(state).items():
             path = os.path.join(self._run.path, name)
             if name not in sizes:
-                storage.remove(path)
+                files.remove(path)
             elif size > sizes[name]:
-                storage.write(path, storage.read(path)[: sizes[name]])
+                files.write(path, files.read(path)[: sizes[name]])
 
     def _log_sizes(self, state: TrainerState) -> dict[str, int]:
         """Of the logs that the state knows, or that were begun since. Any other is the user's."""
@@ -126,6 +126,6 @@ class CheckpointManager(TrainerCallback):
             )
 
         run = self._run
-        events = filter(is_ours, storage.list_dir(run.logs))
-        paths = filter(storage.exists, [run.metrics, *(os.path.join(run.logs, n) for n in events)])
-        return {path.removeprefix(run.path).lstrip("/"): storage.size(path) for path in paths}
+        events = filter(is_ours, files.list_dir(run.logs))
+        paths = filter(files.exists, [run.metrics, *(os.path.join(run.logs, n) for n in events)])
+        return {path.removeprefix(run.path).lstrip("/"): files.size(path) for path in paths}

@@ -14,11 +14,11 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from tfm_paper import storage
 from tfm_paper.config import Config
+from tfm_paper.config.flags import value_type
 from tfm_paper.data.report import Report
-from tfm_paper.flags import value_type
-from tfm_paper.text import escaped
+from tfm_paper.storage import files
+from tfm_paper.text.characters import escaped
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.trainer import Trainer
 
@@ -85,7 +85,7 @@ def write_hparams(values: dict[str, object], log_dir: str) -> None:
     writer = RecordWriter(content := io.BytesIO())
     for event in events:
         writer.write(event.SerializeToString())
-    storage.write(os.path.join(log_dir, EVENT_FILE), content.getvalue())
+    files.write(os.path.join(log_dir, EVENT_FILE), content.getvalue())
 
 
 def _cell(value: object) -> Value:

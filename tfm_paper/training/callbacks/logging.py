@@ -4,8 +4,8 @@ import json
 import logging
 import math
 
-from tfm_paper import storage
 from tfm_paper.progress_bar import progress_bar
+from tfm_paper.storage import files
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.stopping import TimeLimit
 from tfm_paper.training.state import Metrics
@@ -28,7 +28,7 @@ class MetricsLog(TrainerCallback):
 
     def on_flush(self, trainer: Trainer) -> None:
         if self._waiting:
-            with storage.open_file(self._path, "a") as file:
+            with files.open_file(self._path, "a") as file:
                 file.write(self._waiting.encode())
             self._waiting = ""
 

@@ -8,10 +8,10 @@ import statistics
 import time
 
 from tfm_paper.config import is_from_preset
+from tfm_paper.config.presets import MOST_EPOCHS
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
-from tfm_paper.presets import MOST_EPOCHS
-from tfm_paper.provenance import Stage
+from tfm_paper.runs.provenance import Stage
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.stopping import TimeLimit
 from tfm_paper.training.callbacks.validation import Validation

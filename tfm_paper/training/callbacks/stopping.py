@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from tfm_paper.settings import TrainingConfig
+from tfm_paper.config.settings import TrainingConfig
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.state import TrainerState
 

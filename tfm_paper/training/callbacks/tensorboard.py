@@ -11,12 +11,12 @@ import numpy as np
 import tensorflow as tf
 from tensorboard.plugins.histogram import metadata as histogram_metadata
 
-from tfm_paper import checkpoints, storage
 from tfm_paper.errors import UserError
 from tfm_paper.explain.recording import record
 from tfm_paper.model import Transformer
-from tfm_paper.text import escaped
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.text.characters import escaped
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.callbacks.validation import Validation
 from tfm_paper.training.state import Metrics
@@ -41,7 +41,7 @@ class TensorBoard(TrainerCallback):
     def __init__(self, log_dir: str, validation: Validation, step: int) -> None:
         self._validation, self._log_dir = validation, log_dir
         self._profile, self._open = contextlib.ExitStack(), contextlib.ExitStack()
-        with storage.tensorflow_writing():
+        with files.tensorflow_writing():
             self._writer = tf.summary.create_file_writer(
                 log_dir, max_queue=_NEVER, flush_millis=_NEVER, filename_suffix=f".from-{step}.v2"
             )
@@ -60,14 +60,14 @@ class TensorBoard(TrainerCallback):
             self._profile.enter_context(tf.profiler.experimental.Profile(self._log_dir))
 
     def on_log(self, trainer: Trainer, metrics: Metrics) -> None:
-        with storage.tensorflow_writing():
+        with files.tensorflow_writing():
             _write_scalars("train", metrics, trainer.state.step)
 
     def on_validation(self, trainer: Trainer, metrics: Metrics) -> None:
         step, model, pairs = trainer.state.step, self._validation.model, self._validation.pairs
         spread = range(0, len(pairs), math.ceil(len(pairs) / _SAMPLES))
         previous = max(trainer.state.valid_losses, default=-_STEPS_BETWEEN_PICTURES)
-        with storage.tensorflow_writing():
+        with files.tensorflow_writing():
             _write_scalars("valid", metrics, step)
             write_samples([(*pairs[i], self._validation.translations[i]) for i in spread], step)
             if step // _STEPS_BETWEEN_PICTURES > previous // _STEPS_BETWEEN_PICTURES:
@@ -78,7 +78,7 @@ class TensorBoard(TrainerCallback):
                     log.warning("%s", error)
 
     def on_flush(self, trainer: Trainer) -> None:
-        with storage.tensorflow_writing():
+        with files.tensorflow_writing():
             self._writer.flush()
 
     def close(self) -> None:
@@ -130,11 +130,11 @@ def write_histograms(model: Transformer, step: int) -> None:
         tf.summary.write(f"weights/{name}", _histogram(weight.numpy()), step, metadata)
 
 
-@storage.tensorflow_writing()
+@files.tensorflow_writing()
 def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step: int) -> None:
     """Writes the embedding projector's files, in place of those of an earlier step."""
     name = f"embedding at step {step}"
-    storage.make_dirs(log_dir)
+    files.make_dirs(log_dir)
     tf.raw_ops.SaveV2(
         prefix=os.path.join(log_dir, "embedding"),
         tensor_names=[name],
@@ -143,7 +143,7 @@ def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step
     )
     # The folder can move: TensorBoard resolves these paths against it. It would resolve a
     # checkpoint named in the projector's config against its own working directory.
-    files = {
+    contents = {
         # The projector would skip a blank label, and give each later point the wrong one.
         "pieces.tsv": "\n".join(map(escaped, tokenizer.pieces)),
         "checkpoint": 'model_checkpoint_path: "embedding"',
@@ -151,8 +151,8 @@ def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step
             f'embeddings {{ tensor_name: "{name}" metadata_path: "pieces.tsv" }}'
         ),
     }
-    for file, text in files.items():
-        storage.write(os.path.join(log_dir, file), f"{text}\n".encode())
+    for file, text in contents.items():
+        files.write(os.path.join(log_dir, file), f"{text}\n".encode())
 
 
 def _histogram(weight: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import checkpoints
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import padded_batches
 from tfm_paper.inference.engines import GPU_FACTOR
@@ -20,7 +19,8 @@ from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.layers import kernels
 from tfm_paper.metrics import bleu_metric
 from tfm_paper.model import Transformer, new_model, shifted_right
-from tfm_paper.tokenizer import Tokenizer
+from tfm_paper.storage import checkpoints
+from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import loss
 from tfm_paper.training.callbacks import TrainerCallback
 from tfm_paper.training.state import Metrics, diverged, per_token

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import keras
 import tensorflow as tf
 
-from tfm_paper.settings import LearningConfig
+from tfm_paper.config.settings import LearningConfig
 from tfm_paper.training.optimizers.adam import Adam
 from tfm_paper.training.optimizers.muon import Muon
 

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 import keras
 import tensorflow as tf
 
-from tfm_paper.checkpoints import matrix_shape
+from tfm_paper.storage.checkpoints import matrix_shape
 
 MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.7750, 2.0315  # Steep at 0, and so never exact: it gives 0.7 to 1.2.

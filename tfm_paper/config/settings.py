@@ -1,0 +1,345 @@
+"""Every setting of a run, with its type, default and help.
+
+A default never changes: it is what a saved run means by leaving that setting out. To give new runs
+another value, put it in `presets.py`.
+"""
+
+import math
+from dataclasses import dataclass
+
+from tfm_paper.config.flags import OneOrMore, Settings, each, setting
+from tfm_paper.config.presets import MINUTES_TO_FILL, MOST_EPOCHS, PRESETS
+from tfm_paper.errors import UserError
+
+EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
+_MOST_PARAMETERS = 10**10  # In the layers. `big` has 176 million.
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusConfig(Settings):
+    """Corpus (with none of these: the built-in synthetic Chinese-English demo)."""
+
+    dataset: str = setting("", "A corpus to download.", choices=("", "multi30k", "wmt14"))
+    data_dir: str = setting(
+        "", "Where the files of --dataset are, or go. Default: the user's cache."
+    )
+    train_source: OneOrMore = setting(
+        "",
+        "Source text, a sentence a line: files or globs, with commas between. "
+        "Repeat the flag for each further corpus.",
+    )
+    train_target: OneOrMore = setting("", "Its translation, line for line.")
+    valid_source: OneOrMore = setting(
+        "", "Validation source text. Default: a slice held out of training."
+    )
+    valid_target: OneOrMore = setting("", "Its translation.")
+    test_source: OneOrMore = setting("", "Test source text, scored once, when training ends.")
+    test_target: OneOrMore = setting("", "Its translation.")
+    train_file: OneOrMore = setting(
+        "",
+        "Pairs as TSV, CSV, JSON, .xlsx, Parquet, TMX, XLIFF or PO: files or globs. "
+        "Repeat the flag for each further corpus.",
+    )
+    valid_file: OneOrMore = setting("", "Validation pairs, likewise.")
+    test_file: OneOrMore = setting("", "Test pairs, likewise.")
+    corpus_weights: str = setting(
+        "", "The corpora's shares of the target tokens, as in 3,1. Default: by their sizes."
+    )
+    columns: OneOrMore = setting(
+        "",
+        "SOURCE,TARGET by name or by number from 1, for all files or once for each --train_file. "
+        "Default: by the header, or else the first two that hold text.",
+    )
+    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    source_lang: str = setting(
+        "", "The source language's code or name, such as en or English. Default: the file's label."
+    )
+    target_lang: str = setting("", "The target language, likewise. BLEU's tokenizer follows it.")
+
+    def __post_init__(self) -> None:
+        if isinstance(weights := self.corpus_weights, list | tuple):
+            object.__setattr__(self, "corpus_weights", ",".join(map(str, weights)))
+        super().__post_init__()
+        if self.corpus_weights and not self.weights:
+            raise UserError(
+                f"--corpus_weights={self.corpus_weights} must be numbers with commas between, as "
+                "in 3,1. None may be below 0, and not all may be 0."
+            )
+
+    @property
+    def weights(self) -> list[float]:
+        """`corpus_weights` as numbers, or none."""
+        try:
+            weights = [float(weight) for weight in self.corpus_weights.split(",")]
+        except ValueError:
+            return []
+        return weights if min(weights) >= 0 and 0 < sum(weights) < math.inf else []
+
+    @property
+    def corpora(self) -> int:
+        """How many the training flags name."""
+        return sum(map(bool, each(self.train_file) + each(self.train_source)))
+
+    @property
+    def is_demo(self) -> bool:
+        return not any(getattr(self, name) for name in TRAINING_SETS)
+
+
+TRAINING_SETS = ("dataset", "train_source", "train_target", "train_file")
+LANGUAGES = ("source_lang", "target_lang")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabularyConfig(Settings):
+    """Vocabulary."""
+
+    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.", most=10**9)
+    max_length: int = setting(
+        256,
+        "The most pieces in a sentence, with EOS. "
+        "Training drops longer pairs, and translation takes longer lines in parts.",
+        least=8,
+        below=4097,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(VocabularyConfig):
+    """Model (Table 3 of the paper)."""
+
+    num_layers: int = setting(
+        4, "N: layers in the encoder, and in the decoder.", least=1, most=1_000
+    )
+    encoder_layers: int | None = setting(
+        None, "Layers in the encoder alone. Default: --num_layers.", least=1, most=1_000
+    )
+    decoder_layers: int | None = setting(
+        None, "Layers in the decoder alone. Default: --num_layers.", least=1, most=1_000
+    )
+    d_model: int = setting(128, "Width of the embeddings and of every layer's output.", least=1)
+    d_ff: int = setting(256, "Inner width of the feed-forward networks.", least=1)
+    num_heads: int = setting(4, "h: attention heads.", least=1)
+    d_k: int | None = setting(
+        None, "Width of a head's queries and keys. Default: d_model / h.", least=1
+    )
+    d_v: int | None = setting(None, "Width of a head's values. Default: d_model / h.", least=1)
+    dropout: float = setting(0.1, "P_drop, on sub-layer outputs and embeddings.", least=0, below=1)
+    attention_dropout: float = setting(0.0, "Dropout on the attention weights.", least=0, below=1)
+    activation_dropout: float = setting(
+        0.0, "Dropout inside the feed-forward networks, after the activation.", least=0, below=1
+    )
+    activation: str = setting(
+        "relu", "Inside the feed-forward networks.", choices=("relu", "gelu", "swish")
+    )
+    norm: str = setting(
+        "post",
+        "Normalise after each sub-layer, as the paper does, or before.",
+        choices=("post", "pre"),
+    )
+    norm_epsilon: float = setting(1e-6, "The ε of layer normalisation.", least=1e-12, below=1)
+    output_bias: bool = setting(False, "Add a learnt bias to the logits.")
+    positions: str = setting(
+        "sinusoidal", "How positions are marked.", choices=("sinusoidal", "learned", "none")
+    )
+    attention: str = setting(
+        "", "A subclass of tfm_paper.layers.Attention to use, as module:Class.", names_class=True
+    )
+    feed_forward: str = setting(
+        "", "A subclass of tfm_paper.layers.FeedForward to use, as module:Class.", names_class=True
+    )
+
+    def __post_init__(self) -> None:
+        for name in CUSTOM_CLASSES:
+            if isinstance(own := getattr(self, name), type):
+                object.__setattr__(self, name, class_name(own))
+        super().__post_init__()
+        if self.d_model % self.num_heads and not (self.d_k and self.d_v):
+            raise UserError(
+                f"--num_heads={self.num_heads} does not divide --d_model={self.d_model}. "
+                "Change one of them, or give both --d_k and --d_v."
+            )
+        encoder, decoder = self.depths
+        attention = self.num_heads * (self.key_dim + self.value_dim)
+        widths = encoder * (attention + self.d_ff) + decoder * (2 * attention + self.d_ff)
+        if (parameters := 2 * self.d_model * widths) > _MOST_PARAMETERS:
+            raise UserError(
+                f"The layers would have {parameters:,} parameters, and the most is "
+                f"{_MOST_PARAMETERS:,}. Lower --num_layers, --d_model, --d_ff, --d_k or --d_v."
+            )
+
+    @property
+    def depths(self) -> tuple[int, int]:
+        """The layers of the encoder, and of the decoder."""
+        return self.encoder_layers or self.num_layers, self.decoder_layers or self.num_layers
+
+    @property
+    def key_dim(self) -> int:
+        return self.d_k or self.d_model // self.num_heads
+
+    @property
+    def value_dim(self) -> int:
+        return self.d_v or self.d_model // self.num_heads
+
+    def spelt_out(self) -> dict[str, int]:
+        """Returns the settings whose defaults follow from others, as they are in effect."""
+        depths = dict(zip(("encoder_layers", "decoder_layers"), self.depths, strict=True))
+        return depths | {"d_k": self.key_dim, "d_v": self.value_dim}
+
+    @property
+    def max_positions(self) -> int:
+        return self.max_length + EXTRA_LENGTH
+
+    @property
+    def has_custom_layers(self) -> bool:
+        return any(getattr(self, name) for name in CUSTOM_CLASSES)
+
+
+DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")  # Only training has them.
+CUSTOM_CLASSES = ("attention", "feed_forward")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingConfig(Settings):
+    """Training."""
+
+    train_steps: int = setting(
+        8_000,
+        "Updates in all. Raise it to extend a finished run. "
+        f"0 becomes as many as fit in --max_minutes, or else in {MINUTES_TO_FILL:.0f}, "
+        f"up to {MOST_EPOCHS} epochs.",
+        least=0,
+    )
+    max_minutes: float | None = setting(
+        None, "A bound on this command alone, export included.", least=0, most=10**9
+    )
+    batch_tokens: int = setting(
+        2_048,
+        "Sentences x padded length of an update, on each side, over all replicas.",
+        least=2,
+        most=10**7,
+    )
+    seed: int = setting(
+        1, "Seeds the weights, the order of the data and dropout.", least=0, below=2**31
+    )
+    init_from: str = setting(
+        "",
+        "A trained run to fine-tune, with its model, weights, vocabulary and languages. "
+        "The preset is then finetune, unless you give another.",
+    )
+    log_every: int = setting(50, "Updates between rows of metrics.", least=1)
+    checkpoint_every: int = setting(250, "Updates between checkpoints. Each is validated.", least=1)
+    average_checkpoints: int = setting(5, "The last checkpoints to average at the end.", least=1)
+    keep_checkpoints: int | None = setting(
+        None,
+        "Checkpoints kept beside the best, and so the most that are averaged. "
+        "Default: those to average, and at least 2.",
+        least=1,
+    )
+    patience: int = setting(
+        0, "Stop after this many validations with no lower loss. 0 never stops early.", least=0
+    )
+    profile_step: int = setting(
+        0, "Profile five updates from this one on, for TensorBoard.", least=0
+    )
+
+    @property
+    def checkpoints_kept(self) -> int:
+        return self.keep_checkpoints or max(self.average_checkpoints, 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningConfig(Settings):
+    """Learning (section 5 of the paper)."""
+
+    optimizer: str = setting(
+        "adam",
+        "The paper's Adam, or Muon for the layers' matrices and Adam for the rest.",
+        choices=("adam", "muon"),
+    )
+    schedule: str = setting(
+        "paper",
+        "After the warm-up, the rate falls as 1 / √step, or in a line to 0 at --train_steps.",
+        choices=("paper", "linear"),
+    )
+    warmup_steps: int = setting(800, "Updates over which the learning rate rises.", least=1)
+    learning_rate_scale: float = setting(1.0, "A factor on the paper's learning rate.", least=0)
+    weight_decay: float = setting(
+        0.0, "Each update shrinks every matrix by this times the rate.", least=0
+    )
+    label_smoothing: float = setting(0.1, "Probability spread over all pieces.", least=0, below=1)
+    r_drop: float = setting(
+        0.0,
+        "Pass each pair twice, and pull the two predictions together with this weight.",
+        least=0,
+    )
+    vary_pairs: bool = setting(
+        False, "Put made-up names, numbers and markup into some pairs, to teach copying."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceConfig(Settings):
+    """Devices."""
+
+    strategy: str = setting(
+        "auto",
+        "auto and mirrored use every local GPU, or else the CPU; multi_worker reads TF_CONFIG.",
+        choices=("auto", "mirrored", "multi_worker", "tpu"),
+    )
+    tpu: str = setting("local", "The TPU's name or address, for --strategy=tpu.")
+    cpu_replicas: int = setting(
+        0, "Train on this many logical CPUs, and on no GPU.", least=0, most=256
+    )
+    device_tokens: int | None = setting(
+        None,
+        "Tokens in a micro-batch, which a device takes at once; their gradients add up. "
+        "Default: by the model's size and the GPU's memory. It is halved if memory runs out.",
+        least=1,
+    )
+    precision: str = setting(
+        "float32",
+        "The arithmetic of training.",
+        choices=("float32", "mixed_bfloat16", "mixed_float16"),
+    )
+    xla: bool = setting(False, "Compile the step with XLA for packed rows, as a TPU does.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.cpu_replicas and self.strategy in ("multi_worker", "tpu"):
+            raise UserError(f"--cpu_replicas does not go with --strategy={self.strategy}.")
+        if self.strategy == "tpu" and self.precision == "mixed_float16":
+            raise UserError("A TPU has no float16. Use --precision=mixed_bfloat16.")
+
+    @property
+    def fixed_shapes(self) -> bool:
+        return self.xla or self.strategy == "tpu"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchConfig(Settings):
+    """Search."""
+
+    beam_size: int = setting(
+        4, "Hypotheses kept at each step. 1 is greedy search.", least=1, below=257
+    )
+    alpha: float = setting(0.6, "The exponent of the length penalty.", least=0, below=10)
+    stop_loops: bool = setting(True, "Search again, under a ban, where a translation loops.")
+    recase: bool = setting(
+        False, "Read a line in capitals or in Title Case as if its words had their usual case."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Settings):
+    """Run."""
+
+    model_dir: str = setting("", "The run's folder.")
+    preset: str = setting("tiny", "The settings to start from.", choices=tuple(PRESETS))
+    disclose_data: bool = setting(
+        False, "Name the training files on the export's card. It holds for this command alone."
+    )
+
+
+def class_name(cls: type) -> str:
+    """Returns the name by which a setting knows a class."""
+    return f"{cls.__module__}:{cls.__qualname__}"

@@ -1,0 +1,43 @@
+"""Signs that pairs, though they could be read, are not what their owner takes them for."""
+
+import re
+from collections.abc import Sequence
+
+from tfm_paper.data.pairs import Pair
+from tfm_paper.data.shards import SIDES
+from tfm_paper.text.characters import truncate
+
+# The lines about a talk or a sitting, which IWSLT and Europarl have between their sentences.
+_MARKUP = re.compile(
+    r"<(url|talkid|title|description|keywords|speaker|reviewer|translator)\b[^<>]*>.*</\1>"
+    r"|<(doc|chapter|speaker|seg)\s[^<>]*>.*|</?(doc|p|transcript)>",
+    re.IGNORECASE,
+)
+_NUMBERED = re.compile(r"\S+\t|\d+[.):|] ")
+
+
+def find_warnings(pairs: Sequence[Pair]) -> list[str]:
+    """Returns warnings about the first pairs of a set."""
+    pairs, doubts = [pair for pair in pairs if pair.is_whole], []
+
+    def warn(found: list[Pair], share: float, what: str) -> None:
+        if len(found) > share * len(pairs):
+            count = f"{len(found):,} of the first {len(pairs):,} pairs"
+            doubts.append(f"In {count}, from {truncate(found[0].place)} on, {what}")
+
+    equal = [pair for pair in pairs if pair.source == pair.target]
+    warn(equal, 0.5, "the two sides are equal. Check that the target is the translation.")
+    markup = [pair for pair in pairs if _MARKUP.fullmatch(pair.source[:2_000])]
+    example = truncate(markup[0].source, 40) if markup else ""
+    warn(markup, 0, f"the lines are markup, such as {example}. Take them out of both sides.")
+    for i, side in enumerate(SIDES):
+        numbered = [pair for pair in pairs if _NUMBERED.match(str(pair[i]))]
+        warn(
+            numbered,
+            0.5,
+            f"the {side} starts with a number or an id, which would be learnt as text. Take the "
+            "numbers out: `cut -f2-` does so before a tab.",
+        )
+        tabbed = [pair for pair in pairs if "\t" in str(pair[i]) and not numbered]
+        warn(tabbed, 0.5, f"the {side} holds a tab. A table goes in --train_file.")
+    return doubts

@@ -1,0 +1,42 @@
+"""Parquet, in which Hugging Face stores its datasets."""
+
+import contextlib
+from collections.abc import Iterator
+
+from tfm_paper.data.pairs import PairFile, Reading
+from tfm_paper.data.readers import records
+from tfm_paper.errors import UserError, require_extra
+from tfm_paper.text.characters import truncate
+
+_ROWS_AT_ONCE = 4_096
+
+
+def is_one(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read(5) == b"PAR1\x15"
+    return False
+
+
+def read(path: str, reading: Reading) -> PairFile:
+    require_extra("formats", "pyarrow")
+    return records.to_pairs(_records(path), path, reading)
+
+
+def _records(path: str) -> Iterator[records.Record]:
+    """A record's line is the number of its row."""
+    import pyarrow.parquet
+
+    try:
+        # With a buffer, a large row group is not read at once.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            rows = (
+                row
+                for batch in file.iter_batches(_ROWS_AT_ONCE)
+                for row in batch.to_pylist(maps_as_pydicts="lossy")
+            )
+            yield from enumerate((dict(records.fields(row)) for row in rows), 1)
+    except (pyarrow.ArrowException, OSError, ValueError) as error:
+        raise UserError(
+            f"{path} is a damaged or incomplete Parquet file ({truncate(str(error))}). "
+            "Fetch it again."
+        ) from error

@@ -1,0 +1,53 @@
+"""A user's subclass of one of our layers: how it is found by its name, and built."""
+
+import pkgutil
+from typing import TypeVar
+
+import keras
+from keras import ops
+
+from tfm_paper.config.settings import class_name
+from tfm_paper.errors import UserError
+from tfm_paper.layers.sublayers import Shape
+
+Layer = TypeVar("Layer", bound=keras.Layer)
+
+
+def find_class(name: type[Layer] | str, base: type[Layer], flag: str) -> type[Layer]:
+    """Finds `module:Class` among the classes defined so far, as in a notebook, or imports it."""
+    if not isinstance(name, str):
+        return name
+    defined = [base]
+    for cls in defined:
+        defined += cls.__subclasses__()
+    for cls in reversed(defined):  # A cell that ran twice has defined its class twice.
+        if class_name(cls) == name:
+            return cls
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        remedy = (
+            "Put its module in the current folder, or on PYTHONPATH. "
+            "If it is in the run's own folder and you trust it, pass --trust_code."
+        )
+        if name.startswith("__main__:"):
+            remedy = (
+                "A script or notebook defined it. Define it again before you load the run, or "
+                f'move it to a module, and put module:Class for "{flag[2:]}" in config.json.'
+            )
+        raise UserError(f"{flag}={name} cannot be imported ({error}). {remedy}") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UserError(f"{flag}={name} is not a subclass of tfm_paper.layers.{base.__name__}.")
+    return found
+
+
+def built(layer: Layer, *shapes: Shape) -> Layer:
+    """Returns `layer` with all its weights, for inputs of `shapes`.
+
+    A user's class may leave its own layers to be built by their first call, as is usual in Keras.
+    The functional graph makes no such call, and training must know every weight before it starts.
+    """
+    layer.build(*shapes)
+    if not type(layer).__module__.startswith("tfm_paper."):
+        layer(*(ops.zeros([size or 1 for size in shape]) for shape in shapes))
+    return layer

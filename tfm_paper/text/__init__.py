@@ -1,0 +1,1 @@
+"""Text and its languages: reading files, tokenizers, letter case and markup."""

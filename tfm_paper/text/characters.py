@@ -1,0 +1,31 @@
+"""White space and invisible characters: how they are cleaned up, and shown in a message."""
+
+import re
+
+# White space and control characters, in a form that Python's `re` and TensorFlow's RE2 both read.
+BLANKS = "[\\x00-\\x20\\x7f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
+LINE_BREAKS = "[\\x00-\\x1f\\x7f\x85\u2028\u2029]+"
+ODD_SPACES = "[\xa0\u2000-\u200a\u202f\u205f]"  # No-break, and of other widths.
+# Soft hyphens and zero-width spaces. Not the joiners, which change how a word or an emoji looks.
+INVISIBLE = "[\xad\u200b\u2060\ufeff]"
+SURROGATES = re.compile("[\ud800-\udfff]")  # A Python string can hold them, and UTF-8 cannot.
+
+
+def one_line(text: str) -> str:
+    """Strips `text`, and puts a space for each run of line breaks and control characters."""
+    return re.sub(LINE_BREAKS, " ", text).strip()
+
+
+def plainly_spaced(text: str) -> str:
+    """Leaves out what is invisible, and puts plain spaces for odd ones."""
+    return re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text))
+
+
+def escaped(text: str) -> str:
+    """Spells out invisible characters, such as a no-break space or a terminal's escape."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def truncate(text: str, width: int = 100) -> str:
+    """Returns users' text cut short and escaped, to put in a message."""
+    return escaped(text if len(text) <= width else text[: width - 1] + "…")
