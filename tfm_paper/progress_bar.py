@@ -1,4 +1,4 @@
-"""Progress of long work: a bar on a terminal, plain lines in a log file."""
+"""Shows the progress of long tasks, as a bar on a terminal or as plain lines in a log file."""
 
 import io
 import sys
@@ -6,8 +6,8 @@ import sys
 from tqdm import tqdm
 
 
-class _Lines(io.TextIOBase):
-    """Turns each redraw of a bar into a line of its own."""
+class _LineWriter(io.TextIOBase):
+    """A stream that prints each redraw of a progress bar as a separate line, to suit log files."""
 
     def write(self, text: str) -> int:
         if line := text.strip():
@@ -16,17 +16,30 @@ class _Lines(io.TextIOBase):
 
 
 def progress_bar(description: str, unit: str, total: int | None = None, done: int = 0) -> tqdm:
-    """Returns a tqdm bar on standard error. Work that ends quickly shows none."""
+    """Returns a tqdm progress bar that writes to standard error.
+
+    On a terminal it appears after a second. In a log file it prints a line every 30 seconds, so a
+    short task prints nothing.
+
+    Args:
+        description: The label in front of the bar.
+        unit: What is being counted, such as "lines".
+        total: How many units there are in all, if that is known.
+        done: How many units are already done, as when a run resumes.
+    """
     terminal = sys.stderr.isatty()
-    of_total, remaining = ("/{total_fmt}", "<{remaining}") if total else ("", "")
-    counts = "{n_fmt}" + of_total + " {unit} [{elapsed}" + remaining
+    label = "{l_bar}{bar}| " if terminal and total else "{desc}: "
+    if total:
+        counts = "{n_fmt}/{total_fmt} {unit} [{elapsed}<{remaining}{postfix}]"
+    else:
+        counts = "{n_fmt} {unit} [{elapsed}{postfix}]"
     return tqdm(
         desc=description,
         unit=unit,
         total=total,
         initial=done,
-        file=sys.stderr if terminal else _Lines(),
-        bar_format=("{l_bar}{bar}| " if terminal and total else "{desc}: ") + counts + "{postfix}]",
+        file=sys.stderr if terminal else _LineWriter(),
+        bar_format=label + counts,
         delay=1 if terminal else 30,
         mininterval=0.2 if terminal else 30,
         maxinterval=60,

@@ -1,4 +1,4 @@
-"""`tfm-paper NAME` is `python -m trainers.NAME`."""
+"""The `tfm-paper` program. `tfm-paper NAME` runs the same command as `python -m trainers.NAME`."""
 
 import importlib
 import sys
@@ -17,6 +17,7 @@ COMMANDS = {
 
 
 def main() -> None:
+    """Runs the command that the first argument names, or lists the commands if there is none."""
     name = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if name in ("-h", "--help"):
         print("Usage: tfm-paper COMMAND [--flag=value ...]. Each command has its own --help.\n")

@@ -1,7 +1,8 @@
-"""From a command line and its flagfiles to the flags that the user gave.
+"""Parses a command line and its flagfiles, and returns only the flags that the user gave.
 
-For most flags the last value wins. Those that name files, and those that may be repeated, keep all
-the values of one place: the command line's, or else those of the last flagfile that has the flag.
+For most flags, the last value wins. A flag that names a file or may be repeated is different: all
+of its values come from the command line if it appears there, and otherwise from the last flagfile
+that has it.
 """
 
 import dataclasses
@@ -16,9 +17,9 @@ from tfm_paper.config.flags import is_repeated, value_type
 from tfm_paper.errors import UserError
 from tfm_paper.text.reading import read_lines
 
-Given = dict[str, Any]  # By name, without the defaults.
+Given = dict[str, Any]  # The flags that the user gave, by name. Defaults are not included.
 Fields = Sequence[dataclasses.Field[Any]]
-Mentions = list[tuple[str, str]]  # Names and values, in the order in which they were written.
+Mentions = list[tuple[str, str]]  # Flag names with their values, in the order of writing.
 
 _FLAGFILE = re.compile("--?flagfile(?:=(.*))?", re.DOTALL)
 _DEFINE: dict[type, Callable[..., Any]] = {
@@ -30,54 +31,89 @@ _DEFINE: dict[type, Callable[..., Any]] = {
 
 
 def parse(fields: Fields, arguments: Sequence[str]) -> Given:
-    given, mentions = _with_flagfiles(fields, arguments)
+    """Parses command-line arguments into a dict that holds only the flags that the user gave.
+
+    Args:
+        fields: The dataclass fields that declare the command's flags.
+        arguments: The command line, without the program's name.
+
+    Raises:
+        UserError: If a flag is unknown or has a bad value, or if it takes one file and got two.
+    """
+    given, mentions = _parse_with_flagfiles(fields, arguments)
     for field in fields:
         values = [value for name, value in mentions if name == field.name]
-        if len(set(values)) > 1 and not is_repeated(field):
+        if not values:
+            continue
+        different = [value for value in values if value != values[0]]
+        if different and not is_repeated(field):
             raise UserError(
                 f"--{field.name} takes one file, and was given both {values[0]} and "
-                f"{next(value for value in values if value != values[0])}. Keep one."
+                f"{different[0]}. Keep one."
             )
-        if values:
-            given[field.name] = tuple(values) if values[1:] and is_repeated(field) else values[0]
-    # Weights follow the order of the corpora, whichever flag names each. See `data/corpus.py`.
-    corpora = [(n, value) for n, value in mentions if n in ("train_file", "train_source") and value]
-    if len(dict(corpora)) > 1:
-        given["train_file"] = tuple(value if n == "train_file" else "" for n, value in corpora)
+        given[field.name] = tuple(values) if is_repeated(field) and len(values) > 1 else values[0]
+
+    # --corpus_weights follows the order in which the corpora were given. If the two flags below are
+    # mixed, a "" in `train_file` marks the position of each --train_source. For example,
+    # `--train_source=a.en --train_file=b.tsv` gives `train_file=("", "b.tsv")`.
+    corpus_flags = {"train_file", "train_source"}
+    corpora = [(name, path) for name, path in mentions if name in corpus_flags and path]
+    if {name for name, _ in corpora} == corpus_flags:
+        given["train_file"] = tuple(path if name == "train_file" else "" for name, path in corpora)
     return given
 
 
-def _with_flagfiles(
-    fields: Fields, arguments: Iterable[str], within: tuple[str, ...] = ()
+def _parse_with_flagfiles(
+    fields: Fields, arguments: Iterable[str], open_flagfiles: tuple[str, ...] = ()
 ) -> tuple[Given, Mentions]:
-    """absl would splice the flagfiles in, and so lose where each flag came from."""
-    values, own, inherited = flags.FlagValues(), Mentions(), Mentions()
+    """Parses a list of arguments, and recursively the flagfiles that it names.
+
+    absl can read flagfiles too, but it would lose track of which file each flag came from.
+
+    Args:
+        fields: The dataclass fields that declare the command's flags.
+        arguments: The arguments on the command line, or the lines of one flagfile.
+        open_flagfiles: The flagfiles that are being read, to detect one that includes itself.
+
+    Returns:
+        The values of the ordinary flags, and a list of the values of those flags that name files or
+        may be repeated.
+    """
+    values = flags.FlagValues()
+    direct: Mentions = []
+    from_flagfiles: Mentions = []
     for field in fields:
         if is_repeated(field) or field.metadata["names_file"]:
-            values[field.name] = _Recorded(field.name, own)
+            values[field.name] = _RecordingFlag(field.name, direct)
         else:
             _DEFINE[value_type(field)](field.name, None, "", flag_values=values)
-    waiting, arguments = list[str](), iter(arguments)
+
+    pending: list[str] = []  # The arguments since the last flagfile.
+    arguments = iter(arguments)
     for argument in arguments:
-        if not (found := _FLAGFILE.fullmatch(argument)):
-            waiting.append(argument)
+        flagfile = _FLAGFILE.fullmatch(argument)
+        if not flagfile:
+            pending.append(argument)
             continue
-        _set(values, waiting)
-        path, waiting = found[1] or next(arguments, ""), []
-        if not path or (real := os.path.realpath(path)) in within:
+        _parse_into(values, pending)
+        pending = []
+        path = flagfile[1] or next(arguments, "")
+        real_path = os.path.realpath(path)
+        if not path or real_path in open_flagfiles:
             raise UserError(f"--flagfile={path} must name a file that does not include itself.")
-        lines = filter(None, map(str.strip, read_lines(path)))
-        lines = filter(lambda line: not line.startswith(("#", "//")), lines)
-        given, mentions = _with_flagfiles(fields, lines, (*within, real))
+        stripped = (line.strip() for line in read_lines(path))
+        lines = (line for line in stripped if line and not line.startswith(("#", "//")))
+        given, mentions = _parse_with_flagfiles(fields, lines, (*open_flagfiles, real_path))
         for name, value in given.items():
             values[name].value = value
-        inherited = _replaced(inherited, mentions)
-    _set(values, waiting)
+        from_flagfiles = _override(from_flagfiles, mentions)
+    _parse_into(values, pending)
     given = {name: value for name, value in values.flag_values_dict().items() if value is not None}
-    return given, _replaced(inherited, own)
+    return given, _override(from_flagfiles, direct)
 
 
-def _set(values: flags.FlagValues, arguments: list[str]) -> None:
+def _parse_into(values: flags.FlagValues, arguments: list[str]) -> None:
+    """Parses arguments with absl, and raises `UserError` for a bad flag or a stray argument."""
     try:
         stray = values(["", *arguments])[1:]
     except flags.Error as error:
@@ -89,11 +125,15 @@ def _set(values: flags.FlagValues, arguments: list[str]) -> None:
         )
 
 
-def _replaced(old: Mentions, new: Mentions) -> Mentions:
-    return [mention for mention in old if mention[0] not in dict(new)] + new
+def _override(old: Mentions, new: Mentions) -> Mentions:
+    """Merges two lists of flag values. A flag that is in the new list loses all its old values."""
+    overridden = {name for name, _ in new}
+    return [(name, value) for name, value in old if name not in overridden] + new
 
 
-class _Recorded(flags.Flag):
+class _RecordingFlag(flags.Flag):
+    """An absl flag that appends each of its values to a shared list, to keep them all in order."""
+
     def __init__(self, name: str, mentions: Mentions) -> None:
         super().__init__(flags.ArgumentParser(), None, name, None, "")
         self._mentions = mentions

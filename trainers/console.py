@@ -1,4 +1,4 @@
-"""The terminal as users should see it: our messages, and none of TensorFlow's chatter."""
+"""Sets up a command's terminal output, to show this package's log and hide TensorFlow's."""
 
 import contextlib
 import io
@@ -12,7 +12,9 @@ from tqdm import tqdm
 from tfm_paper import log_filter
 
 
-class _AboveTheBar(logging.Handler):
+class _TqdmHandler(logging.Handler):
+    """A logging handler that prints messages above the progress bar, without breaking the bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         label = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
         tqdm.write(label + self.format(record), file=sys.stderr)
@@ -20,21 +22,33 @@ class _AboveTheBar(logging.Handler):
 
 @contextlib.contextmanager
 def tidy_output() -> Iterator[None]:
-    """Logs to standard error and writes UTF-8. Set TF_CPP_MIN_LOG_LEVEL to hear TensorFlow too."""
+    """Sends the package's log to standard error, hides TensorFlow's, and writes output as UTF-8.
+
+    Setting `TF_CPP_MIN_LOG_LEVEL` to 0 or 1 shows TensorFlow's log too.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log = logging.getLogger("tfm_paper")
-    log.handlers, log.propagate = [_AboveTheBar()], False
+    log.handlers = [_TqdmHandler()]
+    log.propagate = False
     log.setLevel(logging.INFO)
-    if log_filter.is_wanted():
+    if log_filter.is_disabled():
         yield
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.CRITICAL)
+    # Python's output bypasses the filter's pipe, so that progress bars still detect a terminal.
     with (
-        log_filter.filtered() as real,  # Python bypasses it, and still sees a terminal.
-        open(real, "w", 1, sys.stderr.encoding, "backslashreplace", closefd=False) as stderr,
+        log_filter.filtered() as unfiltered,
+        open(
+            unfiltered,
+            "w",
+            buffering=1,
+            encoding=sys.stderr.encoding,
+            errors="backslashreplace",
+            closefd=False,
+        ) as stderr,
         contextlib.redirect_stderr(stderr),
     ):
         yield

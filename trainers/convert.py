@@ -1,4 +1,4 @@
-"""The `convert` command."""
+"""The `convert` command, which turns a pretrained Marian model into a run folder."""
 
 import logging
 import shlex
@@ -15,7 +15,7 @@ log = logging.getLogger("tfm_paper.convert")
 
 @dataclass(frozen=True, kw_only=True)
 class ConvertFlags(Settings):
-    """Conversion."""
+    """The model to convert, and the folder to write it to."""
 
     pretrained: str = setting(
         "", "A Hugging Face name, such as Helsinki-NLP/opus-mt-en-de, or a folder with such files."
@@ -24,9 +24,9 @@ class ConvertFlags(Settings):
 
 
 def convert(given: command.Given) -> None:
-    """Makes a run of a pretrained OPUS-MT model, or of any other Marian model, and exports it.
+    """Converts a pretrained OPUS-MT or other Marian model into a run folder, and exports it.
 
-    Every other command takes that run, and `train --init_from` fine-tunes it.
+    The other commands can then use that folder, and `train --init_from` can fine-tune it.
     """
     flags = ConvertFlags(**given)
     if not flags.pretrained:
@@ -43,7 +43,8 @@ def convert(given: command.Given) -> None:
     from tfm_paper.export.saved_model import export_saved_model
 
     export_saved_model(run)
-    config, origin = run.config, run.provenance.origin
+    config = run.config
+    origin = run.provenance.origin
     assert origin
     languages = f"{config.source_lang or 'unnamed'} to {config.target_lang or 'unnamed'}"
     about = f"{origin.name} ({languages}; licence: {origin.license or 'not stated'})"

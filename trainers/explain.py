@@ -1,4 +1,4 @@
-"""The `explain` command."""
+"""The `explain` command, which shows a model's attention, search steps and nearest embeddings."""
 
 import logging
 import os
@@ -13,12 +13,12 @@ from trainers import command
 
 log = logging.getLogger("tfm_paper.explain")
 
-_TITLE = b"<title>Inside the Transformer</title>"  # Of every page that we have written.
+_TITLE = b"<title>Inside the Transformer</title>"  # Marks a page that this command wrote.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Questions(Settings):
-    """What to explain (give --text, --neighbours or --analogy)."""
+class ExplainFlags(Settings):
+    """The flags that say what to explain (give --text, --neighbours or --analogy)."""
 
     model_dir: str = setting("", "A trained run's folder.")
     text: str = setting("", "A sentence to follow through the model.")
@@ -28,41 +28,49 @@ class Questions(Settings):
 
 
 def explain(given: command.Given) -> None:
-    """Looks inside a trained model.
+    """Shows how a trained model translates a sentence, or which words it considers similar.
 
     --text prints the translation, and writes one HTML page with the embeddings, every head's
-    attention and each step of the search. --neighbours and --analogy print cosines.
+    attention and each step of the search. --neighbours and --analogy print the nearest pieces
+    (subword tokens) in the embedding matrix, with their cosine similarities.
     """
-    from tfm_paper import explain as inside  # NumPy would slow --help down.
+    from tfm_paper import explain as api  # Importing NumPy at the top would slow --help down.
 
-    asked = Questions(**command.of_group(Questions, given))
+    flags = ExplainFlags(**command.of_group(ExplainFlags, given))
     if len(given.keys() & {"text", "neighbours", "analogy"}) != 1:
         raise UserError('Give one of --text="…", --neighbours=WORD and --analogy="a - b + c".')
     if "text" in given:
-        _check_output(asked.output, chosen="output" in given)
+        _check_output(flags.output, was_given="output" in given)
         search = command.of_group(SearchConfig, given)
-        explanation = inside.explain(asked.model_dir, asked.text, **search)
-        explanation.save(asked.output)
+        explanation = api.explain(flags.model_dir, flags.text, **search)
+        explanation.save(flags.output)
         print(explanation.translation)
-        log.info("Wrote %s. Open it in a browser.", asked.output)
+        log.info("Wrote %s. Open it in a browser.", flags.output)
         return
     if "output" in given:
         raise UserError("--output is for the page of --text. Leave it out, and redirect with >.")
     if "neighbours" in given:
-        found = inside.neighbours(asked.model_dir, asked.neighbours)
+        nearest = api.neighbours(flags.model_dir, flags.neighbours)
     else:
-        found = inside.analogy(asked.model_dir, asked.analogy)
-    for piece, cosine in found:
+        nearest = api.analogy(flags.model_dir, flags.analogy)
+    for piece, cosine in nearest:
         print(f"{cosine:6.3f}  {escaped(piece)}")
 
 
-def _check_output(output: str, chosen: bool) -> None:
+def _check_output(output: str, was_given: bool) -> None:
+    """Raises `UserError` if the HTML page cannot be written, or would replace an unrelated file.
+
+    Args:
+        output: The path of the page.
+        was_given: Whether the user chose the path. If so, it may replace any HTML file. The default
+            path may replace only a page that this command wrote.
+    """
     path = os.path.expanduser(output)
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
         raise UserError(f"--output={output} is not a file's name. Give one, such as page.html.")
     if os.path.exists(path) and not path.lower().endswith((".html", ".htm")):
         raise UserError(f"--output={output} exists and is not an HTML file. Choose another name.")
-    if os.path.exists(path) and not chosen and _TITLE not in pathlib.Path(path).read_bytes():
+    if os.path.exists(path) and not was_given and _TITLE not in pathlib.Path(path).read_bytes():
         raise UserError(f"{output} exists, and this command did not write it. Give --output.")
     folder = os.path.dirname(os.path.abspath(path))
     while not os.path.exists(folder):
@@ -72,7 +80,7 @@ def _check_output(output: str, chosen: bool) -> None:
 
 
 def main() -> None:
-    command.run(explain, Questions, SearchConfig)
+    command.run(explain, ExplainFlags, SearchConfig)
 
 
 if __name__ == "__main__":

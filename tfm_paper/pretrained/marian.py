@@ -1,6 +1,8 @@
-"""Marian's Transformer as Hugging Face stores it, and how its settings and weights map to ours.
+"""Converts settings and weights between Hugging Face's Marian models and this package's model.
 
-It is the paper's model. `convert` reads this map one way, and the export the other.
+Both are the paper's Transformer, with different names and layouts for the weights. The `convert`
+command maps from Marian, and the Hugging Face export maps back. In this file, "their" refers to
+Marian and "our" to this package.
 """
 
 import math
@@ -17,9 +19,11 @@ from tfm_paper.storage.records import Arrays
 from tfm_paper.text.characters import truncate
 from tfm_paper.text.tokenizer import Tokenizer
 
-EPSILON = 1e-5  # Of its layer normalisation. No setting changes it.
-SHARED, LOGITS_BIAS = "model.shared.weight", "final_logits_bias"
-# The bias of a piece that must have no probability. Label smoothing counts it, so it is no lower.
+EPSILON = 1e-5  # Marian's layer normalisation always uses this value.
+SHARED = "model.shared.weight"
+LOGITS_BIAS = "final_logits_bias"
+# The output bias of a piece that must never be predicted. A lower value would inflate the loss,
+# because label smoothing counts every piece.
 _MASKED = -100.0
 
 _ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "swish", "silu": "swish"}
@@ -28,12 +32,12 @@ _POSITIONS = re.compile(r".*\.embed_positions\.weight")
 
 
 class Inexpressible(ValueError):
-    """A variant that our model has no settings for. The message is the reason."""
+    """Raised when a pretrained model cannot be converted. The message gives the reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarianConfig:
-    """What `config.json` says of the network. The defaults are those of transformers."""
+    """The architecture in a Marian model's `config.json`, with the transformers defaults."""
 
     vocab_size: int
     d_model: int
@@ -54,7 +58,8 @@ class MarianConfig:
     scale_embedding: bool = False
     share_encoder_decoder_embeddings: bool = True
     tie_word_embeddings: bool = True
-    # Old files have these four. transformers overlooks them, and would run another model.
+    # Some published models have these four settings. transformers ignores them, and so runs the
+    # wrong architecture unless they have these values.
     normalize_before: bool = False
     normalize_embedding: bool = False
     add_final_layer_norm: bool = False
@@ -62,6 +67,12 @@ class MarianConfig:
 
     @classmethod
     def of(cls, config: ModelConfig, **ids: int) -> Self:
+        """Returns the Marian configuration that describes one of this package's models.
+
+        Args:
+            config: The model's settings.
+            **ids: The vocabulary's size and the special token ids, under Marian's names.
+        """
         encoder_layers, decoder_layers = config.depths
         return cls(
             d_model=config.d_model,
@@ -79,8 +90,12 @@ class MarianConfig:
         )
 
     def settings(self) -> dict[str, Any]:
-        """Returns the same network as our settings, but for the size of its vocabulary."""
-        faults = {
+        """Returns this package's settings for a Marian architecture, except the vocabulary size.
+
+        Raises:
+            Inexpressible: If the architecture has a feature that this package's model lacks.
+        """
+        problems = {
             "its embeddings are not tied three ways": not (
                 self.share_encoder_decoder_embeddings and self.tie_word_embeddings
             ),
@@ -96,12 +111,12 @@ class MarianConfig:
                 self.normalize_before or self.normalize_embedding or self.add_final_layer_norm
             ),
         }
-        if reasons := [reason for reason, found in faults.items() if found]:
+        if reasons := [reason for reason, found in problems.items() if found]:
             raise Inexpressible("; ".join(reasons))
-        even = self.decoder_layers == self.encoder_layers
+        same_depth = self.decoder_layers == self.encoder_layers
         return {
             "num_layers": self.encoder_layers,
-            "decoder_layers": None if even else self.decoder_layers,
+            "decoder_layers": None if same_depth else self.decoder_layers,
             "d_model": self.d_model,
             "d_ff": self.encoder_ffn_dim,
             "num_heads": self.encoder_attention_heads,
@@ -116,31 +131,43 @@ class MarianConfig:
 def to_our_weights(
     theirs: Arrays, marian: MarianConfig, config: ModelConfig, original_ids: list[int]
 ) -> Arrays:
-    """Empties `theirs`, to save memory. `original_ids` has their id for each of ours."""
-    order, d_model, ours = _width_order(config.d_model), config.d_model, {}
+    """Converts a Marian model's weights to this package's names and layout.
+
+    Args:
+        theirs: The Marian weights, by their PyTorch names. This dict is emptied to save memory.
+        marian: The Marian model's configuration.
+        config: The same architecture as this package's settings.
+        original_ids: For each of this package's token ids, the id in the Marian vocabulary.
+
+    Raises:
+        Inexpressible: If a weight is missing or unexpected, or has the wrong shape or values.
+    """
+    d_model = config.d_model
+    order = _column_order(d_model)
+    ours = {}
     for weight in _layer_weights(config):
         array = _take(theirs, weight.theirs, weight.their_shape)
-        ours[weight.ours] = weight.reordered(array, order).T.reshape(weight.our_shape).copy()
+        ours[weight.ours] = weight.reorder(array, order).T.reshape(weight.our_shape).copy()
 
     names = list(filter(_COPY_OF_SHARED.fullmatch, theirs)) or [SHARED]
-    shared, *copies = (_take(theirs, name, (marian.vocab_size, d_model)) for name in names)
-    if not all(np.array_equal(copy, shared) for copy in copies):
+    copies = [_take(theirs, name, (marian.vocab_size, d_model)) for name in names]
+    shared = copies[0]
+    if not all(np.array_equal(copy, shared) for copy in copies[1:]):
         raise Inexpressible(f"its weights {' and '.join(names)} are not all one matrix")
     rows = np.array(original_ids)
     rows[Tokenizer.BOS] = marian.decoder_start_token_id
     ours[EMBEDDINGS] = shared[np.ix_(rows, order)]
     theirs.setdefault(LOGITS_BIAS, np.zeros((1, marian.vocab_size)))
     ours[OUTPUT_BIAS] = _take(theirs, LOGITS_BIAS, (1, marian.vocab_size))[0, rows]
-    ours[OUTPUT_BIAS][[Tokenizer.PAD, Tokenizer.BOS]] = _MASKED  # Marian has neither column.
+    ours[OUTPUT_BIAS][[Tokenizer.PAD, Tokenizer.BOS]] = _MASKED  # Marian never predicts these.
 
-    if not marian.scale_embedding:  # We always scale. The last norm makes up for it in the logits.
+    if not marian.scale_embedding:
+        # Our model always multiplies its embeddings by √d_model, so they are divided by it here.
+        # They also produce the logits, so the last layer norm is scaled up to compensate.
         last_norm = f"decoder{marian.decoder_layers - 1}/feed_forward_norm/norm"
-        for name, power in (
-            (EMBEDDINGS, -0.5),
-            (f"{last_norm}/gamma", 0.5),
-            (f"{last_norm}/beta", 0.5),
-        ):
-            ours[name] *= d_model**power
+        ours[EMBEDDINGS] *= d_model**-0.5
+        ours[f"{last_norm}/gamma"] *= d_model**0.5
+        ours[f"{last_norm}/beta"] *= d_model**0.5
     for name in list(filter(_POSITIONS.fullmatch, theirs)):
         table = _take(theirs, name, (*theirs[name].shape[:1], d_model))
         if not np.allclose(table, _sinusoids(*table.shape), atol=0.01):  # It may have been rounded.
@@ -151,35 +178,51 @@ def to_our_weights(
 
 
 def to_their_weights(ours: Arrays, config: ModelConfig, our_ids: list[int]) -> Arrays:
-    """The way back. `our_ids` has our id for each of theirs."""
-    order, theirs = np.argsort(_width_order(config.d_model)), {}
+    """Converts this package's weights to the names and layout of a Hugging Face Marian model.
+
+    Args:
+        ours: The weights of a run, by name.
+        config: The run's architecture.
+        our_ids: For each id in the Marian vocabulary, this package's token id.
+    """
+    order = np.argsort(_column_order(config.d_model))
+    theirs = {}
     for weight in _layer_weights(config):
         array = ours[weight.ours].reshape(weight.their_shape[::-1]).T
-        theirs[weight.theirs] = np.ascontiguousarray(weight.reordered(array, order))
+        theirs[weight.theirs] = np.ascontiguousarray(weight.reorder(array, order))
     theirs[SHARED] = ours[EMBEDDINGS][np.ix_(np.array(our_ids), order)]
     bias = ours.get(OUTPUT_BIAS, np.zeros(len(ours[EMBEDDINGS]), np.float32))
     return theirs | {LOGITS_BIAS: bias[None, our_ids]}
 
 
 class _Weight(NamedTuple):
+    """The name and shape of one weight, both in this package's model and in Marian."""
+
     ours: str
     our_shape: tuple[int, ...]
     theirs: str
     their_shape: tuple[int, ...]  # A matrix is [outputs, inputs].
-    width_axis: int | None  # The one of their axes that runs along d_model.
+    width_axis: int | None  # Which of their axes has the size d_model, if any.
 
-    def reordered(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
+    def reorder(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Permutes a Marian-shaped weight along its d_model axis, if it has one."""
         return array if self.width_axis is None else array.take(order, self.width_axis)
 
 
 def _layer_weights(config: ModelConfig) -> Iterator[_Weight]:
-    width, heads, inner = (config.d_model,), (config.num_heads, config.key_dim), (config.d_ff,)
+    """Yields every weight of the encoder and decoder layers, with its counterpart in Marian."""
+    width = (config.d_model,)
+    heads = (config.num_heads, config.key_dim)
+    inner = (config.d_ff,)
 
     def dense(
         ours: str, theirs: str, inputs: tuple[int, ...], outputs: tuple[int, ...]
     ) -> Iterator[_Weight]:
-        rows, columns = math.prod(outputs), math.prod(inputs)
-        matrix_axis, bias_axis = (0, 0) if outputs is width else (1, None)
+        rows = math.prod(outputs)
+        columns = math.prod(inputs)
+        writes_width = outputs is width  # `==` would also match where d_ff equals d_model.
+        matrix_axis = 0 if writes_width else 1
+        bias_axis = 0 if writes_width else None
         yield _Weight(
             f"{ours}/kernel", inputs + outputs, f"{theirs}.weight", (rows, columns), matrix_axis
         )
@@ -196,7 +239,9 @@ def _layer_weights(config: ModelConfig) -> Iterator[_Weight]:
         yield from norm(ours, f"{theirs}_layer_norm")
 
     for stack, depth in zip(("encoder", "decoder"), config.depths, strict=True):
-        for ours, theirs in ((f"{stack}{i}", f"model.{stack}.layers.{i}") for i in range(depth)):
+        for i in range(depth):
+            ours = f"{stack}{i}"
+            theirs = f"model.{stack}.layers.{i}"
             yield from attention(f"{ours}/self_attention", f"{theirs}.self_attn")
             if stack == "decoder":
                 yield from attention(f"{ours}/cross_attention", f"{theirs}.encoder_attn")
@@ -205,26 +250,29 @@ def _layer_weights(config: ModelConfig) -> Iterator[_Weight]:
             yield from norm(f"{ours}/feed_forward", f"{theirs}.final_layer_norm")
 
 
-def _width_order(d_model: int) -> np.ndarray:
-    """Returns their column for each of ours.
+def _column_order(d_model: int) -> np.ndarray:
+    """Returns, for each of the model's d_model dimensions, the matching dimension in Marian.
 
-    Their positions have all the sines and then all the cosines, where the paper takes them in turn.
-    Nothing else tells one column from another, so reordering every weight makes the two the same.
+    Marian's positional encoding has all the sines first and then all the cosines, whereas the paper
+    alternates them. Nothing else depends on the order of the dimensions, so permuting every weight
+    in this way makes the two models equivalent.
     """
     columns = np.arange(d_model)
     return columns // 2 + columns % 2 * math.ceil(d_model / 2)
 
 
 def _sinusoids(positions: int, d_model: int) -> np.ndarray:
-    """Their table, `[positions, d_model]`."""
+    """Returns Marian's positional encodings, `[positions, d_model]`: sines first, then cosines."""
     angles = np.arange(positions)[:, None] / 10_000 ** (np.arange(0, d_model, 2) / d_model)
     return np.hstack([np.sin(angles), np.cos(angles[:, : d_model // 2])])
 
 
 def _take(weights: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Removes a weight from a dict and returns it as float32, checking its shape and values."""
     if name not in weights:
         raise Inexpressible(f"its weights lack {name}")
-    if (array := weights.pop(name).astype(np.float32, copy=False)).shape != shape:
+    array = weights.pop(name).astype(np.float32, copy=False)
+    if array.shape != shape:
         raise Inexpressible(f"its {name} is {array.shape}, where config.json implies {shape}")
     if not np.isfinite(array).all():
         raise Inexpressible(f"its {name} holds numbers that are not finite")

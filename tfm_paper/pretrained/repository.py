@@ -1,4 +1,4 @@
-"""A pretrained model's files, in a folder or on the Hugging Face Hub."""
+"""Fetches a pretrained model's files from a local folder or from the Hugging Face Hub."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from tfm_paper.text.characters import truncate
 
 log = logging.getLogger(__name__)
 
-_LONGEST_CARD = 100_000  # Characters. Every checkpoint of a fine-tuned run has a copy.
+_MAX_CARD_CHARACTERS = 100_000  # Every checkpoint of a fine-tuned run holds a copy of the card.
 _OPUS_MT = (
     "OPUS-MT is by the Language Technology Research Group at the University of Helsinki "
     "(Tiedemann and Thottingal 2020)."
@@ -23,19 +23,28 @@ _OPUS_MT = (
 
 
 class Repository:
-    """A file on the Hub is downloaded when it is first asked for, into the Hub's usual cache."""
+    """The files of one pretrained model, in a local folder or on the Hugging Face Hub.
+
+    A file on the Hub is downloaded into the Hub's usual cache when it is first needed.
+
+    Args:
+        name: The path of a folder, or a name on the Hub such as `Helsinki-NLP/opus-mt-en-de`.
+    """
 
     def __init__(self, name: str) -> None:
-        self.name, path = name, os.path.expanduser(name)
+        self.name = name
+        path = os.path.expanduser(name)
         self._folder = path if os.path.isdir(path) else None
-        self._commit: str | None = None  # Of the first file, so that all are of one version.
+        # The first download fixes the commit, so that all files come from the same version.
+        self._commit: str | None = None
         if not self._folder and os.path.exists(path):
             raise UserError(f"--pretrained={name} is a file. Name the folder that holds it.")
 
     def find(self, file: str) -> str | None:
-        """Returns a local path, or None if the model has no such file."""
+        """Returns the local path of one of the model's files, or None if it has no such file."""
         if self._folder:
-            return path if os.path.isfile(path := os.path.join(self._folder, file)) else None
+            path = os.path.join(self._folder, file)
+            return path if os.path.isfile(path) else None
         try:
             path = huggingface_hub.hf_hub_download(self.name, file, revision=self._commit)
         except errors.RemoteEntryNotFoundError:
@@ -55,34 +64,42 @@ class Repository:
         return path
 
     def require(self, file: str) -> str:
+        """Returns the local path of one of the model's files, or raises `UserError` if absent."""
         if not (path := self.find(file)):
             raise UserError(f"{self.name} has no {file}, which a Marian model needs.")
         return path
 
     def record(self, file: str, *, required: bool = False) -> dict[str, Any]:
-        """Returns a JSON file's object, or an empty one if there is no such file."""
+        """Reads one of the model's JSON files. A missing file gives `{}`, unless it is required."""
         path = self.require(file) if required else self.find(file)
         return records.read_record(path, dict) if path else {}
 
     def origin(self) -> Origin:
-        """Returns the model's makers and its licence, which differs from model to model."""
-        name, credit, path = self.name, [], self.find("README.md")
-        card = files.read(path).decode("utf-8-sig", "replace")[:_LONGEST_CARD] if path else ""
+        """Returns the pretrained model's name, licence, attribution and model card."""
+        card = ""
+        license_name = ""
+        if path := self.find("README.md"):
+            card = files.read(path).decode("utf-8-sig", "replace")[:_MAX_CARD_CHARACTERS]
+            license_name = _read_license(path)
+        credit = []
         if self._folder:
             name = os.path.basename(os.path.abspath(self._folder))
         else:
+            name = self.name
             credit.append(f"https://huggingface.co/{name}, commit {self._commit}.")
         if "opus-mt" in f"{name} {card}".lower():
             credit.append(_OPUS_MT)
-        return Origin(name, _license(path) if path else "", " ".join(credit), card)
+        return Origin(name, license_name, " ".join(credit), card)
 
 
-def _license(card: str) -> str:
+def _read_license(card_path: str) -> str:
+    """Returns the licences that a model card's YAML header names, or "" if it names none."""
     try:
-        terms = (huggingface_hub.metadata_load(card) or {}).get("license") or []
+        header = huggingface_hub.metadata_load(card_path) or {}
     except (ValueError, yaml.YAMLError) as error:
-        log.warning("%s", CorruptFileError(card, error))
+        log.warning("%s", CorruptFileError(card_path, error))
         return ""
-    return ", ".join(
-        term for term in (terms if isinstance(terms, list) else [terms]) if isinstance(term, str)
-    )
+    licenses = header.get("license")
+    if not isinstance(licenses, list):
+        licenses = [licenses]
+    return ", ".join(name for name in licenses if isinstance(name, str))

@@ -1,4 +1,4 @@
-"""Reads a Marian model's weights from any of three formats, under PyTorch's names and shapes."""
+"""Reads a pretrained Marian model's weights from a safetensors, Keras HDF5 or PyTorch file."""
 
 import importlib.util
 import pickle
@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 import h5py
-import ml_dtypes  # noqa: F401  (It teaches NumPy bfloat16.)
+import ml_dtypes  # noqa: F401  (Importing it lets NumPy read bfloat16.)
 import numpy as np
 import safetensors.numpy
 
@@ -19,7 +19,10 @@ _KERAS_NAMES = {"kernel": "weight", "gamma": "weight", "beta": "bias", "embeddin
 
 
 def read_weights(repository: Repository) -> Arrays:
-    """Takes the first format that the model has, and downloads no other."""
+    """Returns a pretrained model's weights as NumPy arrays, with PyTorch's names and shapes.
+
+    It reads the first weight file that the model has, and does not download the other formats.
+    """
     readers: dict[str, Callable[[str], Arrays]] = {
         "model.safetensors": safetensors.numpy.load_file,
         "tf_model.h5": _read_h5,
@@ -31,7 +34,7 @@ def read_weights(repository: Repository) -> Arrays:
                 return read(path)
             except (UserError, MemoryError):
                 raise
-            except Exception as error:  # Each library has kinds of its own.
+            except Exception as error:  # Each library raises different exception types.
                 raise UserError(
                     f"{CorruptFileError(path, error)} Fetch it again. A clone needs `git lfs pull`."
                 ) from error
@@ -39,14 +42,17 @@ def read_weights(repository: Repository) -> Arrays:
 
 
 def _read_h5(path: str) -> Arrays:
-    """A name there is like `model/tf_marian_mt_model/model/encoder/layers.0/fc1/kernel:0`.
+    """Reads Marian weights from a Keras HDF5 file, and gives them PyTorch's names and shapes.
 
-    What comes before the stack differs between versions of transformers.
+    For example, `model/tf_marian_mt_model/model/encoder/layers.0/fc1/kernel:0` is transposed and
+    becomes `model.encoder.layers.0.fc1.weight`. The prefix before `encoder` or `decoder` is
+    ignored, because it differs between versions of transformers.
     """
     weights = {}
 
     def add(name: str, node: h5py.HLObject) -> None:
-        # Early versions computed the positions' table wrongly. No model was trained on that.
+        # The positional encodings are skipped. Early versions of transformers stored a wrong table,
+        # which no model was trained with.
         if not isinstance(node, h5py.Dataset) or "embed_positions" in name:
             return
         layer, _, kind = name.removesuffix(":0").replace("/", ".").rpartition(".")
@@ -62,9 +68,9 @@ def _read_h5(path: str) -> Arrays:
 
 
 def _read_pytorch(path: str) -> Arrays:
-    """The file is a pickle, which could run any code. `weights_only` allows tensors alone."""
+    """Reads weights from a PyTorch pickle, and allows only tensors so that no code can run."""
     torch = importlib.util.find_spec("torch") and importlib.import_module("torch")
-    if not torch or torch.__version__ < "2.6":  # Before it, `weights_only` could be got round.
+    if not torch or torch.__version__ < "2.6":  # Before 2.6, `weights_only` could be bypassed.
         raise UserError(
             f"{path} is the model's only weights, and reading it needs PyTorch 2.6 or later. "
             "Run: pip install --upgrade torch"
