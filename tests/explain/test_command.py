@@ -1,4 +1,4 @@
-"""The `explain` command: its answers, and its refusals."""
+"""The `explain` command: its answers, and its errors."""
 
 import subprocess
 import sys

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tfm_paper.explain.patterns import patterns_of
+from tfm_paper.explain.patterns import find_patterns
 from tfm_paper.explain.trace import AttentionTrace
 
 
@@ -16,7 +16,7 @@ def named(kind, where, queries=9, keys=9, share=0.8):
         weights[0, 0, i, random.integers(seen.sum())] = 1
         weights[0, 1, i] = (1 - share) * seen / seen.sum()
         weights[0, 1, i, np.clip(where(i), 0, seen.sum() - 1)] += share
-    found = patterns_of(kind, AttentionTrace(weights, None, None, None, mask))
+    found = find_patterns(kind, AttentionTrace(weights, None, None, None, mask))
     return [(name, layer, head, round(own, 2)) for name, layer, head, own in found]
 
 

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfm_paper.serving.options import Limits
-from tfm_paper.serving.protocol import Refusal, parse_predict
+from tfm_paper.serving.protocol import HTTPError, parse_predict
 
 BINARY = {"b64": base64.b64encode("é".encode()).decode()}
 
@@ -92,12 +92,12 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=150)
 @given(st.sampled_from(["instances", "inputs"]), VALUES)
-def test_any_json_gives_valid_texts_or_a_refusal(key, value):
+def test_any_json_gives_valid_texts_or_an_http_error(key, value):
     try:
         texts = parse_predict(json.dumps({key: value}).encode(), Limits()).texts
-    except Refusal as refusal:
-        assert refusal.status == 400
-        texts = [str(refusal)]
+    except HTTPError as error:
+        assert error.status == 400
+        texts = [str(error)]
     assert texts
     assert all(text.encode().decode() == text for text in texts)
 

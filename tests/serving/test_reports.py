@@ -27,11 +27,11 @@ def loaded():
 def serve(start, trained_run, loaded, monkeypatch):
     """Starts servers that translate into capitals, and share one real model to explain."""
 
-    def explainer(folder, card, real=reports._explainer):
+    def explainer(folder, card, real=reports._load_explainer):
         key = folder, json.dumps(card)
         return loaded.get(key) or loaded.setdefault(key, real(folder, card))
 
-    monkeypatch.setattr(reports, "_explainer", explainer)
+    monkeypatch.setattr(reports, "_load_explainer", explainer)
     return lambda run=trained_run, **options: start("zh", "en", run=run, **options)
 
 
@@ -87,7 +87,7 @@ def test_neighbours_and_analogies(serve, trained_run, caplog):
         ({"words": "我 - 我"}, 400, "cancel out"),
     ],
 )
-def test_a_refusal_is_json_for_a_program_and_a_page_for_a_browser(serve, fields, status, cause):
+def test_an_error_is_json_for_a_program_and_a_page_for_a_browser(serve, fields, status, cause):
     server = serve(others=[(whisper, "fr", "de")], max_characters=500)
     response = get(server, **fields)
     assert response.status_code == status and cause in response.json()["error"]

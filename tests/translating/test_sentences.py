@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.inference.sentences import joined, sentences_of
+from tfm_paper.inference.sentences import join_translations, sentences_of
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_alternatives_are_the_best_of_all_combinations(between):
             for place in range(count)
         ]
         every = sorted(itertools.product(*sentences), key=lambda c: -sum(h.score for h in c))
-        assert joined(sentences, ["", *[between] * (count - 1), ""], 4) == [
+        assert join_translations(sentences, ["", *[between] * (count - 1), ""], 4) == [
             (between.join(h.text for h in choice), pytest.approx(sum(h.score for h in choice)))
             for choice in every[:4]
         ]

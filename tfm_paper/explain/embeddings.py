@@ -1,4 +1,4 @@
-"""Nearest words and analogies in a run's embedding matrix. Nothing here loads TensorFlow."""
+"""Finds nearest neighbours and word analogies in a run's embeddings, without loading TensorFlow."""
 
 import logging
 import os
@@ -16,90 +16,124 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-_SPACE = "▁"  # How a piece says that it starts a word.
+_SPACE = "▁"  # SentencePiece puts this mark at the start of a word.
 
-Term = tuple[int, str]  # A sign and a word.
+Term = tuple[int, str]  # One term of a sum of words: its sign, 1 or -1, and the word.
 
 
 class Neighbour(NamedTuple):
+    """A piece (subword token) near a query in embedding space, with their cosine similarity."""
+
     piece: str
     cosine: float
 
 
 def neighbours(model_dir: str | os.PathLike[str], word: str, count: int = 10) -> list[Neighbour]:
-    """Returns the pieces nearest to `word`, which stands for the mean of its pieces."""
-    return _nearest(model_dir, [(1, checked_text(word, "--neighbours"))], count)
+    """Returns the pieces (subword tokens) whose embeddings are nearest to a word's, nearest first.
+
+    A word that has several pieces is represented by the mean of their embeddings.
+
+    Example:
+        neighbours("runs/demo", "北京", count=3)
+    """
+    return _nearest(model_dir, [(1, clean_text(word, "--neighbours"))], count)
 
 
 def analogy(model_dir: str | os.PathLike[str], words: str, count: int = 10) -> list[Neighbour]:
-    """Returns the pieces nearest to a sum of words such as `北京 - 中国 + 法国`.
+    """Returns the pieces (subword tokens) whose embeddings are nearest to a sum of words.
 
-    As is usual for this test, each word is scaled to length 1, and none of them can be the answer.
+    As is usual in analogy tests, each word's vector is scaled to length 1, and the words of the sum
+    are left out of the result.
+
+    Example:
+        analogy("runs/demo", "北京 - 中国 + 法国")
     """
-    return _nearest(model_dir, parse_sum(checked_text(words, "--analogy")), count)
+    return _nearest(model_dir, parse_sum(clean_text(words, "--analogy")), count)
 
 
 def parse_sum(text: str) -> list[Term]:
-    """Splits `a - b + c`. Where the sum has spaces, a hyphen inside a word belongs to it."""
+    """Parses a sum of words such as `a - b + c` into `[(1, "a"), (-1, "b"), (1, "c")]`.
+
+    If the sum contains spaces, a hyphen inside a word is part of the word and not a minus sign.
+    """
     minus = r"(?<!\S)-|-(?!\S)" if " " in text else "-"
     parts = ["+", *re.split(f"([+＋−－–]|{minus})", text)]
-    signs, words = parts[::2], [word.strip() for word in parts[1::2]]
+    signs = parts[::2]
+    words = [word.strip() for word in parts[1::2]]
     if len(words) < 2 or not all(words):
         raise UserError(f'--analogy={text!r} is not a sum of words. Write it as "a - b + c".')
     return [(1 if sign in "+＋" else -1, word) for sign, word in zip(signs, words, strict=True)]
 
 
-def checked_text(text: str, flag: str) -> str:
-    """Returns `text` on one line, as the translator reads it, or says why it cannot be read."""
+def clean_text(text: str, label: str) -> str:
+    """Puts a user's text on one line, and raises `UserError` if it is empty or not valid Unicode.
+
+    Args:
+        text: The text as the user gave it.
+        label: What error messages call the text, such as `--text`.
+    """
     if SURROGATES.search(text):
-        raise UserError(f"{flag} is not valid UTF-8. Check the terminal's encoding.")
+        raise UserError(f"{label} is not valid UTF-8. Check the terminal's encoding.")
     if not (line := one_line(text)):
-        raise UserError(f"{flag} is empty. Give it some text.")
+        raise UserError(f"{label} is empty. Give it some text.")
     return line
 
 
 class Embeddings:
-    """The matrix `[vocabulary, d_model]` that source and target share, searched by cosine."""
+    """Searches a run's shared embedding matrix, `[vocabulary, d_model]`, by cosine similarity."""
 
     def __init__(self, run: TrainedRun) -> None:
-        self._tokenizer, self._matrix = run.tokenizer, run.weights[EMBEDDINGS]
+        self._tokenizer = run.tokenizer
+        self._matrix = run.weights[EMBEDDINGS]
         self._norms = np.linalg.norm(self._matrix, axis=1).clip(min=1e-12)
         self._is_word = np.array(
             [self._tokenizer.is_text(i) and p != _SPACE for i, p in enumerate(run.tokenizer.pieces)]
         )
 
-    def around(self, ids: Iterable[int], count: int = 10) -> dict[str, list[Neighbour]]:
-        """Returns the neighbours of each of these pieces."""
-        ids = [*dict.fromkeys(ids)]
+    def neighbours_by_piece(
+        self, ids: Iterable[int], count: int = 10
+    ) -> dict[str, list[Neighbour]]:
+        """Finds the nearest neighbours of several token ids, and returns them by token text."""
+        ids = list(dict.fromkeys(ids))
         rows = zip(ids, self._cosines(self._matrix[ids]), strict=True)
-        return {self._tokenizer.pieces[i]: self._best(row, [i], count) for i, row in rows}
+        return {self._tokenizer.pieces[i]: self._top(row, [i], count) for i, row in rows}
 
     def nearest(self, terms: list[Term], count: int = 10) -> tuple[list[Neighbour], list[str]]:
-        """Returns the pieces nearest to a sum of words, and warnings about those words."""
+        """Returns the tokens whose embeddings are nearest to a sum of words, and any warnings.
+
+        There is a warning for each word that is outside the vocabulary or has several tokens.
+        """
         if count < 1:
             raise UserError(f"count={count} must be at least 1.")
-        ids = {word: self._ids(word) for _, word in terms}
-        vectors = {word: _unit(self._matrix[own].mean(axis=0)) for word, own in ids.items()}
+        word_ids = {word: self._encode_word(word) for _, word in terms}
+        vectors = {word: _unit(self._matrix[ids].mean(axis=0)) for word, ids in word_ids.items()}
         query = np.sum([sign * vectors[word] for sign, word in terms], axis=0)
         if np.linalg.norm(query) < 1e-5:
             raise UserError("The words of the sum cancel out, so nothing is nearest. Change one.")
-        found = self._best(self._cosines(query), [i for own in ids.values() for i in own], count)
-        return found, [*filter(None, map(self._warning, ids, ids.values()))]
+        excluded = [i for ids in word_ids.values() for i in ids]
+        nearest = self._top(self._cosines(query), excluded, count)
+        warnings = [self._warning(word, ids) for word, ids in word_ids.items()]
+        return nearest, [warning for warning in warnings if warning]
 
     def _cosines(self, queries: np.ndarray) -> np.ndarray:
-        """Maps `[..., d_model]` to `[..., vocabulary]`."""
+        """Returns the cosine similarity of each query vector to every token's embedding.
+
+        The queries have the shape `[..., d_model]`, and the result `[..., vocabulary]`.
+        """
         return _unit(queries) @ self._matrix.T / self._norms
 
-    def _best(self, cosines: np.ndarray, asked: list[int], count: int) -> list[Neighbour]:
+    def _top(self, cosines: np.ndarray, excluded: list[int], count: int) -> list[Neighbour]:
+        """Returns the tokens with the highest cosines, skipping special and excluded tokens."""
         allowed = self._is_word.copy()
-        allowed[asked] = False
+        allowed[excluded] = False
         ids = np.flatnonzero(allowed)
         if count < len(ids):  # Sorting a whole vocabulary for each piece would take a second.
             ids = ids[np.argpartition(-cosines[ids], count)[:count]]
         ranked = sorted(ids.tolist(), key=lambda i: (-cosines[i], i))
         return [Neighbour(self._tokenizer.pieces[i], float(cosines[i])) for i in ranked]
 
-    def _ids(self, word: str) -> list[int]:
+    def _encode_word(self, word: str) -> list[int]:
+        """Returns the token ids that best represent a single word of either language."""
         tokenizer = self._tokenizer
         # Chinese has no spaces, so its usual piece is the one without the space that encoding adds.
         caseless = word.lower() == word.upper()
@@ -107,9 +141,11 @@ class Embeddings:
         if (caseless or word.startswith(_SPACE)) and tokenizer.is_text(whole):
             return [whole]
         # The word may be of either language. The side that needs fewer pieces knows it best.
-        sides = (tokenizer.encode(word, target)[:-1] for target in (False, True))
-        ids = min(sides, key=lambda ids: (Tokenizer.UNK in ids, len(ids)))
-        if not (ids := [i for i in ids if tokenizer.pieces[i] != _SPACE]):
+        as_source = tokenizer.encode(word, target=False)[:-1]
+        as_target = tokenizer.encode(word, target=True)[:-1]
+        best = min(as_source, as_target, key=lambda ids: (Tokenizer.UNK in ids, len(ids)))
+        ids = [i for i in best if tokenizer.pieces[i] != _SPACE]
+        if not ids:
             raise UserError(f"{word!r} holds no word. Give one.")
         return ids
 
@@ -130,4 +166,5 @@ def _nearest(model_dir: str | os.PathLike[str], terms: list[Term], count: int) -
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
+    """Scales each vector along the last axis to length 1."""
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-12)

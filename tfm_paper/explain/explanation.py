@@ -1,14 +1,14 @@
-"""One sentence followed through a trained model."""
+"""Translates one sentence with a trained model, and records what happens inside the model."""
 
 import html
 import os
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.explain import page
-from tfm_paper.explain.embeddings import Embeddings, Neighbour, checked_text
+from tfm_paper.explain.embeddings import Embeddings, Neighbour, clean_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import files
@@ -18,10 +18,11 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 @dataclass(frozen=True, repr=False)
 class Explanation(Trace):
-    """The model's own numbers for one sentence. A notebook displays it as an interactive page.
+    """A record of how a model translated one sentence: attention, hidden states and search steps.
 
-    The arrays are those of the best translation: row i of the decoder reads `decoder_pieces[i]`
-    and predicts `finished[0].pieces[i]`.
+    A notebook displays it as an interactive page, and `save` writes that page to a file. The arrays
+    belong to the best translation: row i of the decoder reads `decoder_pieces[i]` and predicts
+    `finished[0].pieces[i]`. A piece is a subword token.
     """
 
     config: Config
@@ -33,18 +34,18 @@ class Explanation(Trace):
     decoder_pieces: list[str]
     steps: list[list[Beam]]  # The beams before each step of the search.
     finished: list[Finished]  # Best first.
-    loops_banned: bool = False  # Whether this is a second search, because the first one looped.
-    neighbours: dict[str, list[Neighbour]] = field(default_factory=dict)  # Of each of the pieces.
+    loops_banned: bool  # Whether this is a second search, because the first repeated itself.
+    neighbours: dict[str, list[Neighbour]]  # For each piece of the source and the translation.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one HTML file that needs no network and no other file."""
+        """Writes the explanation as an interactive HTML page, in one file that works offline."""
         files.write(os.path.expanduser(path), page.render(self).encode())
 
     def __repr__(self) -> str:
         return f"<Explanation of {self.text!r} → {self.translation!r}>"
 
     def _repr_html_(self) -> str:
-        # In a sandbox, the page's styles and scripts cannot meet the notebook's, or another page's.
+        # The sandbox keeps the page's styles and scripts apart from the notebook's.
         return (
             '<iframe sandbox="allow-scripts" title="Inside the Transformer" '
             'style="width:100%;height:800px;border:1px solid #ddd" '
@@ -61,15 +62,27 @@ def explain(
     stop_loops: bool | None = None,
     recase: bool | None = None,
 ) -> Explanation:
-    """Translates `text` as one sentence, and returns what happened inside the model.
+    """Translates one sentence with a trained run, and returns what happened inside the model.
 
-    The search settings default to the run's own, as they do in `translate`.
+    The search settings default to those of the run, as they do in `translate`.
+
+    Args:
+        model_dir: The folder of a trained run.
+        text: The sentence. It is not split, and its markup is not protected.
+        beam_size: How many hypotheses the search keeps at each step.
+        alpha: The exponent of the length penalty.
+        stop_loops: Whether to search again, with repetition banned, if the translation repeats.
+        recase: Whether to read capitals and Title Case as if the words had their usual case.
+
+    Example:
+        explain("runs/demo", "我爱你").save("explain.html")
     """
-    text = checked_text(text, "--text")
+    text = clean_text(text, "--text")
     run = TrainedRun.open(
         model_dir, beam_size=beam_size, alpha=alpha, stop_loops=stop_loops, recase=recase
     )
-    if (pieces := len(source_ids(run.tokenizer, run.config.recase, text))) > run.config.max_length:
+    pieces = len(encode_source(text, run.tokenizer, run.config.recase))
+    if pieces > run.config.max_length:
         raise UserError(
             f"--text has {pieces:,} pieces, and this model takes {run.config.max_length} at once. "
             "Explain one sentence at a time."
@@ -77,34 +90,40 @@ def explain(
     return Explainer(run).explain(text)
 
 
-def source_ids(tokenizer: Tokenizer, recase: bool, text: str) -> list[int]:
-    """Returns what the encoder reads."""
+def encode_source(text: str, tokenizer: Tokenizer, recase: bool) -> list[int]:
+    """Returns the token ids that the encoder reads for a text, normalised and perhaps recased."""
     plain = tokenizer.normalize(text)
     return tokenizer.encode(Recaser(tokenizer)(plain) if recase else plain)
 
 
 class Explainer:
-    """A loaded model that explains one sentence after another, for any number of threads."""
+    """Keeps a model loaded in order to explain many sentences. Several threads may share it."""
 
     def __init__(self, run: TrainedRun) -> None:
-        from tfm_paper.explain.search_steps import Follower
+        from tfm_paper.explain.search_steps import SearchTracer
 
-        self.run, self.embeddings, self._model = run, Embeddings(run), run.load_model()
-        self._follower = Follower(self._model, run.tokenizer, run.config)
-        self._layers = threading.Lock()  # `record` hears every eager call of them.
+        self.run = run
+        self.embeddings = Embeddings(run)
+        self._model = run.load_model()
+        self._tracer = SearchTracer(self._model, run.tokenizer, run.config)
+        # `record` captures every eager call of the model's layers, even one from another thread.
+        self._eager_lock = threading.Lock()
 
     def explain(self, text: str) -> Explanation:
+        """Translates one sentence, and returns its attention, hidden states and search steps."""
         from tfm_paper.explain.recording import record
 
-        tokenizer, config = self.run.tokenizer, self.run.config
-        source = source_ids(tokenizer, config.recase, text)
-        with self._layers:
-            state = self._follower.encode(source)
-        steps, finished, loops_banned = self._follower.follow(source, state)
-        decoder_input = tokenizer.decoder_input(tokenizer.to_ids(finished[0].pieces))
-        with self._layers:
+        tokenizer = self.run.tokenizer
+        config = self.run.config
+        source = encode_source(text, tokenizer, config.recase)
+        with self._eager_lock:
+            state = self._tracer.encode(source)
+        search = self._tracer.trace(source, state)
+        best = search.finished[0]
+        decoder_input = tokenizer.decoder_input(tokenizer.to_ids(best.pieces))
+        with self._eager_lock:
             trace = record(self._model, source, decoder_input)
-        translation = finished[0].text or text  # As in `translate`, for a model that wrote spaces.
+        translation = best.text or text  # `translate` also returns the source for a blank output.
         if config.recase and is_in_capitals(text):
             translation = in_capitals(translation)
         return Explanation(
@@ -116,8 +135,8 @@ class Explainer:
             source_pieces=tokenizer.to_pieces(source),
             decoder_ids=decoder_input,
             decoder_pieces=tokenizer.to_pieces(decoder_input),
-            steps=steps,
-            finished=finished,
-            loops_banned=loops_banned,
-            neighbours=self.embeddings.around([*source, *decoder_input]),
+            steps=search.steps,
+            finished=search.finished,
+            loops_banned=search.repetition_banned,
+            neighbours=self.embeddings.neighbours_by_piece([*source, *decoder_input]),
         )

@@ -1,4 +1,4 @@
-"""Packs an explanation, with the styles and scripts of `static/`, into one HTML file."""
+"""Renders the explanation of a sentence as one HTML page, with its styles and scripts inlined."""
 
 import base64
 import dataclasses
@@ -7,83 +7,111 @@ import json
 import string
 from collections.abc import Mapping
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from tfm_paper.config import Config
 from tfm_paper.config.settings import EXTRA_LENGTH
-from tfm_paper.explain.patterns import patterns_of
+from tfm_paper.explain.patterns import find_patterns
 from tfm_paper.explain.trace import AttentionTrace
 from tfm_paper.inference.length_penalty import length_penalty
 
-if TYPE_CHECKING:
-    from tfm_paper.explain.explanation import Explanation
-
 _SCRIPTS = (
-    *("draw.js", "keyboard.js", "summary.js", "pieces.js", "vectors.js", "attention.js"),
-    *("heads.js", "formula.js", "decoding.js", "live.js", "main.js"),
-)
-# The page is made to be passed on, so it gets none of the settings that name the user's files.
+    "draw.js", "keyboard.js", "summary.js", "pieces.js", "vectors.js", "attention.js", "heads.js",
+    "formula.js", "decoding.js", "live.js", "main.js",
+)  # fmt: skip
+# People share the page, so it gets none of the settings that name the user's files.
 _SETTINGS = (
-    *("depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions"),
-    *("activation", "attention", "beam_size", "alpha", "recase", "source_lang", "target_lang"),
+    "depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions",
+    "activation", "attention", "beam_size", "alpha", "recase", "source_lang", "target_lang",
     "feed_forward",
-)
+)  # fmt: skip
 
 
-def render(explanation: "Explanation", live: Mapping[str, Any] | None = None) -> str:
-    """`live` is for a page that a server sends, which may ask that server for more."""
-    config, attention = explanation.config, explanation.attention
+class _Explanation(Protocol):
+    """The fields of an `Explanation` that rendering reads by name. The rest is copied as it is."""
+
+    @property
+    def config(self) -> Config: ...
+
+    @property
+    def attention(self) -> dict[str, AttentionTrace]: ...
+
+    @property
+    def source_ids(self) -> list[int]: ...
+
+
+def render(explanation: _Explanation, live: Mapping[str, Any] | None = None) -> str:
+    """Returns the HTML of the interactive report on how a model translated one sentence.
+
+    Args:
+        explanation: The `Explanation` to show. All of its fields go into the page as JSON.
+        live: Details of the served model, if a server sends the page. Such a page can ask the
+            server about other sentences and words. Without them, the page makes no request.
+    """
+    config = explanation.config
+    attention = explanation.attention
+    settings = {name: getattr(config, name) for name in _SETTINGS}
+    settings["is_demo"] = config.is_demo and not config.is_converted
     limit = len(explanation.source_ids) + EXTRA_LENGTH
     data = vars(explanation) | {
-        "config": {name: getattr(config, name) for name in _SETTINGS}
-        | {"is_demo": config.is_demo and not config.is_converted},
+        "config": settings,
         "follows_formula": all(map(_follows_formula, attention.values())),
         "patterns": {
-            kind: [pattern._asdict() for pattern in patterns_of(kind, own)]
-            for kind, own in attention.items()
+            kind: [pattern._asdict() for pattern in find_patterns(kind, trace)]
+            for kind, trace in attention.items()
         },
         "length_limit": limit,
         "penalties": [length_penalty(length, config.alpha) for length in range(limit + 1)],
         "live": live,
     }
-    return _filled(
+    data_json = json.dumps(data, default=_to_json, separators=(",", ":"))
+    return _fill_template(
         "page.html",
         server="'self'" if live else "'none'",
-        script="\n".join(map(_static, _SCRIPTS)),
-        # With no "<", no text can end the element that holds it. The scripts set only text nodes.
-        data=json.dumps(data, default=_plain, separators=(",", ":")).replace("<", "\\u003c"),
+        script="\n".join(map(_read_static, _SCRIPTS)),
+        # With "<" escaped, no text in the data can close the <script> element that holds it.
+        data=data_json.replace("<", "\\u003c"),
     )
 
 
-def render_refusal(cause: str, asked: Mapping[str, str]) -> bytes:
-    """Returns a server's page for a sentence that gets no report, with a form to try again."""
-    texts = {"cause": cause} | {name: asked.get(name, "") for name in ("text", "source", "target")}
-    page = _filled("refusal.html", **{name: html.escape(text) for name, text in texts.items()})
+def render_error(message: str, fields: Mapping[str, str]) -> bytes:
+    """Returns an HTML page that says why no report could be made, with a form to try again.
+
+    Args:
+        message: The error to show.
+        fields: The fields of the request. Its text and its languages are put back into the form.
+    """
+    form = {name: html.escape(fields.get(name, "")) for name in ("text", "source", "target")}
+    page = _fill_template("error.html", cause=html.escape(message), **form)
     return page.encode(errors="replace")
 
 
-def _filled(template: str, **parts: str) -> str:
-    style = _static("theme.css") + _static("page.css")
-    return string.Template(_static(template)).substitute(parts, style=style)
+def _fill_template(template: str, **parts: str) -> str:
+    style = _read_static("theme.css") + _read_static("page.css")
+    return string.Template(_read_static(template)).substitute(parts, style=style)
 
 
 def _follows_formula(attention: AttentionTrace) -> bool:
-    """Whether the page may call these weights softmax(QKᵀ/√d_k). A custom layer's may not be."""
+    """Returns whether attention weights equal softmax(QKᵀ/√d_k). A custom layer's may differ."""
     scores = attention.queries @ attention.keys.swapaxes(-1, -2) / attention.keys.shape[-1] ** 0.5
     scores = np.where(attention.mask, scores, -np.inf)
     powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return np.allclose(powers / powers.sum(axis=-1, keepdims=True), attention.weights, atol=1e-3)
 
 
-def _plain(value: Any) -> dict[str, Any]:
-    """Turns a dataclass into its fields, and an array into 16-bit floats: ample for the eye."""
+def _to_json(value: Any) -> dict[str, Any]:
+    """Converts a dataclass or a NumPy array into a dict that JSON can hold.
+
+    Arrays are stored as base64 of 16-bit floats, which is precise enough to display.
+    """
     if dataclasses.is_dataclass(value):
         return vars(value)
-    most = np.finfo(np.float16).max
-    halves = value.astype(np.float32).clip(-most, most).astype("<f2")
+    largest = np.finfo(np.float16).max
+    halves = value.astype(np.float32).clip(-largest, largest).astype("<f2")
     return {"shape": value.shape, "float16": base64.b64encode(halves.tobytes()).decode()}
 
 
-def _static(name: str) -> str:
+def _read_static(name: str) -> str:
     return (resources.files(__package__) / "static" / name).read_text(encoding="utf-8")

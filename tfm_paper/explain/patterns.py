@@ -1,4 +1,4 @@
-"""Names the plain habits of attention heads, from their weights for one sentence."""
+"""Recognises simple patterns in attention heads, such as attending to the previous token."""
 
 from typing import NamedTuple
 
@@ -6,53 +6,72 @@ import numpy as np
 
 from tfm_paper.explain.trace import AttentionTrace
 
-# A head has a pattern if it comes this far on the way from even weights to nothing but the pattern.
-_CLEAR = 1 / 3
-_EVEN = 0.8  # The share of its weight that an even head has in common with equal weights.
-_FEWEST_ROWS = 3  # Fewer show no habit.
+# A head's strength in a pattern is 0 if its weights are uniform, and 1 if all lie in the pattern.
+_MIN_STRENGTH = 1 / 3
+_MIN_UNIFORM_OVERLAP = 0.8  # A head is even if this much of its weight matches uniform weights.
+_MIN_ROWS = 3  # With fewer queries, a pattern could be an accident.
 
 
 class Pattern(NamedTuple):
+    """A pattern, such as "previous piece", that one attention head shows on one sentence."""
+
     name: str
     layer: int
     head: int
-    share: float  # Of the head's weight, over the rows in which the pattern can show.
+    share: float  # The share of the head's weight that fits, over the rows where it can show.
 
 
-def patterns_of(kind: str, attention: AttentionTrace) -> list[Pattern]:
-    """Returns the clearest pattern of each head that has one, the greatest share first."""
-    weights, mask = attention.weights, attention.mask
-    equal = mask / mask.sum(axis=1, keepdims=True)
-    choosing = mask.sum(axis=1) > 1  # The decoder's first row can look only at itself.
-    found: dict[tuple[int, int], tuple[float, Pattern]] = {}
+def find_patterns(kind: str, attention: AttentionTrace) -> list[Pattern]:
+    """Returns the strongest pattern of each attention head that shows one.
 
-    def offer(name: str, shares: np.ndarray, clearness: np.ndarray, least: float) -> None:
-        for layer, head in np.argwhere(clearness >= least).tolist():
-            own = clearness[layer, head], Pattern(name, layer, head, float(shares[layer, head]))
-            found[layer, head] = max(own, found.get((layer, head), own))
+    The heads are sorted by the share of their weight that fits the pattern, highest first.
 
-    for name, places in _places(kind, *mask.shape).items():
-        rows = choosing & (places & mask).any(axis=1) & (mask & ~places).any(axis=1)
-        if rows.sum() >= _FEWEST_ROWS:
-            shares, chance = ((x * places)[..., rows, :].sum(-1).mean(-1) for x in (weights, equal))
-            offer(name, shares, (shares - chance) / (1 - chance), _CLEAR)
-    if choosing.sum() >= _FEWEST_ROWS:
-        shares = np.minimum(weights, equal)[..., choosing, :].sum(-1).mean(-1)
-        offer("all pieces evenly", shares, shares, _EVEN)
-    return sorted((pattern for _, pattern in found.values()), key=lambda p: -p.share)
+    Args:
+        kind: Which attention this is: "encoder", "decoder" or "cross".
+        attention: The weights of all heads for one sentence.
+    """
+    weights = attention.weights
+    mask = attention.mask
+    uniform = mask / mask.sum(axis=1, keepdims=True)
+    has_choice = mask.sum(axis=1) > 1  # The decoder's first row can attend only to itself.
+    strongest: dict[tuple[int, int], tuple[float, Pattern]] = {}  # By layer and head.
+
+    def consider(name: str, shares: np.ndarray, strengths: np.ndarray, threshold: float) -> None:
+        for layer, head in np.argwhere(strengths >= threshold).tolist():
+            pattern = Pattern(name, layer, head, float(shares[layer, head]))
+            candidate = (strengths[layer, head], pattern)
+            strongest[layer, head] = max(candidate, strongest.get((layer, head), candidate))
+
+    for name, cells in _pattern_cells(kind, *mask.shape).items():
+        # A row tells something only if its query can see keys both in and outside the pattern.
+        rows = has_choice & (cells & mask).any(axis=1) & (mask & ~cells).any(axis=1)
+        if rows.sum() >= _MIN_ROWS:
+            shares = _mean_row_sum(weights * cells, rows)
+            chance = _mean_row_sum(uniform * cells, rows)
+            consider(name, shares, (shares - chance) / (1 - chance), _MIN_STRENGTH)
+    if has_choice.sum() >= _MIN_ROWS:
+        overlaps = _mean_row_sum(np.minimum(weights, uniform), has_choice)
+        consider("all pieces evenly", overlaps, overlaps, _MIN_UNIFORM_OVERLAP)
+    patterns = [pattern for _, pattern in strongest.values()]
+    return sorted(patterns, key=lambda pattern: -pattern.share)
 
 
-def _places(kind: str, queries: int, keys: int) -> dict[str, np.ndarray]:
-    """Returns, for each pattern, where its weight lies in `[queries, keys]`."""
-    i, j = np.indices((queries, keys))
-    places = {"first piece": j == 0}
+def _mean_row_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Sums weights `[..., queries, keys]` over the keys, and averages over the chosen queries."""
+    return weights[..., rows, :].sum(-1).mean(-1)
+
+
+def _pattern_cells(kind: str, queries: int, keys: int) -> dict[str, np.ndarray]:
+    """Maps each attention pattern's name to a `[queries, keys]` mask of where its weight lies."""
+    query, key = np.indices((queries, keys))
+    cells = {"first piece": key == 0}
     if kind != "decoder":
-        places["end of the source"] = j == keys - 1
-    if kind == "cross":  # The two sides differ in length, so the diagonal is a band.
-        off = abs(j - i * (keys - 1) / max(queries - 1, 1))
-        return places | {"source in order": off <= max(1.5, keys / 10)}
-    return places | {
-        "previous piece": j == i - 1,
-        "next piece": j == i + 1,
-        "same position": j == i,
+        cells["end of the source"] = key == keys - 1
+    if kind == "cross":  # Source and target differ in length, so the diagonal is a band.
+        off_diagonal = abs(key - query * (keys - 1) / max(queries - 1, 1))
+        return cells | {"source in order": off_diagonal <= max(1.5, keys / 10)}
+    return cells | {
+        "previous piece": key == query - 1,
+        "next piece": key == query + 1,
+        "same position": key == query,
     }

@@ -1,7 +1,7 @@
-"""Runs the search that translates one step at a time, and notes what each step decides."""
+"""Runs the translator's beam search one step at a time, and records what each step decides."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,103 +15,153 @@ from tfm_paper.model import Transformer
 from tfm_paper.text.characters import one_line
 from tfm_paper.text.tokenizer import Tokenizer
 
-_LIKELIEST = 5  # Next pieces noted for each beam.
+_TOP_CANDIDATES = 5  # How many of the likeliest next pieces are recorded for each beam.
 
-Scored = dict[tuple[int, ...], float]  # Hypotheses by their ids, best first.
+ScoresByIds = dict[tuple[int, ...], float]  # Maps each hypothesis's ids to its score, best first.
 
 
-class Followed(NamedTuple):
+class SearchTrace(NamedTuple):
+    """The record of one beam search: its beams at every step, and the translations it found."""
+
     steps: list[list[Beam]]  # The beams before each step.
     finished: list[Finished]  # Best first.
-    loops_banned: bool  # Whether this is a second search, because the first one looped.
+    repetition_banned: bool  # Whether this is a second search, because the first repeated itself.
 
 
-class Follower:
-    """Traces one step of the search, once. Several threads may then `follow` at the same time."""
+class SearchTracer:
+    """Runs beam search on one sentence at a time, and records every step for a report.
+
+    The graph for a search step is built once, in the constructor. After that, several threads may
+    call `trace` at the same time.
+    """
 
     def __init__(self, model: Transformer, tokenizer: Tokenizer, config: SearchConfig) -> None:
-        self._model, self._tokenizer, self._config = model, tokenizer, config
-        self._loops, self._graph_loops = Loops(tokenizer), GraphLoops(tokenizer)
+        self._model = model
+        self._tokenizer = tokenizer
+        self._config = config
+        self._repetition = Loops(tokenizer)
+        self._graph_repetition = GraphLoops(tokenizer)
         self._step, _ = decoder_step.begin([model], tf.constant([[Tokenizer.EOS]]))
-        # Sources of two lengths show which of the state's axes vary with it.
-        state, other = (self.encode([Tokenizer.EOS] * n) for n in (1, 2))
-        limit, ban = tf.constant([1]), tf.constant(False)
-        specs = tf.nest.map_structure(
-            lambda x, one, two: tf.TensorSpec(one.most_specific_compatible_shape(two), x.dtype),
-            search.start(state, 1, config.beam_size, 1),
-            *(search.shapes(own, config.beam_size) for own in (state, other)),
+        advance = tf.function(self._advance_with_log_probs, autograph=False)
+        self._advance = advance.get_concrete_function(
+            self._search_specs(), limit=tf.constant([1]), ban=tf.constant(False)
         )
-        advance = tf.function(self._watched_advance, autograph=False)
-        self._advance = advance.get_concrete_function(specs, limit, ban)
 
     def encode(self, source: Sequence[int]) -> search.State:
-        """Runs the encoder's layers eagerly, and returns what `follow` starts from."""
-        ids, beam_size = tf.constant([source]), self._config.beam_size
+        """Runs the encoder eagerly on a sentence's ids, and returns the search's first state."""
+        ids = tf.constant([source])
         state = decoder_step.first_state([self._model], ids)
-        return self._graph_loops.remembering(state, self._graph_loops.allowed(ids), beam_size)
+        allowed_repeats = self._graph_repetition.allowed(ids)
+        return self._graph_repetition.remembering(state, allowed_repeats, self._config.beam_size)
 
-    def follow(self, source: Sequence[int], state: search.State) -> Followed:
-        plain = self._follow(source, state, ban_loops=False)
-        best = self._tokenizer.to_ids(plain.finished[0].pieces)
-        if self._config.stop_loops and self._loops.first(source, best):
-            return self._follow(source, state, ban_loops=True)
-        return plain
+    def trace(self, source: Sequence[int], state: search.State) -> SearchTrace:
+        """Searches for a sentence's translation, and returns the record of the search.
 
-    def _watched_advance(
-        self, now: search.Search, limit: tf.Tensor, ban: tf.Tensor
+        If the best translation repeats itself and `stop_loops` is on, the search runs again with
+        repetition banned, as it does in the translator. The second search is then returned.
+
+        Args:
+            source: The ids of the source sentence.
+            state: What `encode` returned for that sentence.
+        """
+        first = self._search(source, state, ban_repetition=False)
+        best = self._tokenizer.to_ids(first.finished[0].pieces)
+        if self._config.stop_loops and self._repetition.first(source, best):
+            return self._search(source, state, ban_repetition=True)
+        return first
+
+    def _search_specs(self) -> search.Search:
+        """Returns the `TensorSpec`s of the search's state, valid for any source and any step."""
+        beam_size = self._config.beam_size
+        # Comparing sources of two lengths shows which axes depend on the length.
+        short = self.encode([Tokenizer.EOS])
+        long = self.encode([Tokenizer.EOS, Tokenizer.EOS])
+
+        def spec(tensor: tf.Tensor, one: tf.TensorShape, other: tf.TensorShape) -> tf.TensorSpec:
+            return tf.TensorSpec(one.most_specific_compatible_shape(other), tensor.dtype)
+
+        return tf.nest.map_structure(
+            spec,
+            search.start(short, 1, beam_size, 1),
+            search.shapes(short, beam_size),
+            search.shapes(long, beam_size),
+        )
+
+    def _advance_with_log_probs(
+        self, current: search.Search, limit: tf.Tensor, ban: tf.Tensor
     ) -> tuple[search.Search, tf.Tensor]:
-        """Also returns the model's log-probabilities `[beam, vocabulary]`, before any ban."""
-        seen = []
+        """Advances beam search by one step, and returns it with the model's log-probabilities.
 
-        def watched(ids: tf.Tensor, state: search.State) -> tuple[tf.Tensor, search.State]:
+        The log-probabilities have the shape `[beam, vocabulary]`. They are the model's raw output,
+        from before any ban on repetition is applied.
+        """
+        recorded = []
+
+        def recording_step(ids: tf.Tensor, state: search.State) -> tuple[tf.Tensor, search.State]:
             log_probs, state = self._step(ids, state)
-            seen.append(log_probs)
+            recorded.append(log_probs)
             return log_probs, state
 
-        guarded = self._graph_loops.guarded(watched, self._config.beam_size, ban)
-        return search.advance(now, guarded, limit, self._config.alpha, n_best=1), seen[0]
+        step = self._graph_repetition.guarded(recording_step, self._config.beam_size, ban)
+        advanced = search.advance(current, step, limit, self._config.alpha, n_best=1)
+        return advanced, recorded[0]
 
-    def _follow(self, source: Sequence[int], state: search.State, ban_loops: bool) -> Followed:
+    def _search(
+        self, source: Sequence[int], state: search.State, ban_repetition: bool
+    ) -> SearchTrace:
         tokenizer = self._tokenizer
-        limit, ban = tf.constant([len(source) + EXTRA_LENGTH]), tf.constant(ban_loops)
-        now = search.start(state, 1, self._config.beam_size, limit[0])
+        limit = tf.constant([len(source) + EXTRA_LENGTH])
+        ban = tf.constant(ban_repetition)
+        current = search.start(state, 1, self._config.beam_size, limit[0])
         steps: list[list[Beam]] = []
-        while now.rows.shape[0]:
-            ids = now.live.ids.numpy()[0, :, : len(steps) + 1].tolist()
-            scores = now.live.scores.numpy()[0].tolist()
-            now, log_probs = self._advance(now, limit, ban)
-            # The fates are read off the search's own state, so none of its rules is repeated here.
-            taken, beams = _scored(now.live) | _scored(now.finished), []
-            for own, score, row in zip(ids, scores, log_probs.numpy(), strict=True):
-                if score > search.NEVER / 2:
-                    candidates = _candidates(tuple(own[1:]), row, taken, tokenizer)
-                    beams.append(Beam(tokenizer.to_pieces(own), score, candidates))
+        while current.rows.shape[0]:
+            beam_ids = current.live.ids.numpy()[0, :, : len(steps) + 1].tolist()
+            scores = current.live.scores.numpy()[0].tolist()
+            current, log_probs = self._advance(current, limit, ban)
+            # Reading the outcome from the search's state avoids repeating its rules here.
+            survivors = _scores_by_ids(current.live) | _scores_by_ids(current.finished)
+            beams = []
+            for ids, score, row in zip(beam_ids, scores, log_probs.numpy(), strict=True):
+                if score > search.NEVER / 2:  # Otherwise the beam is empty.
+                    candidates = _candidates(tuple(ids[1:]), row, survivors, tokenizer)
+                    beams.append(Beam(tokenizer.to_pieces(ids), score, candidates))
             steps.append(beams)
         finished = [
             Finished(tokenizer.to_pieces(ids), one_line(tokenizer.decode(ids)), score)
-            for ids, score in _scored(now.finished).items()
+            for ids, score in _scores_by_ids(current.finished).items()
         ]
-        return Followed(steps, finished, ban_loops)
+        return SearchTrace(steps, finished, ban_repetition)
 
 
 def _candidates(
-    written: tuple[int, ...], log_probs: np.ndarray, hypotheses: Scored, tokenizer: Tokenizer
+    prefix: tuple[int, ...], log_probs: np.ndarray, survivors: ScoresByIds, tokenizer: Tokenizer
 ) -> list[Candidate]:
-    taken = {ids[-1] for ids in hypotheses if ids[:-1] == written}
-    shown = taken | set(np.argpartition(-log_probs, _LIKELIEST)[:_LIKELIEST].tolist())
+    """Returns the likeliest next tokens for one beam, and any others that the search chose.
+
+    Args:
+        prefix: The ids that the beam has written so far, without BOS.
+        log_probs: `[vocabulary]`, the model's log-probability of each next token.
+        survivors: The hypotheses that the search holds after this step, live or finished.
+        tokenizer: The run's tokenizer.
+    """
+    chosen = {ids[-1] for ids in survivors if ids[:-1] == prefix}
+    likeliest = set(np.argpartition(-log_probs, _TOP_CANDIDATES)[:_TOP_CANDIDATES].tolist())
+
+    def fate(id_: int) -> Literal["kept", "finished", "dropped"]:
+        if id_ not in chosen:
+            return "dropped"
+        return "finished" if id_ == Tokenizer.EOS else "kept"
+
     return [
-        Candidate(
-            tokenizer.pieces[i],
-            float(np.exp(log_probs[i])),
-            "dropped" if i not in taken else "finished" if i == Tokenizer.EOS else "kept",
-        )
-        for i in sorted(shown, key=lambda i: (-log_probs[i], i))
+        Candidate(tokenizer.pieces[i], float(np.exp(log_probs[i])), fate(i))
+        for i in sorted(chosen | likeliest, key=lambda i: (-log_probs[i], i))
     ]
 
 
-def _scored(beams: search.Hypotheses) -> Scored:
-    """Returns the beams that hold a hypothesis. A search that has ended has no live ones."""
-    ids, scores = beams.ids.numpy(), beams.scores.numpy()
+def _scores_by_ids(beams: search.Hypotheses) -> ScoresByIds:
+    """Maps the ids of each non-empty beam, without BOS and padding, to the beam's score."""
+    ids = beams.ids.numpy()
+    scores = beams.scores.numpy()
     filled = scores > search.NEVER / 2
-    written = (tuple(i for i in row if i >= Tokenizer.EOS) for row in ids[filled].tolist())
+    written = [tuple(i for i in row if i >= Tokenizer.EOS) for row in ids[filled].tolist()]
     return dict(zip(written, scores[filled].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""What one sentence leaves in each layer and at each step of the search, as plain data."""
+"""Data classes that hold a model's activations and beam search steps for one sentence."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class AttentionTrace:
-    """One kind of attention, in every layer and head."""
+    """The attention weights, queries, keys and values for one sentence, in every layer and head.
+
+    It covers one kind of attention: the encoder's, the decoder's, or cross-attention.
+    """
 
     weights: np.ndarray  # [layers, heads, queries, keys], as `attention_weights` returned them.
     queries: np.ndarray  # [layers, heads, queries, d_k]
@@ -19,7 +22,7 @@ class AttentionTrace:
 
 @dataclass(frozen=True)
 class StackTrace:
-    """The vectors of the encoder or the decoder, from the bottom of Figure 1 to the top.
+    """The hidden states of the encoder or the decoder for one sentence, from input to last layer.
 
     A layer's sub-layers are self-attention, cross-attention (in the decoder) and feed-forward.
     """
@@ -31,13 +34,13 @@ class StackTrace:
 
     @property
     def positions(self) -> np.ndarray:
-        """`[length, d_model]`: what the model added to the embeddings."""
+        """The positional encodings that the model added to the embeddings, `[length, d_model]`."""
         return self.inputs - self.embeddings
 
 
 @dataclass(frozen=True)
 class Trace:
-    """One pass through Figure 1."""
+    """The attention and hidden states that one forward pass of the Transformer produces."""
 
     attention: dict[str, AttentionTrace]  # By kind: "encoder", "decoder" and "cross".
     encoder: StackTrace
@@ -46,7 +49,7 @@ class Trace:
 
 @dataclass(frozen=True)
 class Candidate:
-    """A piece that could come next, and what the search did with it."""
+    """A token that could extend a hypothesis, and whether beam search kept or dropped it."""
 
     piece: str
     probability: float
@@ -55,16 +58,16 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Beam:
-    """One hypothesis at one step of the search."""
+    """A partial translation at one step of beam search, with the tokens that could come next."""
 
     pieces: list[str]  # The decoder's input: BOS, and what has been written so far.
     log_probability: float
-    candidates: list[Candidate]  # The likeliest next pieces, and any other that was taken.
+    candidates: list[Candidate]  # The likeliest next pieces, and any other that was chosen.
 
 
 @dataclass(frozen=True)
 class Finished:
-    """A hypothesis that reached EOS."""
+    """A complete translation that beam search found, with its score."""
 
     pieces: list[str]
     text: str

@@ -1,6 +1,7 @@
-"""Tells the numbers that a model has got wrong from those that it has translated.
+"""Detects and repairs numbers that a model has copied wrongly into a translation.
 
-They are not part of the guarantee, since they may rightly change, as "5 pm" does to "17 Uhr".
+Unlike markup, numbers are not guaranteed to survive, because a correct translation may change
+them: "5 pm" becomes "17 Uhr".
 """
 
 import difflib
@@ -8,29 +9,41 @@ import re
 from collections import Counter
 
 NUMBER = re.compile("[0-9]+")
-_SMALL = re.compile(r"(?<![\w-])(?:1[0-2]|[1-9])(?![\w-])", re.ASCII)  # May be a word, or a month.
-_LEAST_LIKENESS = 0.8  # One digit of three or more is lost or added, or one of five is wrong.
+# A number from 1 to 12 may rightly be translated as a word, or as the name of a month.
+_SMALL_NUMBER = re.compile(r"(?<![\w-])(?:1[0-2]|[1-9])(?![\w-])", re.ASCII)
+# This allows one lost or added digit in a number of three or more, or one wrong digit in five.
+_MIN_SIMILARITY = 0.8
 
 
 def keeps_numbers(translation: str, source: str) -> bool:
-    """False if a number is dropped or doubled, and no new one may stand for it."""
+    """Returns whether a translation has neither dropped nor repeated a number of its source.
+
+    A translation that has a new number always passes, since it may have converted a time or a unit.
+    The numbers from 1 to 12 may be missing, since they are often written out.
+    """
     if not NUMBER.search(source):
         return True
-    own, found = (Counter(NUMBER.findall(text)) for text in (source, translation))
-    needed = own - Counter(_SMALL.findall(source))
-    return needed <= found <= own or not found.keys() <= own.keys()
+    in_source = Counter(NUMBER.findall(source))
+    in_translation = Counter(NUMBER.findall(translation))
+    required = in_source - Counter(_SMALL_NUMBER.findall(source))
+    has_new_number = any(number not in in_source for number in in_translation)
+    return has_new_number or required <= in_translation <= in_source
 
 
-def with_numbers_mended(translation: str, source: str) -> str:
-    """Mends each number that is copied nearly right, as `411` for `4711`."""
-    if not (own := NUMBER.findall(source)):
+def repair_numbers(translation: str, source: str) -> str:
+    """Corrects numbers that a translation copied almost right, such as `411` for `4711`."""
+    source_numbers = NUMBER.findall(source)
+    if not source_numbers:
         return translation
-    # Separators differ by language, and zeros go with the unit: 1500万 is 15 million.
+    # Separators and trailing zeros are ignored, as they differ by language: 1500万 is 15 million.
     digits = "".join(NUMBER.findall(translation))
-    lost = [number for number in own if number.rstrip("0") not in digits]
+    missing = [number for number in source_numbers if number.rstrip("0") not in digits]
 
-    def mended(number: re.Match[str]) -> str:
-        near = difflib.get_close_matches(number[0], lost, 1, _LEAST_LIKENESS)
-        return near[0] if near and number[0] not in own and len(near[0]) > 2 else number[0]
+    def repair(match: re.Match[str]) -> str:
+        number = match[0]
+        similar = difflib.get_close_matches(number, missing, n=1, cutoff=_MIN_SIMILARITY)
+        if similar and number not in source_numbers and len(similar[0]) > 2:
+            return similar[0]
+        return number
 
-    return NUMBER.sub(mended, translation)
+    return NUMBER.sub(repair, translation)

@@ -1,4 +1,4 @@
-"""The user's own terms: reading them, and finding them in a source and in a translation."""
+"""Reads a glossary of required translations, and finds its terms in sources and translations."""
 
 import collections
 from collections.abc import Iterator, Mapping
@@ -17,15 +17,21 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 _LETTER = rf"(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}]"
 _TOKEN = regex.compile(rf"(?:{_LETTER})+|\S")
-_LEAST_IN_A_COMPOUND = 5  # Letters. "Unterordner" holds "Ordner", but "Wort" does not hold "Ort".
+# A shorter term is not looked for in compounds: "Unterordner" has "Ordner", but "Wort" lacks "Ort".
+_MIN_COMPOUND_PART = 5
 
-Terms = Mapping[str, str | None]  # From source to target. Without one, a term is not translated.
+# Maps each source term to its translation. A term without a translation must stay unchanged.
+Terms = Mapping[str, str | None]
 
 
 def read_glossary(
     flags: Protection, source_lang: str, target_lang: str, encoding: str = ""
 ) -> dict[str, str]:
-    """Reads `--glossary` as a corpus is read. Without it there are no terms."""
+    """Reads the `--glossary` file, and returns a dict from each source term to its translation.
+
+    The file may have any format that a training corpus may have. If the flag is not set, the dict
+    is empty.
+    """
     if not (path := flags.glossary):
         return {}
     reading = Reading(source_lang, target_lang, flags.columns, encoding)
@@ -43,59 +49,89 @@ def read_glossary(
 
 
 class Glossary:
-    """Finds terms as whole words and in any case, the longest first.
+    """A set of terms with their required translations, which can be searched for in a text.
 
-    An abbreviation such as "IT", and a name that is not to be translated, must have their capitals.
+    Terms match as whole words, and the longest match wins. Case is ignored, except that an
+    abbreviation such as "IT", or a name that must stay untranslated, needs its capitals.
     """
 
     def __init__(self, terms: Terms, tokenizer: Tokenizer) -> None:
+        # Maps a term's case-folded words to each spelling of the term, with its translation.
         self._entries = collections.defaultdict[tuple[str, ...], dict[str, str]](dict)
-        for entry in terms.items():
-            if not all(isinstance(text, str) for text in (entry[0], entry[1] or "")):
+        for source, target in terms.items():
+            if not (isinstance(source, str) and isinstance(target or "", str)):
+                entry = (source, target)
                 raise UserError(f"A glossary maps strings to strings, and this one has {entry!r}.")
-            source, target = (one_line(tokenizer.normalize(text or "")) for text in entry)
-            self._entries[tuple(map(_folded, _TOKEN.findall(source)))][source] = target
+            source = one_line(tokenizer.normalize(source))
+            target = one_line(tokenizer.normalize(target or ""))
+            words = tuple(_fold_case(token) for token in _TOKEN.findall(source))
+            self._entries[words][source] = target
         self._longest = max(map(len, self._entries), default=0)
 
     def find(self, text: str) -> list[Span]:
-        """Returns the terms outside the text's other spans, each with its translation."""
+        """Finds the glossary's terms in a source text, except inside tags, links and placeholders.
+
+        Each returned span has the term's position in the text, and its translation as `text`.
+        """
         spans = find_spans(text)
         plain = interleave(between(text, spans), ("\0" * len(span.text) for span in spans))
-        return [*self._find(plain, is_in_capitals(text))]
+        return list(self._find(plain, all_capitals=is_in_capitals(text)))
 
-    def _find(self, text: str, capitals: bool) -> Iterator[Span]:
-        tokens, place = [*_TOKEN.finditer(text)], 0
-        words = tuple(_folded(token[0]) for token in tokens)
-        while place < len(tokens):
-            for end in range(min(place + self._longest, len(tokens)), place, -1):
-                start, stop = tokens[place].start(), tokens[end - 1].end()
-                if target := self._target(words[place:end], written := text[start:stop], capitals):
-                    if place == 0 and written[0].isupper() and target.islower():
-                        target = target[0].upper() + target[1:]
-                    yield Span(start, stop, Kind.TERM, in_capitals(target) if capitals else target)
-                    break
-            place = end if target else place + 1
+    def _find(self, text: str, all_capitals: bool) -> Iterator[Span]:
+        """Scans a text from left to right, and yields the longest glossary term at each word."""
+        tokens = list(_TOKEN.finditer(text))
+        words = tuple(_fold_case(token[0]) for token in tokens)
+        first = 0
+        while first < len(tokens):
+            for stop in range(min(first + self._longest, len(tokens)), first, -1):
+                start = tokens[first].start()
+                end = tokens[stop - 1].end()
+                written = text[start:end]
+                target = self._look_up(words[first:stop], written, all_capitals)
+                if not target:
+                    continue
+                if first == 0 and written[0].isupper() and target.islower():
+                    target = target[0].upper() + target[1:]  # The term starts the sentence.
+                yield Span(start, end, Kind.TERM, in_capitals(target) if all_capitals else target)
+                first = stop
+                break
+            else:
+                first += 1
 
-    def _target(self, words: tuple[str, ...], written: str, capitals: bool) -> str:
+    def _look_up(self, words: tuple[str, ...], written: str, all_capitals: bool) -> str:
+        """Returns the glossary's translation of a phrase, or "" if the phrase is not a term.
+
+        Args:
+            words: The phrase's words, case-folded.
+            written: The phrase as it stands in the text.
+            all_capitals: Whether the whole text is in capitals, so that its case says nothing.
+        """
         entries = self._entries.get(words, {})
         if written in entries:
             return entries[written] or written
         for source, target in entries.items():
-            if capitals or not (source.isupper() if target else source != source.lower()):
+            is_abbreviation = source.isupper()
+            has_capitals = source != source.lower()
+            case_matters = is_abbreviation if target else has_capitals
+            if all_capitals or not case_matters:
                 return target or written
         return ""
 
 
-def uses(translation: str, term: str) -> bool:
-    """Whether the term is there, perhaps with an ending, or as the end of a compound."""
-    if len(term) >= _LEAST_IN_A_COMPOUND and term.istitle():
+def contains_term(translation: str, term: str) -> bool:
+    """Returns whether a translation uses a glossary term.
+
+    The term may be capitalised, have an inflected ending, or be the last part of a compound word.
+    """
+    if len(term) >= _MIN_COMPOUND_PART and term.istitle():
         compounds = regex.finditer(rf"\p{{L}}{regex.escape(term.lower())}", translation)
         if any(compounds):
             return True
-    forms = term, term[0].upper() + term[1:], in_capitals(term)
+    capitalised = term[0].upper() + term[1:]
+    forms = (term, capitalised, in_capitals(term))
     start = rf"(?<!{_LETTER})" if regex.match(_LETTER, term) else ""
     return any(regex.search(start + regex.escape(form), translation) for form in forms)
 
 
-def _folded(token: str) -> str:
+def _fold_case(token: str) -> str:
     return token.casefold().replace("’", "'")

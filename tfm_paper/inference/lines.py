@@ -1,4 +1,8 @@
-"""A line taken apart: the sentences that go to an engine, and what stays round them."""
+"""Splits a line into the sentences that go to the model, and rebuilds it from their translations.
+
+White space at the line's edges, block-level HTML tags and stretches without words never reach the
+model. They are kept as gaps round the sentences.
+"""
 
 import bisect
 import dataclasses
@@ -8,124 +12,197 @@ from collections.abc import Iterator, Sequence
 from typing import Self
 
 from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.inference.sentences import joined, sentences_of
+from tfm_paper.inference.sentences import join_translations, sentences_of
 from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, one_line
-from tfm_paper.text.spans import Kind, Span, between, counted, find_spans, has_words, interleave
+from tfm_paper.text.spans import Kind, Span, between, count_spans, find_spans, has_words, interleave
 from tfm_paper.text.tokenizer import Tokenizer
 
-# Even text with no sentence end reaches the engine in bounded stretches, cut at a space if any.
-_STRETCH = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
-_INK = re.compile(f"(?!{BLANKS}|{INVISIBLE}).")
-_BREAKS = re.compile(f"(?:(?!\t){LINE_BREAKS.removesuffix('+')})+")
-# No sentence goes on across these.
-_BLOCKS = {
-    *("p", "div", "br", "hr", "li", "ul", "ol", "dl", "dt", "dd", "table", "tr", "td", "th"),
-    *("h1", "h2", "h3", "h4", "h5", "h6", "title", "head", "body", "html", "script", "style"),
-    *("blockquote", "pre", "section", "article", "option", "caption", "figcaption"),
-}
+# Cuts text with no sentence end into chunks of at most 20,000 characters, at a space if possible.
+_CHUNK = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
+_VISIBLE = re.compile(f"(?!{BLANKS}|{INVISIBLE}).")
+_BREAKS_BUT_TABS = re.compile(f"(?:(?!\t){LINE_BREAKS.removesuffix('+')})+")
+# A sentence never continues across one of these HTML tags.
+_BLOCK_TAGS = {
+    "p", "div", "br", "hr", "li", "ul", "ol", "dl", "dt", "dd", "table", "tr", "td", "th",
+    "h1", "h2", "h3", "h4", "h5", "h6", "title", "head", "body", "html", "script", "style",
+    "blockquote", "pre", "section", "article", "option", "caption", "figcaption",
+}  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
 class Line:
-    sentences: list[str]  # Each starts with the line's language tag, if that has one.
-    gaps: list[str | None]  # Before each and after the last. None is the language's own joiner.
+    """A line of text, split into the sentences to translate and the gaps to copy unchanged.
+
+    For example, `<p>Hello. Goodbye.</p>` has the sentences `["Hello.", "Goodbye."]` and the gaps
+    `["<p>", None, "</p>"]`.
+
+    Attributes:
+        sentences: The model's inputs. If the line starts with a language tag such as `>>deu<<`,
+            so does each sentence.
+        gaps: The text before each sentence, and after the last. None stands for whatever the target
+            language puts between sentences: a space, or nothing.
+    """
+
+    sentences: list[str]
+    gaps: list[str | None]
 
     @classmethod
     def of(cls, text: str, tokenizer: Tokenizer, language: str, split: bool, protect: bool) -> Self:
-        """With `protect`, no cut falls inside a span, and the gaps hold all that has no words."""
+        """Splits a line of text into the sentences to translate and the gaps round them.
+
+        Args:
+            text: The line.
+            tokenizer: The run's tokenizer, which normalises the text and knows the language tags.
+            language: The source language, whose rules say where a sentence ends.
+            split: Whether to split at sentence ends and block-level tags.
+            protect: Whether to respect markup. No cut then falls inside a tag, a link or a
+                placeholder, and the line's edges and its stretches without words become gaps.
+        """
         tag, body = tokenizer.split_tag(one_line(text))
         if not (protect and body):
             plain = one_line(tokenizer.normalize(body))
-            parts = _sentences(plain, [], language, split) or [""] * bool(tag)
-            return cls([tag + part for part in parts], _gaps("", len(parts)))
+            parts = _split_sentences(plain, [], language, split)
+            if tag and not parts:
+                parts = [""]
+            if not parts:
+                return cls([], [""])
+            return cls([tag + part for part in parts], ["", *_separators(parts), ""])
 
-        body = body.lstrip() if tag else _on_one_line(text)
-        spans, sentences, gaps = find_spans(body), list[str](), _gaps("", 0)
-        for block, markup in _blocks(body, spans if split else []):
-            before, block, after = _edges(block)
-            plain = _normalized(block, tokenizer)
-            if has_words(plain, spans := find_spans(plain)):
-                parts = _sentences(plain, spans, language, split)
+        body = body.lstrip() if tag else _remove_line_breaks(text)
+        sentences: list[str] = []
+        gaps: list[str | None] = []
+        gap = ""  # All the text since the last sentence.
+        for block, block_tag in _split_blocks(body, find_spans(body) if split else []):
+            leading, content, trailing = _split_edges(block)
+            plain = _normalize_outside_spans(content, tokenizer)
+            spans = find_spans(plain)
+            if has_words(plain, spans):
+                parts = _split_sentences(plain, spans, language, split)
                 sentences += [tag + part for part in parts]
-                gaps[-1:] = _gaps(f"{gaps[-1]}{before}", len(parts))
-                before = block = ""
-            gaps[-1] = f"{gaps[-1]}{before}{block}{after}{markup}"
-        return cls(sentences, gaps)
+                gaps += [gap + leading, *_separators(parts)]
+                gap = trailing + block_tag
+            else:
+                gap += block + block_tag
+        return cls(sentences, [*gaps, gap])
 
-    def framed(self, found: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
-        """Adds the gaps to each sentence's translations, but for the joiners."""
-        afters = [gap or "" for gap in self.gaps[1:]]
-        befores = itertools.chain([self.gaps[0] or ""], itertools.repeat(""))
-        return [
-            [Hypothesis(before + text + after, score) for text, score in own]
-            for own, after, before in zip(found, afters, befores, strict=False)
-        ]
+    def add_gaps(self, translations: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
+        """Attaches a line's surrounding spaces and tags to the translations of its sentences.
 
-    def joined(self, found: Sequence[list[Hypothesis]], joiner: str, n: int) -> list[Hypothesis]:
-        """Returns the `n` best translations of the line, given those of its sentences."""
-        lines = joined(found, [joiner if gap is None else gap for gap in self.gaps], n)
+        Each sentence gets the gap that follows it, and the first also gets the gap before it. The
+        ordinary space between two sentences is not added.
+        """
+        results = []
+        before = self.gaps[0] or ""
+        for hypotheses, gap in zip(translations, self.gaps[1:], strict=True):
+            after = gap or ""
+            results.append([Hypothesis(before + text + after, score) for text, score in hypotheses])
+            before = ""
+        return results
+
+    def joined(
+        self, translations: Sequence[list[Hypothesis]], joiner: str, n: int
+    ) -> list[Hypothesis]:
+        """Combines the translations of a line's sentences into the best translations of the line.
+
+        Args:
+            translations: The translations of each sentence, best first.
+            joiner: What the target language puts between sentences: a space, or nothing.
+            n: How many translations of the line to return.
+        """
+
+        def join_with(separator: str) -> list[Hypothesis]:
+            gaps = [separator if gap is None else gap for gap in self.gaps]
+            return join_translations(translations, gaps, n)
+
+        lines = join_with(joiner)
         if joiner or None not in self.gaps:
             return lines
-        # Without a space, the next sentence can become part of a link.
-        apart = joined(found, [" " if gap is None else gap for gap in self.gaps], n)
+        # Without a space, the next sentence can become part of a link. Such a line gets spaces.
         return [
-            a if counted(find_spans(a.text)) == counted(find_spans(b.text)) else b
-            for a, b in zip(lines, apart, strict=True)
+            unspaced if _have_same_spans(unspaced.text, spaced.text) else spaced
+            for unspaced, spaced in zip(lines, join_with(" "), strict=True)
         ]
 
 
-def _gaps(first: str, sentences: int) -> list[str | None]:
-    return [first, *[None] * (sentences - 1), ""] if sentences else [first]
+def _have_same_spans(text: str, other: str) -> bool:
+    return count_spans(find_spans(text)) == count_spans(find_spans(other))
 
 
-def _edges(text: str) -> tuple[str, str, str]:
-    """Returns the blanks at the start, the rest, and the blanks at the end."""
-    start = _INK.search(text)
-    if not start:
+def _separators(sentences: Sequence[str]) -> list[None]:
+    """Returns one None for each gap between consecutive sentences, to mark a plain separator."""
+    return [None] * (len(sentences) - 1)
+
+
+def _split_edges(text: str) -> tuple[str, str, str]:
+    """Splits a text into its leading white space, its content, and its trailing white space."""
+    first_visible = _VISIBLE.search(text)
+    if not first_visible:
         return text, "", ""
-    end = len(text) - next(_INK.finditer(text[::-1])).start()
-    return text[: start.start()], text[start.start() : end], text[end:]
+    start = first_visible.start()
+    end = len(text) - next(_VISIBLE.finditer(text[::-1])).start()
+    return text[:start], text[start:end], text[end:]
 
 
-def _on_one_line(text: str) -> str:
-    """Unlike `one_line`, it keeps tabs, and the spaces at the edges."""
+def _remove_line_breaks(text: str) -> str:
+    """Replaces the line breaks and control characters inside a text with spaces.
+
+    Those at its edges are dropped. Tabs are kept, and so are the spaces at the edges.
+    """
     if text.isprintable():
         return text
-    start, middle, end = _edges(text)
+    leading, content, trailing = _split_edges(text)
+    if not content:
+        return ""
     return (
-        _BREAKS.sub("", start) + _BREAKS.sub(" ", middle) + _BREAKS.sub("", end) if middle else ""
+        _BREAKS_BUT_TABS.sub("", leading)
+        + _BREAKS_BUT_TABS.sub(" ", content)
+        + _BREAKS_BUT_TABS.sub("", trailing)
     )
 
 
-def _blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
-    """Yields each stretch of text, with the tag that ends it."""
-    ends = [span for span in spans if span.tag_name in _BLOCKS]
-    return zip(between(text, ends), [*(span.text for span in ends), ""], strict=True)
+def _split_blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
+    """Splits a text at block-level HTML tags, and yields each part with the tag that ends it."""
+    tags = [span for span in spans if span.tag_name in _BLOCK_TAGS]
+    endings = [tag.text for tag in tags] + [""]
+    return zip(between(text, tags), endings, strict=True)
 
 
-def _normalized(text: str, tokenizer: Tokenizer) -> str:
+def _normalize_outside_spans(text: str, tokenizer: Tokenizer) -> str:
+    """Normalises a text's characters and tabs, but leaves its markup exactly as it is."""
     spans = find_spans(text)
-    plain = [re.sub("\t+", " ", tokenizer.normalize(own)) for own in between(text, spans)]
+    plain = [re.sub("\t+", " ", tokenizer.normalize(stretch)) for stretch in between(text, spans)]
     return interleave(plain, (span.text for span in spans)).strip(" ")
 
 
-def _sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> list[str]:
-    """Splits the text as a reader sees it: with no tag or emoji, and a digit for any other span."""
-    texts, marks = between(text, spans), ["0" * span.is_read for span in spans]
-    seen = interleave(texts, marks)
-    sentences = sentences_of(seen, language) if split else [seen]
-    parts = [part for sentence in sentences for part in _STRETCH.findall(sentence)]
+def _split_sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> list[str]:
+    """Splits a text into sentences, and never cuts inside a tag, a link or a placeholder.
+
+    The sentence ends are found in a simplified copy, where tags and emoji are left out and other
+    markup is one digit. If `split` is False, the text is cut only where it is extremely long.
+    """
+    stretches = between(text, spans)
+    stand_ins = ["0" if span.acts_as_word else "" for span in spans]
+    simplified = interleave(stretches, stand_ins)
+    sentences = sentences_of(simplified, language) if split else [simplified]
+    parts = [chunk for sentence in sentences for chunk in _CHUNK.findall(sentence)]
     if not spans:
         return parts
 
-    places = [*range(len(texts[0]))]  # In the text, of each character that is seen.
-    for span, mark, after in zip(spans, marks, texts[1:], strict=True):
-        places += [*[span.start] * len(mark), *range(span.end, span.end + len(after))]
-    # Between two sentences, what closes stays with the first, and what opens goes with the second.
-    openings = [*(s.start for s in spans if s.kind is Kind.TAG and not s.closes), len(text)]
-    cuts, end = [0], 0
-    for part, following in itertools.pairwise(parts):
-        end = seen.index(part, end) + len(part)
-        opening = openings[bisect.bisect(openings, places[end - 1])]
-        cuts.append(min(opening, places[seen.index(following, end)]))
-    return [text[start:end].strip(" ") for start, end in itertools.pairwise([*cuts, len(text)])]
+    positions = list(range(len(stretches[0])))  # Maps indices in `simplified` to those in `text`.
+    for span, stand_in, following in zip(spans, stand_ins, stretches[1:], strict=True):
+        if stand_in:
+            positions.append(span.start)
+        positions += range(span.end, span.end + len(following))
+
+    # Between two sentences, closing tags stay with the first, and opening tags go with the second.
+    opening_tags = [span.start for span in spans if span.kind is Kind.TAG and not span.closes]
+    opening_tags.append(len(text))
+    cuts = [0]
+    part_end = 0
+    for part, next_part in itertools.pairwise(parts):
+        part_end = simplified.index(part, part_end) + len(part)
+        next_opening_tag = opening_tags[bisect.bisect(opening_tags, positions[part_end - 1])]
+        next_part_start = positions[simplified.index(next_part, part_end)]
+        cuts.append(min(next_opening_tag, next_part_start))
+    cuts.append(len(text))
+    return [text[start:end].strip(" ") for start, end in itertools.pairwise(cuts)]

@@ -1,4 +1,11 @@
-"""Shows a model a sentence with stand-ins for its spans, and puts the spans into its answer."""
+"""Hides a sentence's markup and glossary terms from the model, and restores them in its output.
+
+A span is a part of the text that must survive translation, such as a placeholder, a tag or a link.
+Masking replaces it with a stand-in that models copy reliably, usually a number:
+
+    source:    Delete %s?      masked:    Delete 23?
+    restored:  %s löschen?     output:    23 löschen?
+"""
 
 import bisect
 import collections
@@ -7,184 +14,286 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import regex
 
 from tfm_paper.inference.digits import NUMBER
 from tfm_paper.text.languages import UNSPACED_SCRIPTS
-from tfm_paper.text.spans import Kind, Span, are_in_order, between, find_spans, interleave
+from tfm_paper.text.spans import Kind, Span, between, find_spans, have_same_structure, interleave
 
 _WORD = regex.compile(rf"{UNSPACED_SCRIPTS}|(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}_'’])+")
 _BARE_TAG = re.compile(r"</?[\w:.-]+>")
-_VALUES = {Kind.PLACEHOLDER, Kind.ENTITY, Kind.LINK}
-_FIRST_NUMBER = 23  # Smaller ones are often written out.
-SYNTAX = "%{}<>"  # One of these left over can break a format string or a page.
+_MERGEABLE_KINDS = {Kind.PLACEHOLDER, Kind.ENTITY, Kind.LINK}
+_FIRST_STAND_IN = 23  # Models often write smaller numbers out as words.
+SYNTAX_CHARACTERS = "%{}<>"  # A stray one of these can break a format string or an HTML page.
 
 
-class Level(enum.IntEnum):
-    """Each hides more from the model than the one before."""
+class MaskLevel(enum.IntEnum):
+    """How much of a sentence's markup is hidden from the model. Each level hides more."""
 
-    AS_IT_IS = 0
-    HINTED = 1  # Terms are in the target language. Emoji, and tags round it all, are left out.
-    NUMBERED = 2  # Placeholders, links and entities are numbers, and tags have no attributes.
-    PLAIN = 3  # Terms are numbers too, and no tag is left.
+    NONE = 0
+    # Glossary terms are shown in the target language. Emoji are removed, and so are the tags if all
+    # of them lie outside the words.
+    HINTED = 1
+    NUMBERED = 2  # Placeholders, links and entities become numbers, and tags lose their attributes.
+    PLAIN = 3  # Glossary terms become numbers too, and all tags are removed.
 
 
-class Masked:
-    def __init__(self, source: str, spans: Sequence[Span], level: Level) -> None:
-        self._source, self._spans = source, _grouped(spans)
-        self._hidden = dict(self._stand_ins(level) if level else [])  # "" if it is left out.
-        self.text = self._with_stand_ins() if level else source
+class _Insertion(NamedTuple):
+    """A span to put into a translation, and whether it needs a space on either side."""
 
-    def restored(self, answer: str) -> str | None:
-        """Returns the answer with the spans in it, or None if a stand-in is lost or doubled."""
-        if not self._hidden:
-            return answer
-        slots, lost = self._slots(answer)
-        spare = set(NUMBER.findall(" ".join(between(answer, sorted(slots)))))
-        if any(self._hidden[span] for span in lost) or spare & set(self._hidden.values()):
+    span: Span  # Its start and end are positions in the translation.
+    space_before: bool = False
+    space_after: bool = False
+
+
+class MaskedSentence:
+    """A source sentence whose markup and glossary terms are replaced with stand-ins, or removed.
+
+    The model translates the attribute `text`, and `restore` puts the originals into the result.
+
+    Args:
+        source: The sentence as the user wrote it.
+        spans: The markup and the glossary terms in the sentence, in order.
+        level: How much to hide.
+    """
+
+    def __init__(self, source: str, spans: Sequence[Span], level: MaskLevel) -> None:
+        self._source = source
+        self._spans = _merge_adjacent(spans)
+        self._stand_ins: dict[Span, str] = {}  # A span that is simply removed has "".
+        self.text = source
+        if level is not MaskLevel.NONE:
+            self._stand_ins = dict(self._choose_stand_ins(level))
+            self.text = self._apply_stand_ins()
+
+    def restore(self, translation: str) -> str | None:
+        """Puts the hidden markup and terms back into a translation of the masked sentence.
+
+        It returns None if the model has dropped a stand-in, or has repeated one that is a number.
+        """
+        if not self._stand_ins:
+            return translation
+        located, missing = self._locate(translation)
+        other_text = " ".join(between(translation, sorted(located)))
+        other_numbers = set(NUMBER.findall(other_text))
+        dropped = any(self._stand_ins[span] for span in missing)
+        repeated = other_numbers & set(self._stand_ins.values())
+        if dropped or repeated:
             return None
-        return self._filled(answer, slots, lost) if slots or lost else answer
+        if not located and not missing:
+            return translation
+        return self._insert_spans(translation, located, missing)
 
-    def lost_in(self, answer: str) -> int:
-        return len(self._slots(answer)[1])
+    def count_missing(self, translation: str) -> int:
+        """Returns how many of the hidden spans have no stand-in in a translation."""
+        _, missing = self._locate(translation)
+        return len(missing)
 
-    def forced(self, answer: str) -> str:
-        """Returns any answer with the spans in it, and without the junk in their place."""
-        numbers, seen = set(NUMBER.findall(self._source)), set()
+    def force_restore(self, translation: str) -> str:
+        """Puts the hidden markup and terms into a translation, even if the model garbled them.
 
-        def once(number: re.Match[str]) -> str:
-            wanted = number[0] in self._hidden.values() and number[0] not in seen
-            seen.add(number[0])
-            return number[0] if wanted or number[0] in numbers or not self._hidden else ""
+        Invented numbers and repeated stand-ins are removed. A span whose stand-in is missing gets
+        an estimated position, and spans are reordered where a program depends on their order.
+        """
+        source_numbers = set(NUMBER.findall(self._source))
+        seen = set()
 
-        answer = " ".join(NUMBER.sub(once, answer).split())
-        return self._filled(answer, *self._slots(answer), reorder=True)
+        def keep_or_drop(match: re.Match[str]) -> str:
+            number = match[0]
+            is_first_stand_in = number in self._stand_ins.values() and number not in seen
+            seen.add(number)
+            return number if is_first_stand_in or number in source_numbers else ""
+
+        if self._stand_ins:
+            translation = NUMBER.sub(keep_or_drop, translation)
+        translation = " ".join(translation.split())
+        located, missing = self._locate(translation)
+        return self._insert_spans(translation, located, missing, reorder=True)
 
     @functools.cached_property
-    def _words(self) -> list[int]:
-        """Where the source's words start."""
-        return [word.start() for word in _WORD.finditer(_blanked(self._source, self._spans))]
+    def _word_starts(self) -> list[int]:
+        """The position at which each word of the source sentence starts."""
+        return [word.start() for word in _WORD.finditer(_blank_spans(self._source, self._spans))]
 
-    def _with_stand_ins(self) -> str:
-        text, *rest = between(self._source, [*self._hidden])
-        for (span, stand_in), after in zip(self._hidden.items(), rest, strict=True):
-            if span.kind is Kind.EMOJI:
-                text = text.rstrip(" ") + " " * after[:1].isalnum()
-            for part in (stand_in, after):  # Two numbers must not run together.
-                text += " " * (text[-1:].isdecimal() and part[:1].isdecimal()) + part
-        return " ".join(text.split())
-
-    def _stand_ins(self, level: Level) -> Iterator[tuple[Span, str]]:
+    def _choose_stand_ins(self, level: MaskLevel) -> Iterator[tuple[Span, str]]:
+        """Yields each span that a masking level hides, with the text that replaces it."""
         taken = set(NUMBER.findall(self._source))
-        numbers = (n for n in map(str, itertools.count(_FIRST_NUMBER, 3)) if n not in taken)
-        tags = [span for span in self._spans if span.kind is Kind.TAG]
-        outer = all(bisect.bisect(self._words, t.start) in (0, len(self._words)) for t in tags)
+        numbers = (str(n) for n in itertools.count(_FIRST_STAND_IN, 3) if str(n) not in taken)
+        tags_are_outside_words = all(
+            bisect.bisect(self._word_starts, span.start) in (0, len(self._word_starts))
+            for span in self._spans
+            if span.kind is Kind.TAG
+        )
+        remove_tags = tags_are_outside_words or level is MaskLevel.PLAIN
         for span in self._spans:
             if span.kind is Kind.TERM:
-                yield span, next(numbers) if level is Level.PLAIN else span.text
-            elif span.kind is Kind.EMOJI or (
-                span.kind is Kind.TAG and (outer or level is Level.PLAIN)
-            ):
+                yield span, next(numbers) if level is MaskLevel.PLAIN else span.text
+            elif span.kind is Kind.EMOJI or (span.kind is Kind.TAG and remove_tags):
                 yield span, ""
-            elif level is Level.HINTED:
+            elif level is MaskLevel.HINTED:
                 continue
             elif span.kind is Kind.TAG:
-                yield span, f"<{'/' * span.closes}{span.tag_name}>" if span.tag_name else ""
+                yield span, _bare_tag(span)
             else:
                 yield span, next(numbers)
 
-    def _slots(self, answer: str) -> tuple[list[Span], list[Span]]:
-        """Returns the spans at the places of their stand-ins, and those that have none."""
-        places = collections.defaultdict[str, collections.deque[re.Match]](collections.deque)
-        for found in (*_BARE_TAG.finditer(answer), *NUMBER.finditer(answer)):
-            places[found[0]].append(found)
-        slots, lost = [], []
-        for span, stand_in in self._hidden.items():
-            if span.kind is Kind.TERM and stand_in == span.text:
-                continue
-            if places[stand_in]:
-                found = places[stand_in].popleft()
-                slots.append(span._replace(start=found.start(), end=found.end()))
-            else:
-                lost.append(span)
-        return slots, lost
+    def _apply_stand_ins(self) -> str:
+        """Returns the source sentence with each hidden span replaced by its stand-in."""
+        text, *rest = between(self._source, list(self._stand_ins))
+        for (span, stand_in), following in zip(self._stand_ins.items(), rest, strict=True):
+            if span.kind is Kind.EMOJI:  # Its place keeps a space only if a word follows.
+                text = text.rstrip(" ")
+                if following[:1].isalnum():
+                    text += " "
+            for part in (stand_in, following):
+                if text[-1:].isdecimal() and part[:1].isdecimal():
+                    text += " "  # Two numbers must not run together.
+                text += part
+        return " ".join(text.split())
 
-    def _filled(
-        self, answer: str, slots: list[Span], lost: list[Span], reorder: bool = False
+    def _locate(self, translation: str) -> tuple[list[Span], list[Span]]:
+        """Finds the stand-in of each hidden span in a translation.
+
+        Returns:
+            The spans whose stand-ins were found, with their positions in the translation, and the
+            remaining spans, with their positions in the source.
+        """
+        matches = collections.defaultdict[str, collections.deque[re.Match]](collections.deque)
+        for pattern in (_BARE_TAG, NUMBER):
+            for match in pattern.finditer(translation):
+                matches[match[0]].append(match)
+        located = []
+        missing = []
+        for span, stand_in in self._stand_ins.items():
+            if span.kind is Kind.TERM and stand_in == span.text:
+                continue  # The model saw the term's translation, so there is nothing to put back.
+            if matches[stand_in]:
+                match = matches[stand_in].popleft()
+                located.append(span._replace(start=match.start(), end=match.end()))
+            else:
+                missing.append(span)
+        return located, missing
+
+    def _insert_spans(
+        self, translation: str, located: list[Span], missing: list[Span], reorder: bool = False
     ) -> str:
-        padded = [(slot, ("", "")) for slot in slots] + [*self._placed(answer, lost)]
-        padded.sort(key=lambda pair: pair[0][:2])
-        slots = [slot for slot, _ in padded]
-        texts = between(answer, slots)
-        for i, (slot, (before, after)) in enumerate(padded):
-            if slot.is_read and slot.start == slot.end:  # It was placed, and must not join a word.
-                before += " " * texts[i][-1:].isalnum()
-                after += " " * texts[i + 1][:1].isalnum()
-            texts[i], texts[i + 1] = texts[i] + before, after + texts[i + 1]
-        spans = self._in_order(slots) if reorder else slots
+        """Writes the hidden spans into a translation.
+
+        Args:
+            translation: The model's output.
+            located: The spans that replace their stand-ins.
+            missing: The spans without a stand-in, which go to estimated positions.
+            reorder: Whether to restore the source's order where a program depends on it.
+        """
+        insertions = [_Insertion(span) for span in located]
+        insertions += self._estimate_positions(translation, missing)
+        insertions.sort(key=lambda insertion: (insertion.span.start, insertion.span.end))
+        spans = [insertion.span for insertion in insertions]
+        texts = between(translation, spans)
+        for i, (span, space_before, space_after) in enumerate(insertions):
+            # A span at an estimated position must not run into the word beside it.
+            keep_apart = span.acts_as_word and span.start == span.end
+            if space_before or (keep_apart and texts[i][-1:].isalnum()):
+                texts[i] += " "
+            if space_after or (keep_apart and texts[i + 1][:1].isalnum()):
+                texts[i + 1] = " " + texts[i + 1]
+        if reorder:
+            spans = self._restore_order(spans)
         texts = [regex.sub(" +", " ", text) for text in texts]
         return interleave(texts, (span.text for span in spans)).strip(" ")
 
-    def _placed(self, answer: str, lost: list[Span]) -> Iterator[tuple[Span, tuple[str, str]]]:
-        """Puts each span as far into the answer as it is into the source, with its spaces."""
-        source, words = self._source, [*_WORD.finditer(_blanked(answer, find_spans(answer)))]
-        blank, place = _blanked(source, self._spans), 0
-        first, last = len(blank) - len(blank.lstrip()), len(blank.rstrip())
-        for span in lost:
-            count = round(
-                bisect.bisect_left(self._words, span.start) * len(words) / max(len(self._words), 1)
-            )
-            if span.start <= first or not words:
-                new = 0
-            elif span.end >= last:
-                new = len(answer)
+    def _estimate_positions(self, translation: str, spans: list[Span]) -> Iterator[_Insertion]:
+        """Chooses a position in a translation for each span that has no stand-in there.
+
+        A span that comes after a third of the source's words goes after a third of the
+        translation's words. The spans keep their order.
+        """
+        source = self._source
+        words = list(_WORD.finditer(_blank_spans(translation, find_spans(translation))))
+        blanked = _blank_spans(source, self._spans)
+        text_start = len(blanked) - len(blanked.lstrip())
+        text_end = len(blanked.rstrip())
+        position = 0
+        for span in spans:
+            source_words_before = bisect.bisect_left(self._word_starts, span.start)
+            words_before = round(source_words_before * len(words) / max(len(self._word_starts), 1))
+            if span.start <= text_start or not words:
+                estimate = 0
+            elif span.end >= text_end:
+                estimate = len(translation)
             elif span.kind is Kind.TAG and not span.closes:
-                new = words[min(count, len(words) - 1)].start()
+                estimate = words[min(words_before, len(words) - 1)].start()
             else:
-                new = words[max(count, 1) - 1].end()
-                if not source[span.start - 1].isalnum():  # It follows the word's punctuation.
-                    new = answer.find(" ", new) if " " in answer[new:] else words[-1].end()
-            place = max(place, new)
-            neighbours = source[: span.start][-1:], source[span.end :][:1]
-            before, after = (
-                " " * (c == " " or (span.is_read and c not in "<>")) for c in neighbours
+                estimate = words[max(words_before, 1) - 1].end()
+                if not source[span.start - 1].isalnum():  # It goes after the word's punctuation.
+                    next_space = translation.find(" ", estimate)
+                    estimate = next_space if next_space >= 0 else words[-1].end()
+            position = max(position, estimate)
+            yield _Insertion(
+                span._replace(start=position, end=position),
+                space_before=_needs_space(span, neighbour=source[: span.start][-1:]),
+                space_after=_needs_space(span, neighbour=source[span.end :][:1]),
             )
-            yield Span(place, place, span.kind, span.text), (before, after)
 
-    def _in_order(self, slots: list[Span]) -> list[Span]:
-        """Swaps spans that a program needs in the source's order, and as few kinds as will do."""
-        kinds: list[Callable[[Span], bool]] = [
-            lambda span: span.is_filled_by_position and span.kind is not Kind.TAG,
-            lambda span: span.is_filled_by_position or span.kind is Kind.TAG,
+    def _restore_order(self, spans: list[Span]) -> list[Span]:
+        """Reorders a translation's spans so that placeholders and tags work as in the source.
+
+        Positional placeholders such as `%s` are put in order first. Tags are moved too only if that
+        is not enough.
+        """
+        selectors: list[Callable[[Span], bool]] = [
+            lambda span: span.is_positional and span.kind is not Kind.TAG,
+            lambda span: span.is_positional or span.kind is Kind.TAG,
         ]
-        for is_bound in kinds:
-            if not are_in_order(self._spans, slots):
-                right = filter(is_bound, self._spans)
-                slots = [next(right) if is_bound(slot) else slot for slot in slots]
-        return slots
+        for is_selected in selectors:
+            if not have_same_structure(self._spans, spans):
+                in_source_order = filter(is_selected, self._spans)
+                spans = [next(in_source_order) if is_selected(span) else span for span in spans]
+        return spans
 
 
-def without_markup(answer: str, source: str) -> str:
-    """Removes all spans, and the characters of `SYNTAX` that the source's own text lacks."""
-    own = "".join(between(source, find_spans(source)))
-    while spans := find_spans(answer):
-        answer = " ".join(between(answer, spans))
-    return answer.translate({ord(char): " " for char in SYNTAX if char not in own})
+def strip_markup(translation: str, source: str) -> str:
+    """Removes all placeholders, tags, entities, links and emoji from a translation.
+
+    Stray characters such as `%` and `<` are removed too, unless the source has them as plain text.
+    """
+    source_text = "".join(between(source, find_spans(source)))
+    while spans := find_spans(translation):  # Removing one span can uncover another.
+        translation = " ".join(between(translation, spans))
+    stray = {ord(char): " " for char in SYNTAX_CHARACTERS if char not in source_text}
+    return translation.translate(stray)
 
 
-def _grouped(spans: Sequence[Span]) -> list[Span]:
-    """Makes one of such as `%d%%` and `%s&nbsp;%s`, so that no model can part them."""
-    groups: list[Span] = []
+def _bare_tag(tag: Span) -> str:
+    """Returns a tag without its attributes, such as `<a>`, or "" for a comment or a declaration."""
+    if not tag.tag_name:
+        return ""
+    return f"</{tag.tag_name}>" if tag.closes else f"<{tag.tag_name}>"
+
+
+def _needs_space(span: Span, neighbour: str) -> bool:
+    """Returns whether an inserted span needs a space, given the source's character on that side."""
+    return neighbour == " " or (span.acts_as_word and neighbour not in ("", "<", ">"))
+
+
+def _merge_adjacent(spans: Sequence[Span]) -> list[Span]:
+    """Merges placeholders, entities and links that touch, as in `%d%%`, so they stay together."""
+    merged: list[Span] = []
     for span in spans:
-        if groups and groups[-1].end == span.start and {groups[-1].kind, span.kind} <= _VALUES:
-            groups[-1] = groups[-1]._replace(end=span.end, text=groups[-1].text + span.text)
+        last = merged[-1] if merged else None
+        if last and last.end == span.start and {last.kind, span.kind} <= _MERGEABLE_KINDS:
+            merged[-1] = last._replace(end=span.end, text=last.text + span.text)
         else:
-            groups.append(span)
-    return groups
+            merged.append(span)
+    return merged
 
 
-def _blanked(text: str, spans: Sequence[Span]) -> str:
-    """Returns a text as long, in which tags and emoji are spaces and other spans are words."""
-    fillers = (("0" if span.is_read else " ") * (span.end - span.start) for span in spans)
+def _blank_spans(text: str, spans: Sequence[Span]) -> str:
+    """Overwrites a text's tags and emoji with spaces, and its other spans with zeros.
+
+    The text keeps its length, so that its words can be counted and located without the markup.
+    """
+    fillers = (("0" if span.acts_as_word else " ") * (span.end - span.start) for span in spans)
     return interleave(between(text, spans), fillers)

@@ -1,121 +1,165 @@
-"""The guarantee, round any engine: a sentence's spans and terms come through whole.
+"""Makes sure that placeholders, tags, links, emoji and glossary terms survive translation.
 
-The model first sees the sentence as it is. Only where its answer is wrong does it get further
-tries, with more and more of the spans masked.
+The model first sees a sentence unchanged. If its translation breaks the markup or misses a term,
+the sentence is translated again, with more of it masked at each attempt. The last resort is to
+leave the sentence untranslated.
 """
 
 import dataclasses
 from collections.abc import Sequence
 
-from tfm_paper.inference.digits import keeps_numbers, with_numbers_mended
+from tfm_paper.inference.digits import keeps_numbers, repair_numbers
 from tfm_paper.inference.engines import Engine, Hypothesis
-from tfm_paper.inference.glossary import Glossary, uses
-from tfm_paper.inference.masking import SYNTAX, Level, Masked, without_markup
+from tfm_paper.inference.glossary import Glossary, contains_term
+from tfm_paper.inference.masking import SYNTAX_CHARACTERS, MaskedSentence, MaskLevel, strip_markup
 from tfm_paper.text.spans import (
     Kind,
     Span,
-    are_in_order,
     between,
-    counted,
+    count_spans,
     find_spans,
     has_words,
+    have_same_structure,
     interleave,
 )
 from tfm_paper.text.tokenizer import Tokenizer
 
-_LONGEST_SHOWN = 300  # Characters. No model copies a longer span, such as a picture in a link.
+# In characters. No model copies a longer span, such as an image that is embedded in a link.
+_MAX_UNMASKED_SPAN = 300
 
 
 @dataclasses.dataclass(frozen=True)
 class Protected:
-    """An `Engine` for sentences. One that has too few good translations repeats its last."""
+    """Wraps a translation engine so that each sentence keeps its markup and its glossary terms.
+
+    It is called like any other `Engine`. If a sentence has fewer valid translations than were asked
+    for, the last one is repeated.
+    """
 
     engine: Engine
     tokenizer: Tokenizer
     beam_size: int
-    protect: bool = True  # Whether the spans are kept, or only the glossary's terms.
+    protect: bool = True  # If False, only the glossary is enforced.
     glossary: Glossary | None = None
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        sentences = [self._sentence(text) for text in texts]
-        found: dict[int, list[Hypothesis]] = {}
-        asked: dict[tuple[str, int], list[Hypothesis]] = {}
-        tries = [(Level.AS_IT_IS, n_best), *((level, self.beam_size) for level in Level)]
-        for level, n in tries:
-            waiting = {row: s.masked(level) for row, s in enumerate(sentences) if row not in found}
-            shown = {row: sentences[row].tag + m.text for row, m in waiting.items() if m}
-            if new := [text for text in dict.fromkeys(shown.values()) if (text, n) not in asked]:
-                asked |= zip(((text, n) for text in new), self.engine(new, n), strict=True)
-            for row, masked in waiting.items():
-                answers = asked[shown[row], n] if masked else []
-                good = sentences[row].accepted(masked, answers, last=level is Level.PLAIN)
-                if self.protect:  # Wrong numbers will do only if the whole beam has them.
-                    exact = [h for h in good if keeps_numbers(h.text, sentences[row].text)]
-                    good = exact if exact or n < self.beam_size else good
-                if good:
-                    found[row] = (good + good[-1:] * n_best)[:n_best]
-        return [found[row] for row in range(len(texts))]
+        sentences = [self._analyse(text) for text in texts]
+        results: dict[int, list[Hypothesis]] = {}  # By row, for the sentences that are done.
+        # The engine's output by its input and `n`, since two levels often give the same input.
+        cache: dict[tuple[str, int], list[Hypothesis]] = {}
+        # The first attempt is an ordinary translation. Each later one looks at the whole beam.
+        attempts = [(MaskLevel.NONE, n_best)] + [(level, self.beam_size) for level in MaskLevel]
+        for level, n in attempts:
+            pending = {
+                row: sentence.mask(level)
+                for row, sentence in enumerate(sentences)
+                if row not in results
+            }
+            inputs = {
+                row: sentences[row].language_tag + masked.text
+                for row, masked in pending.items()
+                if masked
+            }
+            new_inputs = [text for text in dict.fromkeys(inputs.values()) if (text, n) not in cache]
+            if new_inputs:
+                for text, outputs in zip(new_inputs, self.engine(new_inputs, n), strict=True):
+                    cache[text, n] = outputs
+            for row, masked in pending.items():
+                sentence = sentences[row]
+                outputs = cache[inputs[row], n] if masked else []
+                valid = sentence.accept(masked, outputs, is_last_attempt=level is MaskLevel.PLAIN)
+                if self.protect:
+                    # Wrong numbers are accepted only if nothing in the whole beam has them right.
+                    exact = [h for h in valid if keeps_numbers(h.text, sentence.text)]
+                    if exact or n < self.beam_size:
+                        valid = exact
+                if valid:
+                    padding = [valid[-1]] * (n_best - len(valid))
+                    results[row] = valid[:n_best] + padding
+        return [results[row] for row in range(len(texts))]
 
-    def _sentence(self, text: str) -> "_Sentence":
-        tag, text = self.tokenizer.split_tag(text)
+    def _analyse(self, text: str) -> "_Sentence":
+        language_tag, text = self.tokenizer.split_tag(text)
+        spans = find_spans(text) if self.protect else None
         terms = self.glossary.find(text) if self.glossary else []
-        return _Sentence(tag, text, find_spans(text) if self.protect else None, terms)
+        return _Sentence(language_tag, text, spans, terms)
 
 
 @dataclasses.dataclass
 class _Sentence:
-    tag: str
+    """A source sentence, with the markup and glossary terms that its translation must contain."""
+
+    language_tag: str  # Selects a multilingual model's target language, as `>>deu<<` does.
     text: str
-    spans: list[Span] | None  # None if they are not protected.
+    spans: list[Span] | None  # None if markup is not protected.
     terms: list[Span]
 
-    def masked(self, level: Level) -> Masked | None:
-        """Returns what the model is to see, or None if this try would be of no use."""
-        spans = self._all
-        if level < Level.NUMBERED and any(len(span.text) > _LONGEST_SHOWN for span in spans):
+    def mask(self, level: MaskLevel) -> MaskedSentence | None:
+        """Masks the sentence for one attempt, or returns None if that attempt would be useless."""
+        spans = sorted((self.spans or []) + self.terms)
+        has_long_span = any(len(span.text) > _MAX_UNMASKED_SPAN for span in spans)
+        if has_long_span and level < MaskLevel.NUMBERED:
             return None
-        if level and self.terms and not has_words(self.text, spans):
-            return None
-        return Masked(self.text, spans, level)
+        if level is not MaskLevel.NONE and self.terms and not has_words(self.text, spans):
+            return None  # The glossary covers every word, so nothing is left to translate.
+        return MaskedSentence(self.text, spans, level)
 
-    def accepted(
-        self, masked: Masked | None, answers: list[Hypothesis], last: bool
+    def accept(
+        self, masked: MaskedSentence | None, outputs: list[Hypothesis], is_last_attempt: bool
     ) -> list[Hypothesis]:
-        """Returns the answers that are whole with the spans put back. The `last` try makes one."""
-        if masked and self.spans is not None:
-            answers = [a._replace(text=with_numbers_mended(a.text, masked.text)) for a in answers]
-        restored = [(masked.restored(text), score) for text, score in answers] if masked else []
-        good = [
-            Hypothesis(text, score)
-            for text, score in restored
-            if text is not None and self._is_whole(text)
-        ]
-        if good or not last:
-            return good
+        """Restores the markup in a model's translations, and returns those that come out valid.
+
+        Args:
+            masked: The sentence as the model saw it, or None if this attempt was skipped.
+            outputs: The model's translations of the masked sentence.
+            is_last_attempt: Whether to make a fallback translation if none is valid.
+        """
+        valid = []
         if masked:
-            text, score = min(answers, key=lambda answer: masked.lost_in(answer.text))
-            text = masked.forced(text if self.spans is None else without_markup(text, self.text))
-            if text and self._is_whole(text):
-                return [Hypothesis(text, score)]
-        # Nothing is left to translate, or the model's words run together with the spans.
-        own = interleave(between(self.text, self.terms), (term.text for term in self.terms))
-        score = answers[0].score if answers else 0.0
-        return [Hypothesis(own if self._is_whole(own) else self.text, score)]
+            if self.spans is not None:
+                outputs = [h._replace(text=repair_numbers(h.text, masked.text)) for h in outputs]
+            for text, score in outputs:
+                restored = masked.restore(text)
+                if restored is not None and self._is_valid(restored):
+                    valid.append(Hypothesis(restored, score))
+        if is_last_attempt and not valid:
+            return [self._fallback(masked, outputs)]
+        return valid
 
-    @property
-    def _all(self) -> list[Span]:
-        return sorted([*(self.spans or []), *self.terms])
+    def _fallback(self, masked: MaskedSentence | None, outputs: list[Hypothesis]) -> Hypothesis:
+        """Makes a translation for a sentence whose markup the model broke at every attempt.
 
-    def _is_whole(self, translation: str) -> bool:
-        if not all(uses(translation, term.text) for term in self.terms):
+        The markup is forced into the least damaged output. If that fails too, the result is the
+        source sentence, with only its glossary terms translated.
+        """
+        if masked:
+            text, score = min(outputs, key=lambda output: masked.count_missing(output.text))
+            if self.spans is not None:
+                text = strip_markup(text, self.text)
+            text = masked.force_restore(text)
+            if text and self._is_valid(text):
+                return Hypothesis(text, score)
+        with_terms = interleave(between(self.text, self.terms), (term.text for term in self.terms))
+        score = outputs[0].score if outputs else 0.0
+        return Hypothesis(with_terms if self._is_valid(with_terms) else self.text, score)
+
+    def _is_valid(self, translation: str) -> bool:
+        """Returns whether a translation has all the glossary terms and just the source's markup."""
+        if not all(contains_term(translation, term.text) for term in self.terms):
             return False
-        found = [] if self.spans is None else find_spans(translation)
+        if self.spans is None:
+            return True
+        found = find_spans(translation)
         if not self.spans:
-            # A source with a percent sign is no format string, and German writes "100%ig".
-            return all("%" in self.text and span.text[0] == "%" for span in found)
-        if counted(self.spans) != counted(found) or not are_in_order(self.spans, found):
+            # No span may be invented. But German writes "100%ig", which looks like a placeholder,
+            # and is harmless if the source has a plain percent sign and so is no format string.
+            return all("%" in self.text and span.text.startswith("%") for span in found)
+        if count_spans(self.spans) != count_spans(found):
             return False
-        source = "".join(between(self.text, self.spans))
-        target = "".join(between(translation, found))
-        has_syntax = any(span.kind in (Kind.PLACEHOLDER, Kind.TAG) for span in found)
-        return not has_syntax or all(char in source or char not in target for char in SYNTAX)
+        if not have_same_structure(self.spans, found):
+            return False
+        if not any(span.kind in (Kind.PLACEHOLDER, Kind.TAG) for span in found):
+            return True
+        source_text = "".join(between(self.text, self.spans))
+        target_text = "".join(between(translation, found))
+        return all(char in source_text for char in SYNTAX_CHARACTERS if char in target_text)

@@ -1,4 +1,7 @@
-"""Splits a line into the sentences that a model is trained on, and joins their translations."""
+"""Splits a line into sentences, and joins the sentences' translations back into a line.
+
+Models are trained on single sentences, so a paragraph is translated one sentence at a time.
+"""
 
 import heapq
 import itertools
@@ -12,42 +15,50 @@ from tfm_paper.text.characters import one_line
 from tfm_paper.text.languages import language_code
 from tfm_paper.text.spans import interleave
 
-# Characters that sentencex sees at once. On Chinese its time grows with the square of this.
+# How many characters sentencex sees at once. On Chinese, its time grows with the square of this.
 _WINDOW = 2_000
 _QUOTATION = re.compile('"[^"]+"|“[^“”]+”|„[^„“]+“|«[^«»]+»|「[^「」]+」')
 _LETTER = re.compile(r"[^\W\d_]")
-# Ends that sentencex finds and that are none: inside a word, as in "O.K.", and after "Ms."
-_NO_END = re.compile(r"(?<=[.!?])[A-Za-z0-9]|(?<=\bMs\. ).")
+# sentencex wrongly ends a sentence inside a word such as "O.K.", and after "Ms."
+_FALSE_END = re.compile(r"(?<=[.!?])[A-Za-z0-9]|(?<=\bMs\. ).")
 
 
 def sentences_of(line: str, language: str) -> list[str]:
-    """Returns the sentences of a line: none if it is blank. Only white space is ever left out."""
+    """Splits a line of text into sentences, by the rules of the given language.
+
+    Only the white space between sentences is dropped. A blank line gives an empty list.
+    """
     line = one_line(line)
-    ends, has_words = [0], False
-    for start, end in itertools.pairwise([0, *_ends(line, language_code(language)), len(line)]):
+    if not line:
+        return []
+    candidates = _sentence_ends(line, language_code(language))
+    ends = []
+    has_words = False
+    for start, end in itertools.pairwise([0, *candidates, len(line)]):
         # A list's number or a stray quotation mark is no sentence: it stays with its neighbour.
         has_words = has_words or bool(_LETTER.search(line, start, end))
-        if has_words and not _NO_END.match(line, end):
+        if has_words and not _FALSE_END.match(line, end):
             ends.append(end)
             has_words = False
-    places = itertools.pairwise([0, *ends[1:-1], len(line)])
-    return [one_line(line[start:end]) for start, end in places] if line else []
+    cuts = [0, *ends[:-1], len(line)]  # The last sentence takes whatever follows it.
+    return [one_line(line[start:end]) for start, end in itertools.pairwise(cuts)]
 
 
-def _ends(line: str, language: str) -> Iterator[int]:
-    """Yields the places at which sentences end, but for the last."""
+def _sentence_ends(line: str, language: str) -> Iterator[int]:
+    """Yields the position at which each sentence of a line ends, except for the last sentence."""
     start = 0
     while start < len(line):
-        ends = _ends_within(line[start : start + _WINDOW], language)
+        ends = _ends_in_window(line[start : start + _WINDOW], language)
         yield from (start + end for end in ends)
         if start + _WINDOW >= len(line):
             return
-        # The window may have cut its last sentence short, so the next one starts with it.
+        # The window may have cut its last sentence short, so the next window starts there.
         start += ends[-1] if ends else _WINDOW // 2
 
 
-def _ends_within(text: str, language: str) -> list[int]:
-    # sentencex keeps a quotation whole, and a speech can run to many sentences.
+def _ends_in_window(text: str, language: str) -> list[int]:
+    """Returns the positions inside a short text at which sentences end, even within quotations."""
+    # sentencex never splits a quotation, however long, so each one is also searched separately.
     quotations = [(found.start() + 1, found.end() - 1) for found in _QUOTATION.finditer(text)]
     return sorted(
         {
@@ -59,26 +70,34 @@ def _ends_within(text: str, language: str) -> list[int]:
     )
 
 
-def joined(
+def join_translations(
     sentences: Sequence[list[Hypothesis]], gaps: Sequence[str], n_best: int
 ) -> list[Hypothesis]:
-    """Returns the `n_best` ways to choose a hypothesis for each sentence, by summed score.
+    """Combines the translations of consecutive sentences into the best translations of the whole.
 
-    `gaps` go before each sentence, and after the last. If there are too few ways, the last repeats.
+    A combination takes one translation of each sentence, and its score is the sum of theirs.
+
+    Args:
+        sentences: The translations of each sentence, best first.
+        gaps: The text to put before each sentence, and after the last.
+        n_best: How many combinations to return. If there are fewer, the last one is repeated.
     """
-    sentences = [[*dict.fromkeys(hypotheses)] for hypotheses in sentences]
-    # A choice is its score, and its rank in each sentence where it does not take the best.
+    sentences = [list(dict.fromkeys(hypotheses)) for hypotheses in sentences]
+    # A choice is a total score, and a map from a sentence's index to the rank of its translation.
+    # Rank 0 is left out of the map, which keeps it small on a line with many sentences.
     choices: list[tuple[float, dict[int, int]]] = [(0.0, {})]
-    for place, hypotheses in enumerate(sentences):
+    for index, hypotheses in enumerate(sentences):
         longer = (
-            (score + hypothesis.score, ranks | {place: rank} if rank else ranks)
+            (score + hypothesis.score, (ranks | {index: rank}) if rank else ranks)
             for score, ranks in choices
             for rank, hypothesis in enumerate(hypotheses)
         )
         choices = heapq.nlargest(n_best, longer, key=lambda choice: choice[0])
 
     def text(ranks: dict[int, int]) -> str:
-        return interleave(gaps, (h[ranks.get(i, 0)].text for i, h in enumerate(sentences)))
+        chosen = [hypotheses[ranks.get(i, 0)].text for i, hypotheses in enumerate(sentences)]
+        return interleave(gaps, chosen)
 
-    found = [Hypothesis(text(ranks), score) for score, ranks in choices]
-    return found + found[-1:] * (n_best - len(found))
+    best = [Hypothesis(text(ranks), score) for score, ranks in choices]
+    padding = best[-1:] * (n_best - len(best))
+    return best + padding

@@ -1,1 +1,1 @@
-"""An HTTP server for a run's exports. It needs the `serve` extra."""
+"""The HTTP server behind the `serve` command. It needs the `serve` extra to be installed."""

@@ -1,14 +1,16 @@
-"""Gathers the texts of concurrent requests into batches.
+"""Gathers the texts of concurrent requests into batches for the model.
 
-There is no timer. A lone request is translated at once, and whatever arrives meanwhile makes the
-next batch, so batches grow with the load.
+The server never waits for a batch to fill. A lone request is translated at once, and the requests
+that arrive meanwhile form the next batch, so batches grow with the load.
 
-A batch cannot be interrupted, and lasts as long as its longest text. So requests are sorted into
-lanes by their pieces. The lanes run side by side, and a request waits only for those of its size.
+A batch cannot be interrupted, and takes as long as its longest text. Requests are therefore sorted
+into several queues by their number of pieces (subword tokens). The queues run in parallel, so a
+request waits only for others of about its size.
 """
 
 import asyncio
 import bisect
+import collections
 import dataclasses
 import logging
 import math
@@ -16,132 +18,175 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.serving.options import LANES, SENTENCE
-from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.options import SENTENCE
+from tfm_paper.serving.protocol import HTTPError
 from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-Found = list[list[Hypothesis]]
 Result = TypeVar("Result")
-Work = Callable[[Sequence[str], int], list[Result]]  # As an `Engine`: a result for each text.
+# Is called like an `Engine`, with the texts and `n_best`, and returns one result for each text.
+BatchFunction = Callable[[Sequence[str], int], list[Result]]
 
-_AT_ONCE = 5_000  # Characters. More would hold up the event loop.
-_HELPER = ThreadPoolExecutor(1)
+# For each queue, the smallest number of pieces that a request in it has.
+QUEUES = (0, 64, 512, 4_096, 32_768)
+
+_MAX_CHARACTERS_ON_EVENT_LOOP = 5_000  # More text would keep other requests waiting.
+_TEXT_THREAD = ThreadPoolExecutor(1)
 
 
-async def off_the_loop(work: Callable[[str], Result], texts: Sequence[str]) -> list[Result]:
-    """Returns the result for each text, from a thread if there is much text."""
-    if sum(map(len, texts)) + len(texts) <= _AT_ONCE:
-        return [*map(work, texts)]
-    return await asyncio.wrap_future(_HELPER.submit(list, map(work, texts)))
+async def map_without_blocking(
+    function: Callable[[str], Result], texts: Sequence[str]
+) -> list[Result]:
+    """Applies a function to each text, and returns the results in order.
+
+    A large amount of text is processed in a thread, so that the event loop stays responsive.
+    """
+    characters = sum(len(text) + 1 for text in texts)  # Even an empty text costs a call.
+    if characters <= _MAX_CHARACTERS_ON_EVENT_LOOP:
+        return [function(text) for text in texts]
+    return await asyncio.wrap_future(_TEXT_THREAD.submit(list, map(function, texts)))
 
 
 @dataclasses.dataclass(eq=False)
 class _Job:
-    engine: Work[Any]
+    """The texts of one request, with the results that the model has produced for them so far."""
+
+    engine: BatchFunction[Any]
     n_best: int
     texts: list[str]
-    weights: list[int]  # How many sentences each text counts for.
+    costs: list[int]  # How many ordinary sentences each text counts as.
     finished: asyncio.Future[list[Any]]
-    found: list[Any] = dataclasses.field(default_factory=list)  # For the first of `texts`.
+    results: list[Any] = dataclasses.field(default_factory=list)  # In the order of `texts`.
 
 
-_Batch = dict[_Job, list[str]]
+_Batch = dict[_Job, list[str]]  # The texts that each job contributes.
 
 
 class Batcher:
+    """Puts each request into the queue for its size, where it shares batches with other requests.
+
+    Sizes are counted in ordinary sentences: a long text counts as several.
+
+    Args:
+        batch_size: The number of sentences at which a batch is full.
+        max_queue: The number of sentences that may wait in each queue.
+        on_batch: Called with the number of texts in each batch, before the batch runs.
+    """
+
     def __init__(
         self, batch_size: int, max_queue: int, on_batch: Callable[[int], None] = lambda _: None
     ) -> None:
-        self._lanes = [_Lane(batch_size, max_queue, on_batch) for _ in LANES]
+        self._queues = [_Queue(batch_size, max_queue, on_batch) for _ in QUEUES]
 
     @property
     def load(self) -> int:
-        return sum(lane.load for lane in self._lanes)
+        """The total size of the requests that are not answered yet, counted in sentences."""
+        return sum(queue.load for queue in self._queues)
 
     async def run(
-        self, engine: Work[Result], tokenizer: Tokenizer, texts: list[str], n_best: int = 1
+        self, engine: BatchFunction[Result], tokenizer: Tokenizer, texts: list[str], n_best: int = 1
     ) -> list[Result]:
-        """Returns `engine(texts, n_best)`. Cancelling this drops the texts that still wait."""
+        """Queues one request's texts for an engine, and returns the engine's result for each text.
+
+        If the call is cancelled, the texts that are still waiting are dropped.
+
+        Raises:
+            HTTPError: With status 429 if the queue is full, or 500 if the engine fails.
+        """
         if not texts:
             return []
-        pieces = await off_the_loop(lambda text: len(tokenizer.encode(text)), texts)
-        weights = [math.ceil(own / SENTENCE) for own in pieces]
-        lane = self._lanes[bisect.bisect(LANES, sum(pieces)) - 1]
+        lengths = await map_without_blocking(lambda text: len(tokenizer.encode(text)), texts)
+        costs = [math.ceil(length / SENTENCE) for length in lengths]
+        queue = self._queues[bisect.bisect(QUEUES, sum(lengths)) - 1]
         finished = asyncio.get_running_loop().create_future()
-        return await lane.answer(_Job(engine, n_best, texts, weights, finished))
+        return await queue.submit(_Job(engine, n_best, texts, costs, finished))
 
 
-class _Lane:
-    """Runs one batch at a time, in a thread. Everything else happens on the event loop."""
+class _Queue:
+    """A queue of requests of similar size, which runs one batch at a time.
+
+    The model runs in the queue's thread. Everything else runs on the event loop, and needs no lock.
+    """
 
     def __init__(self, batch_size: int, max_queue: int, on_batch: Callable[[int], None]) -> None:
-        self._batch_size, self._max_queue, self._on_batch = batch_size, max_queue, on_batch
-        self._jobs: dict[_Job, None] = {}  # A queue from which a job can leave at any place.
+        self._batch_size = batch_size
+        self._max_queue = max_queue
+        self._on_batch = on_batch
+        self._jobs: dict[_Job, None] = {}  # A dict keeps the order, and lets any job leave early.
         self._worker: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1)
-        self.load = 0  # The weight of the requests that are not answered yet.
+        self.load = 0  # The total cost of the requests that are not answered yet.
 
-    async def answer(self, job: _Job) -> list[Any]:
-        weight = sum(job.weights)
-        # An idle lane takes any request, or one that outweighs the queue could never be served.
-        if self.load and self.load + weight > self._max_queue:
-            raise Refusal(429, "The queue is full. Try again in a moment.")
+    async def submit(self, job: _Job) -> list[Any]:
+        """Adds a request to the queue, and waits until all of its texts have a result."""
+        cost = sum(job.costs)
+        # An empty queue takes any request. Otherwise a very large one could never be served.
+        if self.load and self.load + cost > self._max_queue:
+            raise HTTPError(429, "The queue is full. Try again in a moment.")
         self._jobs[job] = None
-        self.load += weight
+        self.load += cost
         if not self._worker or self._worker.done():
-            self._worker = asyncio.create_task(self._work())
+            self._worker = asyncio.create_task(self._run_until_empty())
         try:
             return await job.finished
         finally:
             self._jobs.pop(job, None)
-            self.load -= weight
+            self.load -= cost
 
-    async def _work(self) -> None:
+    async def _run_until_empty(self) -> None:
         while waiting := [job for job in self._jobs if not job.finished.done()]:
-            batch = self._gather(waiting)
-            await self._run(batch)
+            batch = self._next_batch(waiting)
+            await self._run_batch(batch)
+            # These jobs move to the back, so that a long job takes turns with the others.
             for job in batch:
-                if job in self._jobs:  # To the back: a long job takes turns with the others.
+                if job in self._jobs:
                     self._jobs[job] = self._jobs.pop(job)
 
-    def _gather(self, waiting: list[_Job]) -> _Batch:
-        """Takes a text from each job in turn, so that a large request holds up no small one."""
+    def _next_batch(self, waiting: list[_Job]) -> _Batch:
+        """Fills a batch by taking one text from each waiting request in turn.
+
+        This keeps a large request from delaying a small one. Only requests that want the same
+        engine and the same number of translations as the first can join the batch.
+        """
         first = waiting[0]
-        turns = [job for job in waiting if (job.engine, job.n_best) == (first.engine, first.n_best)]
+        rotation = collections.deque(
+            job for job in waiting if job.engine == first.engine and job.n_best == first.n_best
+        )
         batch: _Batch = {}
         room = self._batch_size
-        for job in turns:  # The list grows: a job with more texts queues again.
+        while rotation and room > 0:
+            job = rotation.popleft()
             taken = batch.setdefault(job, [])
-            taken.append(job.texts[place := len(job.found) + len(taken)])
-            if (room := room - job.weights[place]) <= 0:
-                break
-            if place + 1 < len(job.texts):
-                turns.append(job)
+            index = len(job.results) + len(taken)
+            taken.append(job.texts[index])
+            room -= job.costs[index]
+            if index + 1 < len(job.texts):
+                rotation.append(job)
         return batch
 
-    async def _run(self, batch: _Batch) -> None:
+    async def _run_batch(self, batch: _Batch) -> None:
+        """Runs the engine on a batch, and hands each request its share of the results."""
         first = next(iter(batch))
-        texts = [text for own in batch.values() for text in own]
+        texts = [text for job_texts in batch.values() for text in job_texts]
         self._on_batch(len(texts))
         try:
-            found = await asyncio.wrap_future(
+            results = await asyncio.wrap_future(
                 self._thread.submit(first.engine, texts, first.n_best)
             )
         except Exception as error:
-            if len(batch) > 1:  # Each goes again alone, and only the one at fault fails.
-                for job, own in batch.items():
-                    await self._run({job: own})
+            if len(batch) > 1:
+                # Each job runs again alone, so that only the one at fault fails.
+                for job, job_texts in batch.items():
+                    await self._run_batch({job: job_texts})
             elif not first.finished.done():
-                if not isinstance(error, Refusal):
+                if not isinstance(error, HTTPError):
                     log.exception("The model failed on a request.")
-                    error = Refusal(500, "The model failed on this request.")
+                    error = HTTPError(500, "The model failed on this request.")
                 first.finished.set_exception(error)
             return
-        for job, own in batch.items():
-            job.found += found[: len(own)]
-            found = found[len(own) :]
-            if len(job.found) == len(job.texts) and not job.finished.done():
-                job.finished.set_result(job.found)
+        for job, job_texts in batch.items():
+            job.results += results[: len(job_texts)]
+            results = results[len(job_texts) :]
+            if len(job.results) == len(job.texts) and not job.finished.done():
+                job.finished.set_result(job.results)

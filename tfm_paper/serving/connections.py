@@ -1,4 +1,4 @@
-"""Bounds the open connections, in such a way that idle ones lock nobody out."""
+"""Limits the number of open connections, without letting idle ones lock new clients out."""
 
 import asyncio
 import contextlib
@@ -11,10 +11,12 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from tfm_paper.serving.options import MAX_CONNECTIONS
 
 
-def most_connections() -> int:
-    """Takes the file descriptors that `MAX_CONNECTIONS` need, or returns how many it has room for.
+def reserve_connections() -> int:
+    """Raises the process's limit on open files, and returns how many connections it can then hold.
 
-    Half are kept for the model's files, and for connections that arrive before others are closed.
+    The result is `MAX_CONNECTIONS`, unless the system's hard limit is too low for that. Connections
+    get half of the file descriptors. The rest are for the model's files, and for new connections
+    that arrive before old ones have closed.
     """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = 2 * MAX_CONNECTIONS
@@ -25,23 +27,28 @@ def most_connections() -> int:
 
 
 class Connection(H11Protocol):
-    """One that finds the server full takes the place of the one that has been idle the longest."""
+    """An HTTP connection that, if the server is full, closes the longest-idle one to make room."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self.heard = time.monotonic()
+        self.last_active = time.monotonic()
         if self.limit_concurrency and len(self.connections) + 1 >= self.limit_concurrency:
             idle = [c for c in self.connections if isinstance(c, Connection) and c.is_idle()]
-            if oldest := min(idle, key=lambda connection: connection.heard, default=None):
+            if idle:
+                oldest = min(idle, key=lambda connection: connection.last_active)
                 self.connections.discard(oldest)
                 oldest.transport.abort()
         super().connection_made(transport)
 
     def data_received(self, data: bytes) -> None:
-        self.heard = time.monotonic()
+        self.last_active = time.monotonic()
         super().data_received(data)
 
     def send_400_response(self, msg: str) -> None:
-        """A body can turn out malformed while its request is being answered."""
+        """Answers malformed HTTP with status 400 and closes the connection.
+
+        A body can turn out to be malformed after the response has begun. It is then too late to
+        send a status, so the connection is only closed.
+        """
         if self.cycle:
             self.cycle.disconnected = True
         if self.conn.our_state in (h11.IDLE, h11.SEND_RESPONSE):
@@ -50,5 +57,8 @@ class Connection(H11Protocol):
         self.transport.close()
 
     def is_idle(self) -> bool:
-        """Whether it is the client's turn: to send a request or its end, or to read the answer."""
+        """Returns whether the server is waiting for the client, and not working on a request.
+
+        The client may have yet to send a request, to finish its body, or to read the response.
+        """
         return not self.cycle or self.cycle.more_body or self.cycle.response_complete

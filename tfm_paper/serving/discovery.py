@@ -1,4 +1,4 @@
-"""What LibreTranslate's clients ask of a server before they translate: its languages and limits."""
+"""Describes the server's languages, limits and API in the form that LibreTranslate clients read."""
 
 from collections.abc import Sequence
 
@@ -11,41 +11,43 @@ from tfm_paper.text.languages import language_code, script
 
 
 def client_code(tag: str) -> str:
-    """Returns a language's code as LibreTranslate spells it, which for Chinese names the script.
+    """Returns a language tag as LibreTranslate spells it: `zh-Hans` or `zh-Hant` for Chinese.
 
-    Weblate falls back from `zh_Hant` to a bare `zh`, and would get Simplified text from that.
+    Other tags are unchanged. If the server offered a bare `zh`, Weblate would fall back to it for
+    Traditional Chinese, and get Simplified text.
     """
     return f"zh-{script(tag)}" if language_code(tag) == "zh" else tag
 
 
 def languages(models: Sequence[Model]) -> list[Json]:
-    """Answers `GET /languages`."""
+    """Returns the body of `GET /languages`: each language, and those it can be translated into."""
     targets: dict[str, list[str]] = {}
     for model in models:
         if model.source and model.target:
             source, target = client_code(model.source), client_code(model.target)
             targets.setdefault(source, []).append(target)
             targets.setdefault(target, [])
-    return [_named(code) | {"targets": own} for code, own in targets.items()]
+    return [_describe_language(code) | {"targets": codes} for code, codes in targets.items()]
 
 
-def frontend_settings(first: Model, limits: Limits) -> Json:
-    """Answers `GET /frontend/settings`."""
-    pair = {"source": first.source, "target": first.target}
+def frontend_settings(default_model: Model, limits: Limits) -> Json:
+    """Returns the body of `GET /frontend/settings`: the limits and the default language pair."""
+    source = client_code(default_model.source or "und")  # "und" is the tag for "undetermined".
+    target = client_code(default_model.target or "und")
     return {
         "charLimit": limits.max_characters,
-        "frontendTimeout": 500,  # Milliseconds that a page should wait after the last key.
+        "frontendTimeout": 500,  # Milliseconds that a page should wait after the last keystroke.
         "apiKeys": False,
         "keyRequired": False,
         "suggestions": False,
         "filesTranslation": False,
         "supportedFilesFormat": [],
-        "language": {side: _named(client_code(tag or "und")) for side, tag in pair.items()},
+        "language": {"source": _describe_language(source), "target": _describe_language(target)},
     }
 
 
 def specification() -> Json:
-    """Answers `GET /spec`, in Swagger 2.0. Dialect accepts a server only by this title."""
+    """Returns the body of `GET /spec`: a Swagger 2.0 description of the LibreTranslate routes."""
 
     def operation(summary: str, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Json:
         parameters = [
@@ -59,7 +61,7 @@ def specification() -> Json:
     return {
         "swagger": "2.0",
         "info": {
-            "title": "LibreTranslate",
+            "title": "LibreTranslate",  # The Dialect app rejects a server with any other title.
             "description": "The part of LibreTranslate's API that tfm-paper serves.",
             "version": "1.9.6",
         },
@@ -72,5 +74,5 @@ def specification() -> Json:
     }
 
 
-def _named(code: str) -> Json:
+def _describe_language(code: str) -> Json:
     return {"code": code, "name": langcodes.get(code).display_name()}

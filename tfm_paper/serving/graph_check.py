@@ -1,8 +1,8 @@
-"""Reads a SavedModel's graph without running it, and refuses one that could do more than compute.
+"""Inspects a SavedModel without running it, and rejects one that could touch files or run code.
 
 A SavedModel is a program, and TensorFlow has ops that write files, open connections and call
 Python. Every SavedModel needs a few of them, in the two functions that save and restore its
-variables. Those pass only where `tf.saved_model.save` puts them:
+variables. Those ops are allowed only where `tf.saved_model.save` puts them:
 
     saver_filename ──> the save node ─────> the save function, with SaveV2
                    └─> the restore node ──> the restore function, with RestoreV2
@@ -31,50 +31,55 @@ _RESTORE_OPS = frozenset({"RestoreV2"})
 
 
 def check_saved_model(path: str) -> None:
+    """Raises `UntrustedCode` if a SavedModel's graph could reach files, the network or Python."""
     saved_model = SavedModel.FromString(files.read(os.path.join(path, SAVED_MODEL_PARTS[0])))
     for meta_graph in saved_model.meta_graphs:
-        if fault := next(_faults(meta_graph), None):
+        if violation := next(_violations(meta_graph), None):
             raise UntrustedCode(
-                f"{path} is refused, since {fault}. Such a graph could read or write your files. "
-                "Export the run again or, if you trust whoever made it, pass --trust_code."
+                f"{path} is refused, since {violation}. Such a graph could read or write your "
+                "files. Export the run again or, if you trust whoever made it, pass --trust_code."
             )
 
 
-def _faults(meta_graph: MetaGraphDef) -> Iterator[str]:
-    """Yields each way in which the graph departs from the module's rule."""
-    graph, saver = meta_graph.graph_def, meta_graph.saver_def
-    save_node, restore_node = _node_name(saver.save_tensor_name), _node_name(saver.restore_op_name)
+def _violations(meta_graph: MetaGraphDef) -> Iterator[str]:
+    """Yields a description of each thing that makes a SavedModel's graph unsafe to load."""
+    graph = meta_graph.graph_def
+    saver = meta_graph.saver_def
+    save_node = _node_name(saver.save_tensor_name)
+    restore_node = _node_name(saver.restore_op_name)
     if save_node == restore_node:
         yield "it lacks the usual nodes that save and restore its variables"
     if {save_node, restore_node} & set(map(_node_name, _references(meta_graph))):
         yield "a signature or an initialiser leads to the saving or restoring of its variables"
 
-    # Each of the two nodes calls one function, and only that function gets the further ops.
+    # Each of the two nodes calls one function, and only that function may use the extra ops.
     saver_ops = {save_node: _SAVE_OPS, restore_node: _RESTORE_OPS}
-    further_ops: dict[str, frozenset[str]] = {}
+    extra_ops: dict[str, frozenset[str]] = {}
     other_nodes = []
     for node in graph.node:
         if node.name in saver_ops and _is_called_on_the_filename(node, saver.filename_tensor_name):
-            if (name := node.attr["f"].func.name) in further_ops:
+            name = node.attr["f"].func.name
+            if name in extra_ops:
                 yield "one function both saves and restores its variables"
-            further_ops[name] = saver_ops[node.name]
+            extra_ops[name] = saver_ops[node.name]
         else:
             other_nodes.append(node)
 
     functions = {function.signature.name for function in graph.library.function}
-    if not further_ops.keys() <= functions:
+    if not extra_ops.keys() <= functions:
         yield "it lacks the usual functions that save and restore its variables"
-    callable_functions = functions - further_ops.keys()
-    yield from _node_faults(other_nodes, SAFE_OPS, callable_functions)
+    callable_functions = functions - extra_ops.keys()
+    yield from _node_violations(other_nodes, SAFE_OPS, callable_functions)
     for function in graph.library.function:
-        allowed = SAFE_OPS | further_ops.get(function.signature.name, frozenset())
-        yield from _node_faults(function.node_def, allowed, callable_functions)
-        yield from _function_faults(function)
+        allowed = SAFE_OPS | extra_ops.get(function.signature.name, frozenset())
+        yield from _node_violations(function.node_def, allowed, callable_functions)
+        yield from _function_violations(function)
 
 
-def _node_faults(
+def _node_violations(
     nodes: Iterable[NodeDef], allowed: frozenset[str], callable_functions: set[str]
 ) -> Iterator[str]:
+    """Yields a description of each graph node that uses a forbidden op or function."""
     for node in nodes:
         if node.op not in allowed:
             yield f"it holds the op {truncate(node.op)}, which a translator does not need there"
@@ -83,7 +88,8 @@ def _node_faults(
                 yield f"its node {truncate(node.name)} calls {truncate(name)}"
 
 
-def _function_faults(function: FunctionDef) -> Iterator[str]:
+def _function_violations(function: FunctionDef) -> Iterator[str]:
+    """Yields a reason if a graph function can replace another, or restores from the wrong file."""
     name = truncate(function.signature.name)
     # TensorFlow's optimizer may replace a call to such a function by a call to any other one.
     if "api_implements" in function.attr:
@@ -95,17 +101,20 @@ def _function_faults(function: FunctionDef) -> Iterator[str]:
 
 
 def _is_called_on_the_filename(node: NodeDef, filename: str) -> bool:
-    """Whether the node calls one function, whose first argument is the path that a loader feeds."""
+    """Returns whether a graph node calls exactly one function, with the variables' path first.
+
+    TensorFlow's loader supplies that path, so the graph cannot choose another file.
+    """
     return (
         node.op == "StatefulPartitionedCall"
         and [_tensor_name(name) for name in node.input[:1]] == [_tensor_name(filename)]
         and "f" in node.attr
-        and len([*_functions_in(node.attr.values())]) == 1
+        and len(list(_functions_in(node.attr.values()))) == 1
     )
 
 
 def _references(meta_graph: MetaGraphDef) -> Iterator[str]:
-    """Yields the name of every node or tensor that something can run: initialisers too."""
+    """Yields the name of each node or tensor that a node, a signature or an initialiser uses."""
     for node in meta_graph.graph_def.node:
         yield from node.input
     for signature in meta_graph.signature_def.values():
@@ -115,7 +124,7 @@ def _references(meta_graph: MetaGraphDef) -> Iterator[str]:
 
 
 def _functions_in(attributes: Iterable[AttrValue]) -> Iterator[str]:
-    """Yields the functions that a node's attributes name, such as a loop's body."""
+    """Yields the names of the functions that a graph node refers to, such as a loop's body."""
     for attribute in attributes:
         functions = [attribute.func] if attribute.HasField("func") else attribute.list.func
         for function in functions:
@@ -124,10 +133,10 @@ def _functions_in(attributes: Iterable[AttrValue]) -> Iterator[str]:
 
 
 def _node_name(reference: str) -> str:
-    """Returns `call` for its output `call:1`, and for the control dependency `^call`."""
+    """Returns the name of the graph node in a reference: `call` for both `call:1` and `^call`."""
     return reference.lstrip("^").partition(":")[0]
 
 
 def _tensor_name(reference: str) -> str:
-    """A node's first output is named with `:0` or without it."""
+    """Drops `:0` from a tensor's name, since `call:0` and `call` mean the same output."""
     return reference.removesuffix(":0")

@@ -1,4 +1,4 @@
-"""The translator page, with what it says of each model."""
+"""Serves the translator web page at `/`, with a description of each model and example sentences."""
 
 import asyncio
 import html
@@ -13,9 +13,9 @@ from tfm_paper.data import demo, privacy, splits
 from tfm_paper.errors import CorruptFileError
 from tfm_paper.serving.models import Model, Models
 from tfm_paper.serving.options import ServerOptions
-from tfm_paper.serving.origins import check_reader
-from tfm_paper.serving.protocol import Json, Refusal
-from tfm_paper.serving.reports import Reports
+from tfm_paper.serving.origins import check_get_request
+from tfm_paper.serving.protocol import HTTPError, Json
+from tfm_paper.serving.reports import ReportRoutes
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.run_dir import RunDir
 
@@ -25,83 +25,111 @@ ASSETS = {
     **{f"/{name}": _PAGE / name for name in ("page.css", "page.js", "view.js", "client.js")},
 }
 _HEADERS = {
-    # The browser itself then holds the page to loading nothing from elsewhere.
+    # With this policy, the browser stops the page from loading anything from another site.
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",
 }
-_EXAMPLES = 3
-_LONGEST_EXAMPLE = 100  # Characters.
+_EXAMPLE_COUNT = 3
+_MAX_EXAMPLE_CHARACTERS = 100
 
 
-class Home:
-    def __init__(self, models: Models, reports: Reports, options: ServerOptions) -> None:
-        self._models, self._reports, self._options = models, reports, options
+class HomeRoutes:
+    """Handles the requests for the translator web page, and for its scripts and style sheets."""
+
+    def __init__(self, models: Models, reports: ReportRoutes, options: ServerOptions) -> None:
+        self._models = models
+        self._reports = reports
+        self._options = options
 
     async def page(self, request: Request) -> Response:
+        """Answers `GET /` with the translator page, filled in with details of the served models."""
         try:
-            check_reader(request.headers, self._options)
+            check_get_request(request.headers, self._options)
             trusted = True
-        except Refusal:  # It gets the page, whose first translation will say what is wrong.
+        except HTTPError:  # The page is still sent. Its first translation will show the error.
             trusted = False
-        named = self._models.by_name.items()  # Their folders may be in a bucket, and slow to read.
-        disclose = self._options.disclose_data
-        about = await asyncio.to_thread(
-            lambda: [_about(name, model, trusted, disclose) for name, model in named]
-        )
-        # A reader may soon want a report. A CTranslate2 server waits to be asked, to stay small.
-        if trusted and self._options.engine == "tensorflow" and about[0]["has_weights"]:
-            self._reports.load(self._models.first, self._models.first.watcher.current)
-        values = {"models": json.dumps(about), "max_characters": str(self._options.max_characters)}
+
+        def describe_models() -> list[Json]:
+            return [
+                _describe_model(name, model, trusted, self._options.disclose_data)
+                for name, model in self._models.by_name.items()
+            ]
+
+        # The models' folders may be in a bucket, and slow to read.
+        descriptions = await asyncio.to_thread(describe_models)
+        # The visitor may soon want a report. A CTranslate2 server loads the weights for reports
+        # only when one is requested, to keep its memory low.
+        if trusted and self._options.engine == "tensorflow" and descriptions[0]["has_weights"]:
+            self._reports.start_loading(self._models.first, self._models.first.watcher.current)
         template = string.Template((_PAGE / "index.html").read_text("utf-8"))
-        text = template.substitute({key: html.escape(value) for key, value in values.items()})
+        text = template.substitute(
+            models=html.escape(json.dumps(descriptions)),
+            max_characters=self._options.max_characters,
+        )
         return HTMLResponse(text, headers=_HEADERS)
 
     async def asset(self, request: Request) -> Response:
+        """Answers a request for one of the translator page's scripts or style sheets."""
         path = request.scope["path"]
-        kind = "text/css" if path.endswith(".css") else "text/javascript"
-        return Response(ASSETS[path].read_bytes(), headers=_HEADERS, media_type=kind)
+        media_type = "text/css" if path.endswith(".css") else "text/javascript"
+        return Response(ASSETS[path].read_bytes(), headers=_HEADERS, media_type=media_type)
 
 
-def _about(name: str, model: Model, trusted: bool, disclose: bool) -> Json:
-    """A reader who is not `trusted` learns nothing of the data, public or not."""
-    version, run = model.watcher.current, RunDir(model.folder)
-    corpora = _corpora(version.card, run, disclose) if trusted else []
-    pretrained = (version.card.get("origin") or {}).get("name") if trusted else None
-    with_examples = trusted and (disclose or privacy.has_public_validation_set(run))
+def _describe_model(name: str, model: Model, trusted: bool, disclose: bool) -> Json:
+    """Returns what the translator page shows about a model: its languages, data and examples.
+
+    Args:
+        name: The model's name in URLs.
+        model: The model to describe.
+        trusted: Whether the request passed the origin check. If it did not, nothing is said about
+            the training data, even if that is public.
+        disclose: Whether private file names and validation sentences may be shown.
+    """
+    version = model.watcher.current
+    run = RunDir(model.folder)
+    corpora = _describe_corpora(version.card, run, disclose) if trusted else []
+    origin = version.card.get("origin") or {}
+    pretrained = origin.get("name") if trusted else None
+    show_examples = trusted and (disclose or privacy.has_public_validation_set(run))
     return {
         "name": name,
         "source": model.source,
         "target": model.target,
-        "languages": [version.source_lang, version.target_lang],  # As the run names them.
+        "languages": [version.source_lang, version.target_lang],  # In the run's spelling.
         "pretrained": pretrained,
         "corpora": corpora,
         "is_demo": corpora == [demo.DESCRIPTION] and not pretrained,
-        "examples": _examples(run) if with_examples else [],
+        "examples": _pick_examples(run) if show_examples else [],
         "has_weights": model.has_weights(),
     }
 
 
-def _corpora(card: Json, run: RunDir, disclose: bool) -> list[str]:
-    """Describes each corpus that the model was trained on, in order.
+def _describe_corpora(card: Json, run: RunDir, disclose: bool) -> list[str]:
+    """Returns a description of each corpus that a model was trained on, in training order.
 
-    A card may name files, or withhold them, whatever this server was told to do.
+    Private file names are shown only if the server has `--disclose_data`. Whether the model was
+    exported with that flag makes no difference.
     """
-    if disclose:  # The run's own state has the same fields as a card, and withholds nothing.
+    if disclose:  # A checkpoint's state has the same fields as a model card, and hides no name.
         card = checkpoints.first_state(checkpoints.to_translate_with(run), dict) or card
     stages = card.get("history") or ([] if card.get("origin") else [card])
     descriptions = [stage["data"] for stage in stages if stage.get("data")]
     if not disclose:
         descriptions = [privacy.public_description(text) for text in descriptions]
-    return [*dict.fromkeys(descriptions)]
+    return list(dict.fromkeys(descriptions))
 
 
-def _examples(run: RunDir) -> list[str]:
-    """Returns sources of the validation set, from a short one to a long one."""
+def _pick_examples(run: RunDir) -> list[str]:
+    """Returns a few source sentences from a run's validation set, ordered from short to long."""
     try:
         pairs = splits.read_stored(run.data, "validation")
     except CorruptFileError:  # A run can be served without its data.
         return []
-    short = sorted((source for source, _ in pairs if len(source) <= _LONGEST_EXAMPLE), key=len)
-    places = (len(short) * (2 * k + 1) // (2 * _EXAMPLES) for k in range(_EXAMPLES))
-    return [*dict.fromkeys(short[place] for place in places)] if short else []
+    sources = [source for source, _ in pairs if len(source) <= _MAX_EXAMPLE_CHARACTERS]
+    if not sources:
+        return []
+    sources.sort(key=len)
+    # The list is cut into equal parts, and the middle of each part is taken.
+    middles = [len(sources) * (2 * k + 1) // (2 * _EXAMPLE_COUNT) for k in range(_EXAMPLE_COUNT)]
+    return list(dict.fromkeys(sources[index] for index in middles))

@@ -1,4 +1,4 @@
-"""The messages of LibreTranslate's API, as of its version 1.9.6."""
+"""Parses the requests of LibreTranslate's API and formats its responses, as of version 1.9.6."""
 
 import contextlib
 import email
@@ -16,113 +16,166 @@ from tfm_paper.serving import protocol
 from tfm_paper.serving.detection import Detection
 from tfm_paper.serving.discovery import client_code
 from tfm_paper.serving.options import Limits
-from tfm_paper.serving.protocol import Json, Refusal
+from tfm_paper.serving.protocol import HTTPError, Json
 from tfm_paper.text.spans import between, find_spans, interleave
 
-AUTO = "auto"
+AUTO = "auto"  # As the source language, it asks the server to detect the language.
 _LINE_END = re.compile("(\r\n|[\n\r\x85\u2028\u2029])")
 
 
-class Translate(NamedTuple):
+class TranslateRequest(NamedTuple):
+    """A validated request to LibreTranslate's `/translate` route."""
+
     texts: list[str]
-    as_list: bool
+    as_list: bool  # Whether `q` was a list. The response then holds lists too.
     source: str
     target: str
     is_html: bool
-    alternatives: int
+    alternatives: int  # How many translations are wanted besides the best.
 
-    def answer(self, found: Sequence[list[Hypothesis]], detected: Sequence[Detection]) -> Json:
-        distinct = [[*dict.fromkeys(h.text for h in own)] for own in found]
-        values: dict[str, list[Any]] = {"translatedText": [own[0] for own in distinct]}
+    def format_response(
+        self, translations: Sequence[list[Hypothesis]], detected: Sequence[Detection]
+    ) -> Json:
+        """Returns the JSON body that answers a LibreTranslate request.
+
+        Args:
+            translations: The translations of each text, best first. Duplicates are left out.
+            detected: The language of each text. It is reported only for `source=auto`.
+        """
+        distinct = [
+            list(dict.fromkeys(hypothesis.text for hypothesis in hypotheses))
+            for hypotheses in translations
+        ]
+        response: dict[str, list[Any]] = {"translatedText": [texts[0] for texts in distinct]}
         if self.source == AUTO:
-            values["detectedLanguage"] = detections(detected)
+            response["detectedLanguage"] = format_detections(detected)
         if self.alternatives:
-            values["alternatives"] = [own[1:] for own in distinct]
-        return {key: each if self.as_list else each[0] for key, each in values.items()}
+            response["alternatives"] = [texts[1:] for texts in distinct]
+        if self.as_list:
+            return response
+        return {key: values[0] for key, values in response.items()}
 
 
-def fields_of(request: Request, body: bytes) -> Json:
-    """Returns the fields of a query, and of a body that is JSON or a form, whatever its label."""
-    content_type = request.headers.get("content-type", "")
+def read_fields(request: Request, body: bytes) -> Json:
+    """Collects a request's fields from its query string and its body, which is JSON or a form.
+
+    Giving `q` twice is an error, and so is giving any other field two different values.
+    """
+    in_query = _parse_form(request.scope["query_string"])
+    in_body = _parse_body(body, request.headers.get("content-type", ""))
     fields: Json = {}
-    for name, value in [*_form(request.scope["query_string"]), *_body_fields(body, content_type)]:
+    for name, value in [*in_query, *in_body]:
         if name in fields and (name == "q" or value != fields[name]):
-            raise protocol.given_twice(name)
+            raise protocol.duplicate_field_error(name)
         fields[name] = value
     return fields
 
 
-def _body_fields(body: bytes, content_type: str) -> list[tuple[str, Any]]:
-    with contextlib.suppress(Refusal):
-        return list(protocol.parse_object(body).items())
-    if content_type.lower().startswith("multipart/"):
-        return _multipart_form(body, content_type)
-    return [] if "json" in content_type.lower() else _form(body)
-
-
-def parse_translate(fields: Json, limits: Limits) -> Translate:
+def parse_translate(fields: Json, limits: Limits) -> TranslateRequest:
+    """Validates the fields of a LibreTranslate `/translate` request. Any mistake gets HTTP 400."""
     q = fields["q"]
-    if isinstance(q, list) and len(q) > limits.max_texts:
-        raise Refusal(400, f"{len(q):,} texts are too many. Send at most {limits.max_texts:,}.")
-    listed = [parse_q(text, limits) for text in q] if isinstance(q, list) and q else []
-    texts = listed or [required(fields, "q", limits)]
-    source, target = (required(fields, name, limits) for name in ("source", "target"))
-    if (kind := fields.get("format") or "text") not in ("text", "html"):
-        raise Refusal(400, '"format" must be text or html.')
-    if not re.fullmatch("-?[0-9]{1,9}", alternatives := str(fields.get("alternatives") or 0)):
-        raise Refusal(400, '"alternatives" must be a whole number.')
-    texts = [*map(_with_plain_quotes, texts)] if kind == "html" else texts
-    more = max(int(alternatives), 0)
-    return Translate(texts, bool(listed), source.lower(), target, kind == "html", more)
+    as_list = isinstance(q, list) and len(q) > 0
+    if as_list:
+        if len(q) > limits.max_texts:
+            raise HTTPError(
+                400, f"{len(q):,} texts are too many. Send at most {limits.max_texts:,}."
+            )
+        texts = [_parse_string(text, "q", limits) for text in q]
+    else:
+        texts = [required_field(fields, "q", limits)]
+    source = required_field(fields, "source", limits)
+    target = required_field(fields, "target", limits)
+
+    text_format = fields.get("format") or "text"
+    if text_format not in ("text", "html"):
+        raise HTTPError(400, '"format" must be text or html.')
+    is_html = text_format == "html"
+    alternatives = str(fields.get("alternatives") or 0)
+    if not re.fullmatch("-?[0-9]{1,9}", alternatives):
+        raise HTTPError(400, '"alternatives" must be a whole number.')
+
+    return TranslateRequest(
+        texts=[_unescape_quotes(text) for text in texts] if is_html else texts,
+        as_list=as_list,
+        source=source.lower(),
+        target=target,
+        is_html=is_html,
+        alternatives=max(int(alternatives), 0),
+    )
 
 
-def required(fields: Json, name: str, limits: Limits) -> str:
+def required_field(fields: Json, name: str, limits: Limits) -> str:
+    """Returns a text field of a request, or raises HTTP 400 if it is missing, empty or invalid."""
     if fields.get(name) in (None, "", []):
-        raise Refusal(400, f'"{name}" is missing or empty.')
-    return parse_q(fields[name], limits, name)
+        raise HTTPError(400, f'"{name}" is missing or empty.')
+    return _parse_string(fields[name], name, limits)
 
 
-def parse_q(value: Any, limits: Limits, name: str = "q") -> str:
-    try:
-        return protocol.parse_text(value, f'"{name}"', limits)
-    except Refusal as refusal:  # Too much text is 400 here.
-        raise Refusal(400, str(refusal)) from None
+def split_lines(text: str) -> tuple[list[str], list[str]]:
+    """Splits a text into lines, and returns the lines and the separators between them.
 
-
-def lines_of(text: str) -> tuple[list[str], list[str]]:
-    """Returns the lines, and what stands between them: a line end, or a tag that holds one."""
+    A separator is a line end, or a whole tag that has a line end inside it and must not be cut.
+    """
     tags = [span for span in find_spans(text) if _LINE_END.search(span.text)]
-    parts: list[str] = []
-    for stretch, tag in zip(between(text, tags), [*(tag.text for tag in tags), ""], strict=True):
-        parts += [*_LINE_END.split(stretch), tag]
+    following_tags = [tag.text for tag in tags] + [""]
+    parts: list[str] = []  # Lines and separators in turn.
+    for stretch, tag in zip(between(text, tags), following_tags, strict=True):
+        parts += _LINE_END.split(stretch)
+        parts.append(tag)
     return parts[0::2], parts[1:-1:2]
 
 
-def detections(detected: Sequence[Detection]) -> list[Json]:
+def format_detections(detected: Sequence[Detection]) -> list[Json]:
+    """Returns detected languages as LibreTranslate reports them, with confidences in percent."""
     return [
         {"confidence": round(100 * probability, 1), "language": client_code(language)}
         for language, probability in detected
     ]
 
 
-def _form(encoded: bytes) -> list[tuple[str, str]]:
-    """Bytes that are not UTF-8 become halves of pairs, which `parse_text` refuses."""
+def _parse_string(value: Any, name: str, limits: Limits) -> str:
+    try:
+        return protocol.parse_text(value, f'"{name}"', limits)
+    except HTTPError as error:  # LibreTranslate answers too long a text with 400, and not 413.
+        raise HTTPError(400, str(error)) from None
+
+
+def _parse_body(body: bytes, content_type: str) -> list[tuple[str, Any]]:
+    """Returns the fields in a request's body. JSON is tried first, whatever the Content-Type."""
+    with contextlib.suppress(HTTPError):
+        return list(protocol.parse_object(body).items())
+    if content_type.lower().startswith("multipart/"):
+        return _parse_multipart_form(body, content_type)
+    return [] if "json" in content_type.lower() else _parse_form(body)
+
+
+def _parse_form(encoded: bytes) -> list[tuple[str, str]]:
+    """Returns the names and values in a query string or a URL-encoded form."""
+    # Bytes that are not UTF-8 become lone surrogates, which `parse_text` rejects later.
     text = encoded.decode(errors="surrogateescape")
     return urllib.parse.parse_qsl(text, keep_blank_values=True, errors="surrogateescape")
 
 
-def _multipart_form(body: bytes, content_type: str) -> list[tuple[str, str]]:
-    head = f"Content-Type: {content_type}\r\n\r\n".encode("latin-1")
+def _parse_multipart_form(body: bytes, content_type: str) -> list[tuple[str, str]]:
+    header = f"Content-Type: {content_type}\r\n\r\n".encode("latin-1")
+    message = email.message_from_bytes(header + body, policy=email.policy.HTTP)
     fields = []
-    for part in email.message_from_bytes(head + body, policy=email.policy.HTTP).iter_parts():
+    for part in message.iter_parts():
         name = part.get_param("name", "", "content-disposition")
-        if isinstance(content := part.get_payload(decode=True), bytes):
+        content = part.get_payload(decode=True)
+        if isinstance(content, bytes):
             fields.append((str(name), content.decode(errors="surrogateescape")))
     return fields
 
 
-def _with_plain_quotes(text: str) -> str:
-    """Entities for quotes are no spans, and a model knows the quotes better."""
+def _unescape_quotes(text: str) -> str:
+    """Replaces HTML entities for quotation marks, such as `&quot;`, with the marks themselves.
+
+    Unlike other entities, these are shown to the model, which translates plain quotes better.
+    """
     spans = find_spans(text)
-    plain = (re.sub(r"&#?\w+;", lambda e: html.unescape(e[0]), t) for t in between(text, spans))
-    return interleave([*plain], (span.text for span in spans))
+    plain = [
+        re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), stretch)
+        for stretch in between(text, spans)
+    ]
+    return interleave(plain, (span.text for span in spans))

@@ -1,4 +1,4 @@
-"""The models of one server, and which of them a request means."""
+"""Keeps the list of models that a server serves, and chooses one for a request's languages."""
 
 import dataclasses
 import logging
@@ -9,7 +9,7 @@ import langcodes
 from tfm_paper.errors import UserError
 from tfm_paper.inference.glossary import Glossary, read_glossary
 from tfm_paper.serving.options import ServerOptions
-from tfm_paper.serving.protocol import Json, Refusal
+from tfm_paper.serving.protocol import HTTPError, Json
 from tfm_paper.serving.versions import Watcher
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.run_dir import RunDir
@@ -18,111 +18,145 @@ from tfm_paper.text.languages import language_code
 
 log = logging.getLogger(__name__)
 
-_FARTHEST = 10  # As langcodes measures: de-AT is near enough to de, and zh-Hant is not to zh.
+# By langcodes' measure of distance, de-AT is this close to de, and zh-Hant is farther from zh.
+_MAX_DISTANCE = 10
 
 
 @dataclasses.dataclass
 class Model:
-    watcher: Watcher
-    source: str  # Language tags, such as `en` or `pt-BR`, or "" if the run names none.
+    """One served translation model, with its languages, its folder and its glossary."""
+
+    watcher: Watcher  # Holds the version that is being served.
+    source: str  # A language tag such as `en` or `pt-BR`, or "" if the run names no language.
     target: str
-    folder: str  # Its --model_dir.
+    folder: str  # The value of --model_dir.
     glossary: Glossary | None = None
 
     @property
     def pair(self) -> str:
+        """The source and target languages as one name, such as `en-de`."""
         return f"{self.source}-{self.target}"
 
     def has_weights(self) -> bool:
-        """Whether the folder is a run's with its weights, and not exports alone."""
+        """Returns whether the model's folder holds a run's weights, and not only its exports."""
         return checkpoints.has_weights(RunDir(self.folder))
 
 
 class Models:
-    """The first is the default, and has `--model_name`. The others are named by their pair."""
+    """All the models that one server serves, one for each `--model_dir`.
+
+    The first model is the default, and `--model_name` gives its name in URLs. The others are named
+    after their language pair, such as `fr-de`.
+    """
 
     def __init__(self, watchers: Sequence[Watcher], options: ServerOptions) -> None:
-        self.all = [
-            Model(w, _tag(w.current.source_lang), _tag(w.current.target_lang), folder)
-            for w, folder in zip(watchers, options.model_dir or [""], strict=True)
-        ]
-        self.first, *others = self.all
-        self.by_name = {options.model_name: self.first} | {model.pair: model for model in others}
-        for model in others:
+        self.all: list[Model] = []
+        for watcher, folder in zip(watchers, options.model_dir or [""], strict=True):
+            source = _language_tag(watcher.current.source_lang)
+            target = _language_tag(watcher.current.target_lang)
+            self.all.append(Model(watcher, source, target, folder))
+        self.first = self.all[0]
+        self.by_name = {options.model_name: self.first}
+        pairs = [model.pair for model in self.all]
+        for model in self.all[1:]:
             if not (model.source and model.target):
                 raise UserError(
                     f"{model.folder} does not name its languages, so no request could choose it. "
                     "Put source_lang and target_lang in its config.json, and export it again."
                 )
-            if [m.pair for m in self.all].count(model.pair) > 1 or model.pair == options.model_name:
+            if pairs.count(model.pair) > 1 or model.pair == options.model_name:
                 raise UserError(f"Two models would be named {model.pair}. Serve one of them.")
+            self.by_name[model.pair] = model
         if options.glossary:
-            self._read_glossary(options)
-        tags = (tag for model in self.all for tag in (model.source, model.target))
-        self.languages = [*dict.fromkeys(filter(None, tags))]
+            self._load_glossaries(options)
+        tags = [tag for model in self.all for tag in (model.source, model.target) if tag]
+        self.languages = list(dict.fromkeys(tags))
 
-    def named_by(self, fields: Json) -> Model:
-        """Returns the model of `source` and `target`. With one model, they are not looked at."""
+    def for_request(self, fields: Json) -> Model:
+        """Returns the model for the languages in a request's `source` and `target` fields.
+
+        A server that has only one model ignores those fields.
+        """
         if len(self.all) == 1:
             return self.first
-        return self.choose(*(str(fields.get(name) or "") for name in ("source", "target")))
+        source = str(fields.get("source") or "")
+        target = str(fields.get("target") or "")
+        return self.choose(source, target)
 
     def choose(self, source: str, target: str) -> Model:
-        """Returns the first of the nearest models. A language that is not given may be any."""
+        """Returns the model that best matches a language pair, or raises HTTP 400 if none is close.
+
+        An empty language matches any. Among equally good models, the first wins.
+        """
 
         def distance(model: Model) -> int:
-            pairs = (source, model.source), (target, model.target)
-            return max((_distance(asked, own) for asked, own in pairs if asked), default=0)
+            source_distance = _language_distance(source, model.source) if source else 0
+            target_distance = _language_distance(target, model.target) if target else 0
+            return max(source_distance, target_distance)
 
-        if distance(nearest := min(self.all, key=distance)) <= _FARTHEST:
+        nearest = min(self.all, key=distance)
+        if distance(nearest) <= _MAX_DISTANCE:
             return nearest
-        served = (f"{m.source or 'unnamed'} to {m.target or 'unnamed'}" for m in self.all)
-        raise Refusal(
+        served = ", ".join(
+            f"{model.source or 'unnamed'} to {model.target or 'unnamed'}" for model in self.all
+        )
+        raise HTTPError(
             400,
             f"No model translates {truncate(source or 'anything')} "
-            f"to {truncate(target or 'anything')}. This server has: {', '.join(served)}.",
+            f"to {truncate(target or 'anything')}. This server has: {served}.",
         )
 
     def sources_for(self, target: str = "") -> list[str]:
-        """Returns the languages that are translated into `target`, or into any."""
-        models = (
-            model for model in self.all if not target or is_same_language(target, model.target)
-        )
-        return [*dict.fromkeys(model.source for model in models if model.source)]
+        """Returns the languages that the server can translate into a given target language.
 
-    def _read_glossary(self, options: ServerOptions) -> None:
-        """A table is for the pairs that its header names. Without one, it is for the first."""
-        errors = []
+        If no target is given, it returns the source languages of all the models.
+        """
+        models = [
+            model for model in self.all if not target or is_same_language(target, model.target)
+        ]
+        return list(dict.fromkeys(model.source for model in models if model.source))
+
+    def _load_glossaries(self, options: ServerOptions) -> None:
+        """Reads the `--glossary` file for each model whose two languages its header names.
+
+        A file without a header applies to the first model. It is an error if no model can use it.
+        """
+        failures = []
         for model in self.all:
             version = model.watcher.current
-            languages = version.source_lang, version.target_lang
-            columns = options.columns if model is self.first else ",".join(languages)
-            table = dataclasses.replace(options, columns=columns)
+            source, target = version.source_lang, version.target_lang
+            columns = options.columns if model is self.first else f"{source},{target}"
+            flags = dataclasses.replace(options, columns=columns)
             try:
-                terms = read_glossary(table, *languages, options.encoding)
+                terms = read_glossary(flags, source, target, options.encoding)
                 model.glossary = Glossary(terms, version.tokenizer)
             except UserError as error:
-                errors.append((model.pair, error))
-        if len(errors) == len(self.all):
-            raise errors[0][1]
-        for pair, cause in errors:
+                failures.append((model.pair, error))
+        if len(failures) == len(self.all):
+            _, first_error = failures[0]
+            raise first_error
+        for pair, cause in failures:
             log.warning("%s gets no glossary: %s", pair, cause)
 
 
-def is_same_language(asked: str, own: str) -> bool:
-    return _distance(asked, own) <= _FARTHEST
+def is_same_language(requested: str, served: str) -> bool:
+    """Returns whether a served language can stand in for a requested one, as `de` for `de-AT`."""
+    return _language_distance(requested, served) <= _MAX_DISTANCE
 
 
-def _tag(name: str) -> str:
-    """Returns `de` for `German` and `deu`, and `pt-BR` for `pt_br`."""
-    code, _, rest = name[:100].replace("_", "-").partition("-")
-    tag = f"{language_code(code)}-{rest}"
-    if rest and tag.isascii() and langcodes.tag_is_valid(tag):
+def _language_tag(name: str) -> str:
+    """Returns a language's standard tag: `de` for `German` or `deu`, and `pt-BR` for `pt_br`."""
+    name = name[:100]  # A client can send a name of any length.
+    code, _, subtags = name.replace("_", "-").partition("-")
+    tag = f"{language_code(code)}-{subtags}"
+    if subtags and tag.isascii() and langcodes.tag_is_valid(tag):
         return langcodes.standardize_tag(tag)
-    return language_code(name[:100])
+    return language_code(name)
 
 
-def _distance(asked: str, own: str) -> int:
-    tag = _tag(asked)
-    same = own and language_code(tag) == language_code(own)
-    return langcodes.tag_distance(tag, own) if same else _FARTHEST + 1
+def _language_distance(requested: str, served: str) -> int:
+    """Measures how far apart two variants of a language are. Different languages never match."""
+    tag = _language_tag(requested)
+    if served and language_code(tag) == language_code(served):
+        return langcodes.tag_distance(tag, served)
+    return _MAX_DISTANCE + 1

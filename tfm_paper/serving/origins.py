@@ -1,7 +1,8 @@
-"""Keeps other web sites from using a server on loopback behind its user's back.
+"""Stops other web sites from using a local server through the user's browser.
 
-A browser lets any page post to 127.0.0.1, and says in `Origin` whose page it is. That it matches
-`Host` proves nothing, since a site can point its own name at 127.0.0.1.
+A browser lets any page post to 127.0.0.1, and names the page's site in the `Origin` header. It is
+not enough to compare that with the `Host` header, because a site can point its own name at
+127.0.0.1 (DNS rebinding).
 """
 
 import contextlib
@@ -13,14 +14,14 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
 from tfm_paper.serving.options import ServerOptions
-from tfm_paper.serving.protocol import Refusal
+from tfm_paper.serving.protocol import HTTPError
 from tfm_paper.text.characters import truncate
 
 
-class CrossOriginReading(CORSMiddleware):
-    """Tells browsers that a page of an allowed origin may read the answers (CORS).
+class AllowedOriginsMiddleware(CORSMiddleware):
+    """Adds the CORS headers that let pages from allowed web sites read the server's responses.
 
-    No other page may, even where the server is not on loopback and so takes its request.
+    This applies on every address that the server may listen on, and not only on loopback.
     """
 
     def __init__(self, app: ASGIApp, options: ServerOptions) -> None:
@@ -38,38 +39,46 @@ class CrossOriginReading(CORSMiddleware):
 
 
 def check_origin(origin: str | None, options: ServerOptions) -> None:
-    """Refuses another web site's page, on loopback. Programs send no `Origin`."""
+    """Raises HTTP 403 if a page from a web site that is not allowed calls a server on loopback.
+
+    A request without an `Origin` header passes, since programs other than browsers send none.
+    """
     if origin is not None and _is_loopback(options.host) and not _is_allowed(origin, options):
-        raise Refusal(
+        raise HTTPError(
             403,
             f"A page of {truncate(origin)} may not use this server. "
             f"To let it, start the server with --allowed_hosts={truncate(_host(origin))}",
         )
 
 
-def check_reader(headers: Mapping[str, str], options: ServerOptions) -> None:
-    """For a GET, which has no `Origin`. Another site may link to it, but not read or embed it."""
+def check_get_request(headers: Mapping[str, str], options: ServerOptions) -> None:
+    """Raises HTTP 403 if another web site tries to read or embed a page of a server on loopback.
+
+    Following a link from another site is allowed. Browsers usually send no `Origin` with a GET
+    request, so the check uses the `Host`, `Referer` and `Sec-Fetch-*` headers.
+    """
     check_origin(f"http://{headers.get('host', 'localhost')}", options)
-    if (
-        headers.get("sec-fetch-site") == "cross-site"
-        and headers.get("sec-fetch-dest") != "document"
-    ):
+    is_cross_site = headers.get("sec-fetch-site") == "cross-site"
+    is_navigation = headers.get("sec-fetch-dest") == "document"
+    if is_cross_site and not is_navigation:
         check_origin(headers.get("referer", "null"), options)
 
 
 def _is_allowed(origin: str, options: ServerOptions) -> bool:
+    """Returns whether an origin is a browser add-on, this machine, or in `--allowed_hosts`."""
     scheme, separator, _ = origin.lower().partition("://")
     if separator and scheme not in ("http", "https"):  # A browser's add-on.
         return True
-    # A page can hide its site, which then reads `null`.
-    host, allowed = _host(origin), {_host(name) for name in options.allowed_hosts.split(",")}
-    return _is_loopback(host) or bool({"*", host} & (allowed - {""}))
+    host = _host(origin)  # A page that hides its site sends `null`, which counts as a host name.
+    allowed = {_host(name) for name in options.allowed_hosts.split(",")} - {""}
+    return _is_loopback(host) or host in allowed or "*" in allowed
 
 
 def _host(address: str) -> str:
-    """Returns `example.org` for itself, for `example.org:8080` and for `https://Example.org/`."""
+    """Returns the host name in an address, such as `example.org` for `https://Example.org:80/`."""
+    without_scheme = address.strip().split("://", 1)[-1]
     with contextlib.suppress(ValueError):
-        return urllib.parse.urlsplit(f"//{address.strip().split('://', 1)[-1]}").hostname or ""
+        return urllib.parse.urlsplit(f"//{without_scheme}").hostname or ""
     return ""
 
 

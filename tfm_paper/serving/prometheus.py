@@ -1,11 +1,14 @@
-"""What the server tells Prometheus. No label holds anything that a client wrote."""
+"""Defines the server's Prometheus metrics. No label ever holds text that a client sent."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 
 class Metrics:
+    """The counters, histograms and gauges that the server publishes at `GET /metrics`."""
+
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         ProcessCollector(registry=registry)
         self.requests = Counter(
             "tfm_requests", "Requests answered.", ["route", "status"], registry=registry

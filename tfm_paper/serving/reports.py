@@ -1,12 +1,14 @@
-"""`GET /explain`: the page that `explain` writes, live, and the neighbours that it asks for."""
+"""Serves `GET /explain`: a report on how the model translates a sentence, or a word's neighbours.
+
+The report is the same page that the `explain` command writes to a file.
+"""
 
 import asyncio
 import contextlib
-import functools
 import logging
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -16,25 +18,25 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.explain import page
-from tfm_paper.explain.embeddings import Term, checked_text, parse_sum
-from tfm_paper.explain.explanation import Explainer, source_ids
+from tfm_paper.explain.embeddings import Term, clean_text, parse_sum
+from tfm_paper.explain.explanation import Explainer, encode_source
 from tfm_paper.inference.engines import WARM_UP_TEXTS
 from tfm_paper.inference.sentences import sentences_of
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.serving import protocol
-from tfm_paper.serving.batching import Batcher, off_the_loop
-from tfm_paper.serving.libretranslate import fields_of
+from tfm_paper.serving.batching import Batcher, map_without_blocking
+from tfm_paper.serving.libretranslate import read_fields
 from tfm_paper.serving.models import Model, Models
 from tfm_paper.serving.options import MOST_EXPLAINED, REPORT_WEIGHT, ServerOptions
-from tfm_paper.serving.origins import check_reader
-from tfm_paper.serving.protocol import Json, Refusal
-from tfm_paper.serving.transport import read_body, while_connected
+from tfm_paper.serving.origins import check_get_request
+from tfm_paper.serving.protocol import HTTPError, Json
+from tfm_paper.serving.transport import read_body, run_while_connected
 from tfm_paper.serving.versions import Version
 from tfm_paper.text.spans import find_spans
 
 log = logging.getLogger(__name__)
 
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 _NO_WEIGHTS = (
     "This model's folder has no weights to explain, only an export that translates. "
@@ -42,65 +44,77 @@ _NO_WEIGHTS = (
 )
 
 
-class Reports:
-    """A report takes far longer than a translation, so reports have lanes of their own."""
+class ReportRoutes:
+    """Handles `GET /explain`, which shows what happens inside the model for one sentence.
+
+    A report takes far longer than a translation, so reports wait in separate queues.
+    """
 
     def __init__(self, models: Models, options: ServerOptions) -> None:
-        self._models, self._options = models, options
-        self._reports = Batcher(1, options.max_queue // REPORT_WEIGHT)
-        self._words = Batcher(1, options.max_queue)
+        self._models = models
+        self._options = options
+        self._report_queues = Batcher(batch_size=1, max_queue=options.max_queue // REPORT_WEIGHT)
+        self._word_queues = Batcher(batch_size=1, max_queue=options.max_queue)
         self._loader = ThreadPoolExecutor(1)
         self._explainers = weakref.WeakKeyDictionary[Version, Future[Explainer]]()
 
     async def explain(self, request: Request) -> Response:
-        """A browser gets its refusal as a page, from which the reader can go on."""
-        check_reader(request.headers, self._options)
+        """Answers `GET /explain` with a report for `?text=`, or nearest neighbours for `?words=`.
+
+        A browser gets an error as an HTML page with a form to try again. Other clients get JSON.
+        """
+        check_get_request(request.headers, self._options)
         await read_body(request, self._options.max_body_bytes)
-        fields = fields_of(request, b"")
+        fields = read_fields(request, b"")
         try:
-            return await while_connected(request, self._answer(fields))
-        except Refusal as refusal:
+            return await run_while_connected(request, self._answer(fields))
+        except HTTPError as error:
             if "text/html" not in request.headers.get("accept", ""):
                 raise
-            content = page.render_refusal(str(refusal), fields)
-            return HTMLResponse(content, refusal.status, refusal.headers)
+            content = page.render_error(str(error), fields)
+            return HTMLResponse(content, error.status, error.headers)
 
-    def load(self, model: Model, version: Version) -> Future[Explainer]:
-        """Begins to load a version's model, once. A server that nobody looks into never does."""
-        earlier = self._explainers.get(version)
-        if not earlier or (earlier.done() and earlier.exception()):
-            self._explainers[version] = self._loader.submit(_explainer, model.folder, version.card)
-        return self._explainers[version]
+    def start_loading(self, model: Model, version: Version) -> Future[Explainer]:
+        """Starts to load the weights that reports need in the background, and returns the future.
+
+        Each version of a model is loaded once, unless loading fails. Loading on demand saves the
+        memory on a server whose reports nobody reads.
+        """
+        loading = self._explainers.get(version)
+        if not loading or (loading.done() and loading.exception()):
+            loading = self._loader.submit(_load_explainer, model.folder, version.card)
+            self._explainers[version] = loading
+        return loading
 
     async def _answer(self, fields: Json) -> Response:
-        model = self._models.named_by(fields)
+        model = self._models.for_request(fields)
         if not await asyncio.to_thread(model.has_weights):
-            raise Refusal(404, _NO_WEIGHTS)
+            raise HTTPError(404, _NO_WEIGHTS)
         name = "words" if "words" in fields else "text"
         if name not in fields:
-            raise Refusal(400, "Give a sentence to explain, as in /explain?text=…")
+            raise HTTPError(400, "Give a sentence to explain, as in /explain?text=…")
         text = protocol.parse_text(fields[name], "The text", self._options)
-        with _refusing_mistakes():
-            text = checked_text(text, "The text")
+        with _user_errors_as_400():
+            text = clean_text(text, "The text")
         if name == "words":
-            return JSONResponse(await self._nearest(model, text))
-        return HTMLResponse(await self._report(model, text))
+            return JSONResponse(await self._find_neighbours(model, text))
+        return HTMLResponse(await self._make_report(model, text))
 
-    async def _report(self, model: Model, text: str) -> bytes:
+    async def _make_report(self, model: Model, text: str) -> bytes:
         version = model.watcher.current
-        most = min(MOST_EXPLAINED, version.card.get("max_length", MOST_EXPLAINED))
-        (source,) = await off_the_loop(
-            functools.partial(source_ids, version.tokenizer, version.card.get("recase", False)),
-            [text],
+        max_pieces = min(MOST_EXPLAINED, version.card.get("max_length", MOST_EXPLAINED))
+        recase = version.card.get("recase", False)
+        (source,) = await map_without_blocking(
+            lambda sentence: encode_source(sentence, version.tokenizer, recase), [text]
         )
-        if len(source) > most:
-            raise Refusal(
+        if len(source) > max_pieces:
+            raise HTTPError(
                 413,
-                f"The text has {len(source):,} pieces, and a report takes at most {most}. "
+                f"The text has {len(source):,} pieces, and a report takes at most {max_pieces}. "
                 "Give one sentence, or a shorter one.",
             )
 
-        def report(explainer: Explainer) -> bytes:
+        def render(explainer: Explainer) -> bytes:
             live = {
                 "source": model.source,
                 "target": model.target,
@@ -110,30 +124,40 @@ class Reports:
             }
             return page.render(explainer.explain(text), live).encode()
 
-        return await self._in_turn(self._reports, model, version, text, report)
+        return await self._run_queued(self._report_queues, model, version, text, render)
 
-    async def _nearest(self, model: Model, text: str) -> Json:
-        def nearest(explainer: Explainer) -> Json:
-            found, warnings = explainer.embeddings.nearest(_terms(text))
-            return {"neighbours": [one._asdict() for one in found], "warnings": warnings}
+    async def _find_neighbours(self, model: Model, text: str) -> Json:
+        def look_up(explainer: Explainer) -> Json:
+            neighbours, warnings = explainer.embeddings.nearest(_parse_terms(text))
+            return {
+                "neighbours": [neighbour._asdict() for neighbour in neighbours],
+                "warnings": warnings,
+            }
 
-        return await self._in_turn(self._words, model, model.watcher.current, text, nearest)
+        version = model.watcher.current
+        return await self._run_queued(self._word_queues, model, version, text, look_up)
 
-    async def _in_turn(
+    async def _run_queued(
         self,
-        lanes: Batcher,
+        queues: Batcher,
         model: Model,
         version: Version,
         text: str,
-        work: Callable[[Explainer], Answer],
-    ) -> Answer:
-        loading = self.load(model, version)
-        answer = _refusing_mistakes()(lambda *_: [work(loading.result())])
-        return (await lanes.run(answer, version.tokenizer, [text]))[0]
+        work: Callable[[Explainer], Result],
+    ) -> Result:
+        """Waits in the queue for texts of this size, and then calls `work` with the explainer."""
+        loading = self.start_loading(model, version)
+
+        def run_batch_of_one(texts: Sequence[str], n_best: int) -> list[Result]:
+            with _user_errors_as_400():
+                return [work(loading.result())]
+
+        (result,) = await queues.run(run_batch_of_one, version.tokenizer, [text])
+        return result
 
 
-def _terms(text: str) -> list[Term]:
-    """Reads a sum of words, or else one word, such as `well-known` or `C++`."""
+def _parse_terms(text: str) -> list[Term]:
+    """Parses a sum of words such as `a - b + c`. Other text, such as `well-known`, is one word."""
     with contextlib.suppress(UserError):
         if not re.fullmatch(r"[\w-]+", text):
             return parse_sum(text)
@@ -141,31 +165,39 @@ def _terms(text: str) -> list[Term]:
 
 
 def _translator_may_differ(model: Model, text: str) -> bool:
-    """Whether `/translate` has something to split or to protect. The page then asks it too."""
-    terms = model.glossary.find(text) if model.glossary else []
-    several = len(sentences_of(text, model.source)) > 1
-    return bool(several or terms or find_spans(text) or any(map(str.isdigit, text)))
+    """Returns whether `/translate` might translate a text differently from the bare model.
+
+    That can happen if the text has several sentences, glossary terms, markup or numbers. The report
+    then requests that translation too, and points out any difference.
+    """
+    has_several_sentences = len(sentences_of(text, model.source)) > 1
+    has_terms = bool(model.glossary and model.glossary.find(text))
+    has_digits = any(char.isdigit() for char in text)
+    return has_several_sentences or has_terms or has_digits or bool(find_spans(text))
 
 
 @contextlib.contextmanager
-def _refusing_mistakes() -> Iterator[None]:
+def _user_errors_as_400() -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise Refusal(400, str(error)) from None
+        raise HTTPError(400, str(error)) from None
 
 
-def _explainer(folder: str, card: Json) -> Explainer:
-    """It searches as the export does, which may differ from the run's settings."""
+def _load_explainer(folder: str, card: Json) -> Explainer:
+    """Loads a run's weights for reports, and warms the model up.
+
+    The search settings come from the served export's model card, since they may not be the run's.
+    """
     try:
         search: Json = {name: card.get(name) for name in SearchConfig.names()}
         run = TrainedRun.open(folder, **search)
         explainer = Explainer(run)
         run.let_go_of_weights()
         explainer.explain(WARM_UP_TEXTS[0])
-    except UserError as error:  # Its paths are not for clients.
+    except UserError as error:  # Its message holds file paths, which clients must not see.
         log.warning("No report can be made: %s", error)
-        raise Refusal(
+        raise HTTPError(
             500, "The model's weights cannot be loaded. The server's log says why."
         ) from None
     return explainer

@@ -1,8 +1,8 @@
-"""The TensorFlow ops that a served graph may hold. None touches a file, the network or Python.
+"""Lists the TensorFlow ops that a served graph may use. None reaches files, the network or Python.
 
-This is a list of what is allowed, since TensorFlow has some 1,500 ops and marks none as unsafe:
-`ReadFile` and `ImmutableConst` do not even count as stateful. Beside those of our own exports, it
-has the tensor arithmetic that a custom attention or feed-forward network is likely to use.
+It is an allowlist, because TensorFlow has some 1,500 ops and marks none as unsafe: `ReadFile` and
+`ImmutableConst` do not even count as stateful. It holds the ops that this package's exports use,
+and the tensor arithmetic that a custom attention or feed-forward network is likely to need.
 """
 
 _CONTROL_FLOW = """

@@ -1,4 +1,8 @@
-"""The server's life: take the port, load and warm up, serve, follow new exports, drain."""
+"""Runs the HTTP server from start to finish.
+
+It binds the port, loads and warms up the models, serves requests while it watches for new exports,
+and finishes the accepted requests before it exits.
+"""
 
 import contextlib
 import dataclasses
@@ -13,7 +17,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from tfm_paper.errors import UserError
-from tfm_paper.serving.connections import Connection, most_connections
+from tfm_paper.serving.connections import Connection, reserve_connections
 from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
@@ -23,46 +27,53 @@ from tfm_paper.text.reading import read_text
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
-_SECONDS_TO_EXIT = 1.0  # Of --drain_seconds: to notice the signal, and to give the memory back.
+# The part of --drain_seconds that is kept for noticing the signal and releasing the memory.
+_SECONDS_TO_EXIT = 1.0
 
 
 def serve(options: ServerOptions) -> None:
-    """Serves until SIGTERM or Ctrl-C, and then answers the requests that it has taken.
+    """Serves the models over HTTP until SIGTERM or Ctrl-C, and then finishes the accepted requests.
 
-    A search or a load that outlasts `drain_seconds` cannot be stopped, and is left running.
+    A translation or a model load that outlasts `--drain_seconds` cannot be interrupted. Its thread
+    is still running when this function returns.
     """
-    search = options.engine, options.batch_size, options.stop_loops
-    exports = [find_exports(folder, *search) for folder in options.model_dir or [""]]
+    all_exports = [
+        find_exports(folder, options.engine, options.batch_size, options.stop_loops)
+        for folder in options.model_dir or [""]
+    ]
     if options.glossary:
-        next(
-            read_text(options.glossary, options.encoding), ""
-        )  # A wrong path shows before the models load.
+        # Reading the start of the file reports a wrong path before the models take time to load.
+        next(read_text(options.glossary, options.encoding), "")
     with _address_errors(options):
         listener = _bind(options.host, options.port)
     with listener:
-        log.info("Loading the model in %s", " and ".join(own.folder for own in exports))
-        watchers = [Watcher(own) for own in exports]
+        folders = [exports.folder for exports in all_exports]
+        log.info("Loading the model in %s", " and ".join(folders))
+        watchers = [Watcher(exports) for exports in all_exports]
         models = Models(watchers, options)
         host, port = listener.getsockname()[:2]
-        allowed = f"{options.allowed_hosts},{options.host}"  # It may be a name for loopback.
+        # --host may be another name for loopback, and the server's own pages then come from it.
+        allowed = f"{options.allowed_hosts},{options.host}"
         options = dataclasses.replace(options, host=host, allowed_hosts=allowed)
         server = http_server(create_app(models, options), options.drain_seconds)
         # uvicorn raises a signal again once it has drained, which would make the exit a failure.
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, server.handle_exit)
-        # Until now connections were refused, so an open port means a warm model.
+        # Listening starts last, so that an open port means that the models are ready.
         with _address_errors(options):
             listener.listen(server.config.backlog)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        url_host = f"[{host}]" if ":" in host else host  # An IPv6 address needs brackets.
+        url = f"http://{url_host}:{port}"
         log.info("Serving version %d at %s", watchers[0].current.number, url)
         with contextlib.ExitStack() as threads:
             for watcher in watchers:
-                threads.enter_context(_following(watcher))
+                threads.enter_context(_poll_for_exports(watcher))
             server.run([listener])
 
 
 def http_server(app: ASGIApp, drain_seconds: float = ServerOptions.drain_seconds) -> uvicorn.Server:
-    most = most_connections()
+    """Returns a uvicorn server for an application, with a limit on its open connections."""
+    max_connections = reserve_connections()
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -71,16 +82,17 @@ def http_server(app: ASGIApp, drain_seconds: float = ServerOptions.drain_seconds
         lifespan="off",
         ws="none",
         http=Connection,
-        backlog=most // 2,
-        limit_concurrency=most + 1,
+        backlog=max_connections // 2,
+        limit_concurrency=max_connections + 1,
         timeout_graceful_shutdown=max(drain_seconds - _SECONDS_TO_EXIT, 0),  # type: ignore[arg-type]
     )
     return uvicorn.Server(config)
 
 
 def _bind(host: str, port: int) -> socket.socket:
+    """Returns a TCP socket that is bound to a host and port, but does not listen yet."""
     family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-    # asyncio turns Nagle's algorithm off, and its 40 ms with it, only if the protocol is named.
+    # Nagle's algorithm delays responses by 40 ms. asyncio disables it only if `protocol` is given.
     listener = socket.socket(family, kind, protocol)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -93,6 +105,7 @@ def _bind(host: str, port: int) -> socket.socket:
 
 @contextlib.contextmanager
 def _address_errors(options: ServerOptions) -> Iterator[None]:
+    """Turns a failure to bind or listen into a `UserError` that names `--host` and `--port`."""
     try:
         yield
     except (OSError, UnicodeError) as error:
@@ -103,21 +116,24 @@ def _address_errors(options: ServerOptions) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _following(watcher: Watcher) -> Iterator[None]:
-    """Loads new exports in a thread, while the old one goes on answering."""
+def _poll_for_exports(watcher: Watcher) -> Iterator[None]:
+    """Checks for new exports of a model in a background thread, until the `with` block ends.
+
+    The old version goes on answering requests while a new one loads.
+    """
     stop = threading.Event()
 
-    def follow() -> None:
+    def poll() -> None:
         while not stop.wait(_POLL_SECONDS):
             try:
                 if watcher.refresh():
                     log.info("Serving version %d", watcher.current.number)
-                    stop.wait(_POLL_SECONDS)  # For the old version's last requests.
-                    gc.collect()  # A SavedModel is full of reference cycles.
+                    stop.wait(_POLL_SECONDS)  # Lets the old version's last requests finish.
+                    gc.collect()  # Reference cycles keep the old SavedModel in memory.
             except OSError as error:
                 log.warning("Cannot look for new exports: %s", error)
 
-    threading.Thread(target=follow, name="exports", daemon=True).start()
+    threading.Thread(target=poll, name="exports", daemon=True).start()
     try:
         yield
     finally:

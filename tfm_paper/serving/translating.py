@@ -1,4 +1,8 @@
-"""The routes that take whole texts, and protect them: our own `/translate` and LibreTranslate's."""
+"""The routes that translate whole texts: `/translate`, and the rest of LibreTranslate's API.
+
+Unlike the `:predict` route, they split a text into sentences, protect its markup and apply the
+glossary.
+"""
 
 import asyncio
 import collections
@@ -11,116 +15,169 @@ from starlette.responses import JSONResponse, Response
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.lines import Line
 from tfm_paper.inference.protection import Protected
-from tfm_paper.inference.sentences import joined
+from tfm_paper.inference.sentences import join_translations
 from tfm_paper.serving import detection, discovery, libretranslate, protocol
-from tfm_paper.serving.batching import Batcher, Found, off_the_loop
+from tfm_paper.serving.batching import Batcher, map_without_blocking
 from tfm_paper.serving.detection import Detection
+from tfm_paper.serving.libretranslate import TranslateRequest
 from tfm_paper.serving.models import Model, Models, is_same_language
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.protocol import Json
-from tfm_paper.serving.transport import read_body, while_connected
+from tfm_paper.serving.transport import read_body, run_while_connected
 from tfm_paper.serving.versions import Version
 from tfm_paper.text.languages import joiner
 
-_LEAST_PROBABILITY_LISTED = 0.01  # By `/detect`, after the likeliest language.
+Translations = list[list[Hypothesis]]  # For each text, its translations, best first.
+
+_MIN_LISTED_PROBABILITY = 0.01  # Below this, `/detect` lists a language only if it is the first.
 
 
-class Translating:
+class TranslationRoutes:
+    """Handles the HTTP routes that the translator page and LibreTranslate's clients call."""
+
     def __init__(self, models: Models, batcher: Batcher, options: ServerOptions) -> None:
-        self._models, self._batcher, self._options = models, batcher, options
-        self._loading_identifier = asyncio.Lock()
+        self._models = models
+        self._batcher = batcher
+        self._options = options
+        self._identifier_lock = asyncio.Lock()
 
     async def translate(self, request: Request) -> Response:
-        """A body that is a JSON object with `text` is ours. Otherwise `q` means LibreTranslate."""
+        """Answers `POST /translate`, which two APIs share.
+
+        The translator page sends a JSON object with the field `text`. Any other request that has
+        the field `q` is answered as LibreTranslate would answer it.
+        """
         body = await read_body(request, self._options.max_body_bytes)
-        fields = libretranslate.fields_of(request, body)
-        if "q" in fields and not protocol.has_text(body):
-            work = self._as_libretranslate(libretranslate.parse_translate(fields, self._options))
+        fields = libretranslate.read_fields(request, body)
+        if "q" in fields and not protocol.has_text_field(body):
+            asked = libretranslate.parse_translate(fields, self._options)
+            work = self._translate_for_libretranslate(asked)
         else:
-            work = self._by_sentences(fields | {"text": protocol.parse_object(body).get("text")})
-        return JSONResponse(await while_connected(request, work))
+            text = protocol.parse_object(body).get("text")
+            work = self._translate_for_page(fields | {"text": text})
+        return JSONResponse(await run_while_connected(request, work))
 
     async def languages(self, request: Request) -> Response:
+        """Answers `GET /languages` with the language pairs that the server translates."""
         return JSONResponse(discovery.languages(self._models.all))
 
     async def frontend_settings(self, request: Request) -> Response:
+        """Answers `GET /frontend/settings` with the server's limits and default languages."""
         return JSONResponse(discovery.frontend_settings(self._models.first, self._options))
 
     async def specification(self, request: Request) -> Response:
+        """Answers `GET /spec` with a Swagger description of the LibreTranslate routes."""
         return JSONResponse(discovery.specification())
 
     async def detect(self, request: Request) -> Response:
+        """Answers `POST /detect` with the languages that a text may be in, the likeliest first."""
         body = await read_body(request, self._options.max_body_bytes)
-        text = libretranslate.required(libretranslate.fields_of(request, body), "q", self._options)
-        ((best, *others),) = await self._detect([text])
-        likely = [other for other in others if other.probability >= _LEAST_PROBABILITY_LISTED]
-        return JSONResponse(libretranslate.detections([best, *likely]))
+        fields = libretranslate.read_fields(request, body)
+        text = libretranslate.required_field(fields, "q", self._options)
+        (ranking,) = await self._detect_languages([text])
+        best, *others = ranking
+        likely = [other for other in others if other.probability >= _MIN_LISTED_PROBABILITY]
+        return JSONResponse(libretranslate.format_detections([best, *likely]))
 
-    async def _detect(self, texts: Sequence[str], target: str = "") -> list[list[Detection]]:
-        async with self._loading_identifier:
+    async def _detect_languages(
+        self, texts: Sequence[str], target: str = ""
+    ) -> list[list[Detection]]:
+        """Returns, for each text, the languages that it may be in, the likeliest first."""
+        async with self._identifier_lock:  # Concurrent first requests must load it only once.
             await asyncio.to_thread(detection.load_identifier)
-        sources, served = self._models.sources_for(target), self._models.languages
-        return await off_the_loop(lambda text: detection.detect(text, sources, served), texts)
+        sources = self._models.sources_for(target)
+        served = self._models.languages
+        return await map_without_blocking(
+            lambda text: detection.detect(text, sources, served), texts
+        )
 
-    async def _by_sentences(self, fields: Json) -> Json:
-        """Translates paragraphs for the page: each sentence of each line, with its alternatives."""
-        start, model = time.perf_counter(), self._models.named_by(fields)
-        version, n = model.watcher.current, model.watcher.current.beam_size
+    async def _translate_for_page(self, fields: Json) -> Json:
+        """Translates a text for the translator page, which shows each sentence's alternatives."""
+        start = time.perf_counter()
+        model = self._models.for_request(fields)
+        version = model.watcher.current
+        n_best = version.beam_size
         texts = protocol.parse_text(fields["text"], '"text"', self._options).split("\n")
-
-        def rows(line: Line, found: Found) -> list[Json]:
-            sentences = zip(line.sentences, line.framed(found), strict=True)
-            if not line.sentences and (text := line.gaps[0]):
-                sentences = zip([text], [[Hypothesis(text, 0.0)] * n], strict=True)
-            return [{"source": s, "translations": [h._asdict() for h in hs]} for s, hs in sentences]
-
-        lines = await self._lines(model, version, texts, n, self._options.protect)
+        lines = await self._translate_lines(model, version, texts, n_best, self._options.protect)
         return {
-            "lines": [rows(*line) for line in lines],
+            "lines": [_format_line(line, translations, n_best) for line, translations in lines],
             "joiner": joiner(version.target_lang),
             "version": version.number,
             "milliseconds": round(1000 * (time.perf_counter() - start)),
         }
 
-    async def _as_libretranslate(self, asked: libretranslate.Translate) -> Json:
+    async def _translate_for_libretranslate(self, asked: TranslateRequest) -> Json:
+        """Translates the texts of a LibreTranslate request, and returns the response's body.
+
+        With `source=auto`, each text goes to the model for its detected language. A text that is
+        already in the target language comes back unchanged.
+        """
         if asked.source != libretranslate.AUTO:
             model = self._models.choose(asked.source, asked.target)
-            return asked.answer(await self._texts(asked, model, asked.texts), [])
+            translations = await self._translate_texts(asked, model, asked.texts)
+            return asked.format_response(translations, detected=[])
 
-        detected = [ranking[0] for ranking in await self._detect(asked.texts, asked.target)]
+        rankings = await self._detect_languages(asked.texts, asked.target)
+        detected = [ranking[0] for ranking in rankings]
         rows_by_language = collections.defaultdict(list)
         for row, (language, _) in enumerate(detected):
             if not is_same_language(asked.target, language):
                 rows_by_language[language].append(row)
-        # A pair that is not served is refused before any text is translated.
+        # All models are chosen first, so that an unserved pair fails before any text is translated.
         models = [self._models.choose(language, asked.target) for language in rows_by_language]
-        found = [[Hypothesis(text, 0.0)] for text in asked.texts]
+        translations = [[Hypothesis(text, 0.0)] for text in asked.texts]
         for model, rows in zip(models, rows_by_language.values(), strict=True):
-            own = await self._texts(asked, model, [asked.texts[row] for row in rows])
-            for row, translations in zip(rows, own, strict=True):
-                found[row] = translations
-        return asked.answer(found, detected)
+            results = await self._translate_texts(asked, model, [asked.texts[row] for row in rows])
+            for row, hypotheses in zip(rows, results, strict=True):
+                translations[row] = hypotheses
+        return asked.format_response(translations, detected)
 
-    async def _texts(
-        self, asked: libretranslate.Translate, model: Model, texts: list[str]
-    ) -> Found:
+    async def _translate_texts(
+        self, asked: TranslateRequest, model: Model, texts: list[str]
+    ) -> Translations:
+        """Translates texts that may have several lines each, and keeps their line breaks."""
         version = model.watcher.current
-        n = 1 if asked.is_html else min(1 + asked.alternatives, version.beam_size)
-        split = await off_the_loop(libretranslate.lines_of, texts)
-        every = [line for lines, _ in split for line in lines]
-        found = await self._lines(model, version, every, n, self._options.protect or asked.is_html)
-        whole = (line.joined(own, joiner(version.target_lang), n) for line, own in found)
-        return [joined([next(whole) for _ in lines], ["", *ends, ""], n) for lines, ends in split]
+        n_best = 1 if asked.is_html else min(1 + asked.alternatives, version.beam_size)
+        protect = self._options.protect or asked.is_html
+        split_texts = await map_without_blocking(libretranslate.split_lines, texts)
+        all_lines = [line for lines, _ in split_texts for line in lines]
+        results = await self._translate_lines(model, version, all_lines, n_best, protect)
 
-    async def _lines(
-        self, model: Model, version: Version, texts: Sequence[str], n: int, protect: bool
-    ) -> list[tuple[Line, Found]]:
-        """Returns each line, with `n` translations of each of its sentences."""
-        about = version.tokenizer, version.source_lang, True, protect
-        lines = await off_the_loop(lambda text: Line.of(text, *about), texts)
+        separator = joiner(version.target_lang)
+        translated_lines = (line.joined(result, separator, n_best) for line, result in results)
+        translations = []
+        for lines, line_breaks in split_texts:
+            parts = [next(translated_lines) for _ in lines]
+            translations.append(join_translations(parts, ["", *line_breaks, ""], n_best))
+        return translations
+
+    async def _translate_lines(
+        self, model: Model, version: Version, texts: Sequence[str], n_best: int, protect: bool
+    ) -> list[tuple[Line, Translations]]:
+        """Splits lines into sentences, and returns each line with its sentences' translations."""
+
+        def split_line(text: str) -> Line:
+            return Line.of(
+                text, version.tokenizer, version.source_lang, split=True, protect=protect
+            )
+
+        lines = await map_without_blocking(split_line, texts)
         engine = Protected(
             version.engine, version.tokenizer, version.beam_size, protect, model.glossary
         )
         sentences = [sentence for line in lines for sentence in line.sentences]
-        found = iter(await self._batcher.run(engine, version.tokenizer, sentences, n))
-        return [(line, [next(found) for _ in line.sentences]) for line in lines]
+        results = iter(await self._batcher.run(engine, version.tokenizer, sentences, n_best))
+        return [(line, [next(results) for _ in line.sentences]) for line in lines]
+
+
+def _format_line(line: Line, translations: Translations, n_best: int) -> list[Json]:
+    """Returns a translated line as JSON for the page: each sentence with its translations."""
+    sources = line.sentences
+    translations = line.add_gaps(translations)
+    if not sources and (text := line.gaps[0]):  # A line without words is its own translation.
+        sources = [text]
+        translations = [[Hypothesis(text, 0.0)] * n_best]
+    return [
+        {"source": source, "translations": [hypothesis._asdict() for hypothesis in hypotheses]}
+        for source, hypotheses in zip(sources, translations, strict=True)
+    ]

@@ -1,4 +1,7 @@
-"""What in a text is not language: placeholders, tags, entities, links and emoji."""
+"""Finds the parts of a text that must not be translated, which this package calls spans.
+
+They are placeholders such as `%s`, HTML tags and entities, links and emoji.
+"""
 
 import collections
 import enum
@@ -8,19 +11,19 @@ from typing import NamedTuple
 
 import regex
 
-# These patterns keep to what TensorFlow's RE2 reads too.
+# The patterns up to `CODE` also run in TensorFlow graphs, so they use only syntax that RE2 has.
 _WIDTH = r"(?:[0-9]{1,9}|\*(?:[0-9]+\$)?)"
 _FORMAT = rf"[-+#0']{{0,5}}{_WIDTH}?(?:\.{_WIDTH})?(?:hh|ll|[hlLqjzt])?[A-Za-z@]"
 _PLACEHOLDER = "|".join(
     [
         rf"%(?:[0-9]+\$|\([^()%]+\))?{_FORMAT}|%%|%[1-9]\b",
         r"[$%]?(?:\{\{[^{}]*\}\}|\{ ?[^{} ]* ?\}|\{\w*[:,!][^{}]*\})",
-        r"\[X[0-9]+X\]",  # Weblate sends each placeholder so.
+        r"\[X[0-9]+X\]",  # Weblate sends its placeholders in this form.
     ]
 )
 _TAG = r"""</?[A-Za-z][\w:.-]*(?:\s(?:"[^"]*"|'[^']*'|[^<>"'])*)?/?>|</?[0-9]+/?>|<[!?][^<>]*>"""
 _ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]*|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});"
-# Chinese follows a link without a space, so it is part of one only where a path's name starts.
+# Chinese text follows a link without a space, so it is part of the link only after `/` or `=`.
 _URL_END = (
     r"[/=]\p{Han}+|[0-9\p{Latin}\p{Cyrillic}\p{Greek}\p{M}_/=#%&+~@$-]|\([^\s()<>]*\)|\{\w*\}"
 )
@@ -30,7 +33,7 @@ _LINK = "|".join(
         r"[0-9\p{Latin}][0-9\p{Latin}_.+-]{0,63}@[0-9\p{Latin}-]+(?:\.[0-9\p{Latin}-]+)+",
     ]
 )
-CODE = f"{_TAG}|{_LINK}|{_PLACEHOLDER}|{_ENTITY}"  # The spans that have letters.
+CODE = f"{_TAG}|{_LINK}|{_PLACEHOLDER}|{_ENTITY}"  # Every kind of span that can hold letters.
 
 _NO_TEXT_INSIDE = r"(?is:<!--.{0,9999}?-->|<(?P<name>script|style)\b.{0,99999}?</(?P=name)>)"
 _PICTURE = r"(?![©®™](?!\ufe0f))[\p{Extended_Pictographic}\p{Emoji_Modifier}]"
@@ -42,50 +45,64 @@ _SPAN = regex.compile(
     f"(?P<TAG>{_NO_TEXT_INSIDE}|{_TAG})|(?P<LINK>{_LINK})|(?P<PLACEHOLDER>{_PLACEHOLDER})"
     f"|(?P<ENTITY>{_ENTITY})|(?P<EMOJI>{_EMOJI})"
 )
-_MAY_HOLD_ONE = regex.compile(r"[%{<&@\[\u20e3\ufe0f\p{ExtPict}\p{EMod}\p{RI}]|://|mailto:|[wW]\.")
-_BY_POSITION = regex.compile(rf"%%(*SKIP)(*FAIL)|%{_FORMAT}|\{{(?:[:!][^{{}}]*)?\}}")
+# A quick test, which spares most sentences the full search.
+_MAY_HAVE_SPAN = regex.compile(r"[%{<&@\[\u20e3\ufe0f\p{ExtPict}\p{EMod}\p{RI}]|://|mailto:|[wW]\.")
+_POSITIONAL = regex.compile(rf"%%(*SKIP)(*FAIL)|%{_FORMAT}|\{{(?:[:!][^{{}}]*)?\}}")
 _TAG_NAME = regex.compile(r"<(/?)([\w:.-]+)")
 _QUOTES = set("\"'‘’‚“”„«»‹›")
 _LETTER = regex.compile(r"\p{L}")
 
 
 class Kind(enum.Enum):
+    """The kinds of text that are protected during translation, such as tags and links."""
+
     PLACEHOLDER = enum.auto()
     TAG = enum.auto()
     ENTITY = enum.auto()
     LINK = enum.auto()  # A URL or an e-mail address.
     EMOJI = enum.auto()
-    TERM = enum.auto()  # A glossary finds these.
+    TERM = enum.auto()  # A glossary term. `Glossary.find` returns these, and `find_spans` never.
 
 
 class Span(NamedTuple):
+    """A stretch of a text, such as a tag or a placeholder, that must survive translation."""
+
     start: int
     end: int
     kind: Kind
-    text: str  # As it must stand in a translation.
+    text: str  # What the translation must contain. For a glossary term, that is its translation.
 
     @property
-    def is_filled_by_position(self) -> bool:
-        """Whether it is such as `%s` or `{}`, or holds one, as `<a href="%s">` does."""
-        return bool(_BY_POSITION.search(self.text))
+    def is_positional(self) -> bool:
+        """Whether the span is or contains a placeholder that a program fills in by its position.
+
+        Examples are `%s`, `{}` and `<a href="%s">`. A translation must keep these in order.
+        """
+        return bool(_POSITIONAL.search(self.text))
 
     @property
-    def is_read(self) -> bool:
-        """Whether it is a part of its sentence, as a word is."""
+    def acts_as_word(self) -> bool:
+        """Whether the span takes the place of a word in its sentence. Tags and emoji do not."""
         return self.kind not in (Kind.TAG, Kind.EMOJI)
 
     @property
     def tag_name(self) -> str:
+        """The name of an HTML tag in lower case, such as `a` for `</A>`, or "" for other spans."""
         found = _TAG_NAME.match(self.text) if self.kind is Kind.TAG else None
         return found[2].lower() if found else ""
 
     @property
     def closes(self) -> bool:
+        """Whether the span is a closing HTML tag, such as `</b>`."""
         return self.kind is Kind.TAG and self.text.startswith("</")
 
 
 def find_spans(text: str) -> list[Span]:
-    if not _MAY_HOLD_ONE.search(text):
+    """Returns the placeholders, tags, entities, links and emoji in a text, from left to right.
+
+    Entities for quotation marks, such as `&quot;`, count as ordinary text.
+    """
+    if not _MAY_HAVE_SPAN.search(text):
         return []
     return [
         Span(found.start(), found.end(), Kind[str(found.lastgroup)], found[0])
@@ -95,57 +112,76 @@ def find_spans(text: str) -> list[Span]:
 
 
 def between(text: str, spans: Sequence[Span]) -> list[str]:
-    """Returns the text before each span, and that after the last."""
+    """Cuts the given spans out of a text, and returns the stretches of text round them.
+
+    There is always one more stretch than there are spans: `a <b>c` gives `["a ", "c"]`.
+    """
     if not spans:
         return [text]
-    starts, ends = [0, *(span.end for span in spans)], [*(span.start for span in spans), len(text)]
+    starts = [0] + [span.end for span in spans]
+    ends = [span.start for span in spans] + [len(text)]
     return [text[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
 def interleave(texts: Sequence[str], spans: Iterable[str]) -> str:
-    """Undoes `between`."""
+    """Joins texts with one span between each two: `["a ", "c"]` and `["<b>"]` give `a <b>c`."""
     return "".join(text + span for text, span in zip(texts, [*spans, ""], strict=True))
 
 
-def counted(spans: Iterable[Span]) -> collections.Counter[str]:
+def count_spans(spans: Iterable[Span]) -> collections.Counter[str]:
+    """Counts how often each distinct tag, placeholder or other span occurs in a list of spans."""
     return collections.Counter(span.text for span in spans)
 
 
 def has_words(text: str, spans: Sequence[Span]) -> bool:
+    """Returns whether a text has any letter outside the given spans, and so needs translating."""
     return any(map(_LETTER.search, between(text, spans)))
 
 
-def are_in_order(source: Sequence[Span], translation: Sequence[Span]) -> bool:
-    """Whether the same spans are filled in the same order, and their tags nest alike."""
-    filled = ([s.text for s in side if s.is_filled_by_position] for side in (source, translation))
-    return next(filled) == next(filled) and _nesting(source) == _nesting(translation)
+def have_same_structure(source: Sequence[Span], translation: Sequence[Span]) -> bool:
+    """Returns whether a translation's markup is arranged so that it works as its source's does.
+
+    Positional placeholders such as `%s` must be in the same order, and tags must nest the same way.
+    """
+    in_source = [span.text for span in source if span.is_positional]
+    in_translation = [span.text for span in translation if span.is_positional]
+    return in_source == in_translation and _tag_structure(source) == _tag_structure(translation)
 
 
 def share_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
-    """Returns the share of the sources' spans that stand in their translations exactly as often."""
-    kept = total = 0
-    for texts in zip(sources, translations, strict=True):
-        wanted, found = (counted(find_spans(text)) for text in texts)
+    """Returns the fraction of the sources' placeholders, tags and other spans that were kept.
+
+    A span is kept if it occurs in the translation exactly as often as in the source. If the sources
+    have no spans, the result is 1.
+    """
+    kept = 0
+    total = 0
+    for source, translation in zip(sources, translations, strict=True):
+        wanted = count_spans(find_spans(source))
+        found = count_spans(find_spans(translation))
         kept += sum(count for text, count in wanted.items() if found[text] == count)
         total += wanted.total()
     return kept / total if total else 1.0
 
 
-def _nesting(spans: Sequence[Span]) -> object:
-    """Returns each tag with the one that encloses it. Unless they pair up, their order counts."""
+def _tag_structure(spans: Sequence[Span]) -> collections.Counter[tuple[str, str]] | list[str]:
+    """Summarises how a text's tags are arranged, in a form that can be compared with another's.
+
+    If the tags are balanced, it counts the pairs of a tag and its parent, so that siblings may swap
+    places. Otherwise it lists the tags, so that their order must match exactly.
+    """
     tags = [span for span in spans if span.kind is Kind.TAG]
+    in_order = [tag.text for tag in tags]
     closed = {tag.tag_name for tag in tags if tag.closes}
     open_tags: list[Span] = []
-    parents: collections.Counter[tuple[str, ...]] = collections.Counter()
+    parents: collections.Counter[tuple[str, str]] = collections.Counter()
     for tag in tags:
-        parents[tag.text, *(parent.text for parent in open_tags[-1:])] += 1
+        parent = open_tags[-1].text if open_tags else ""
+        parents[tag.text, parent] += 1
         if tag.closes and open_tags and open_tags[-1].tag_name == tag.tag_name:
             open_tags.pop()
         elif tag.tag_name in closed and not tag.closes:
             open_tags.append(tag)
         elif not tag.text.endswith("/>"):
-            break
-    else:
-        if not open_tags:
-            return parents
-    return [tag.text for tag in tags]
+            return in_order
+    return in_order if open_tags else parents

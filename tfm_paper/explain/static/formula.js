@@ -1,10 +1,10 @@
 // One row of softmax(QKᵀ / √d_k) V, with every number on the way.
 
 function showFormula() {
-  const { layer, head } = chosen, { queries, keys: keyPieces } = kind(), own = attention();
-  const query = own.queries.row(layer, head, chosen.piece), mask = own.mask.row(chosen.piece);
-  const keys = own.keys.at(layer, head), values = own.values.at(layer, head);
-  const weights = own.weights.row(layer, head, chosen.piece), shown = keyShown(), custom = !data.follows_formula;
+  const { layer, head } = chosen, { queries, keys: keyPieces } = kind(), trace = attention();
+  const query = trace.queries.row(layer, head, chosen.piece), mask = trace.mask.row(chosen.piece);
+  const keys = trace.keys.at(layer, head), values = trace.values.at(layer, head);
+  const weights = trace.weights.row(layer, head, chosen.piece), shown = keyShown(), custom = !data.follows_formula;
 
   const root = Math.sqrt(config.key_dim);
   const products = keys.map((key) => sum(key.map((x, d) => x * query[d])));

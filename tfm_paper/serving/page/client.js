@@ -5,7 +5,7 @@ const LONGEST_PAUSE = 3_000; // Between two tries.
 const PASSING = [408, 429, 502, 503, 504]; // Statuses that say nothing about the request.
 
 /**
- * Returns the server's answer, or its refusal as `{error}`, or nothing once `signal` is aborted.
+ * Returns the server's answer, or its HTTP error as `{error}`, or nothing once `signal` is aborted.
  * Calls `onTrouble` with the cause before each further try.
  */
 export async function fetchTranslation(fields, signal, onTrouble) {
@@ -19,7 +19,7 @@ export async function fetchTranslation(fields, signal, onTrouble) {
         signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]),
       });
       if (!PASSING.includes(response.status)) {
-        // A proxy refuses in words of its own.
+        // A proxy's error page is not JSON.
         const isOurs = response.headers.get("content-type")?.includes("json");
         const answer = isOurs ? await response.json() : { error: `The server answers with status ${response.status}.` };
         return signal.aborted ? undefined : answer;
