@@ -11,7 +11,7 @@ from benchmarks.peers import environments
 from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.config.flags import Settings, setting
-from tfm_paper.errors import UserError, require_extra
+from tfm_paper.errors import UserError
 from trainers import command
 
 
@@ -36,8 +36,6 @@ def compare(given: command.Given) -> None:
     options = Options(**given)
     if sys.platform != "linux":
         raise UserError("The comparison needs Linux: it sets glibc's allocator, and reads /proc.")
-    if options.work in ("", "decoding"):
-        require_extra("ctranslate2", "ctranslate2")
     peers = Path(options.peers_dir or environments.DEFAULT_ROOT).expanduser().absolute()
     data_dir = options.data_dir and os.path.abspath(os.path.expanduser(options.data_dir))
     # Unwind on these too, or frozen contenders would be left behind.

@@ -89,10 +89,10 @@ def speed(settings: Settings) -> list[str]:
 
     from tfm_paper.data.pipeline import Batch
     from tfm_paper.training import devices
-    from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
+    from tfm_paper.training.distributed_step import DistributedStep, FixedShapeStep
 
     class Vocabulary(list):  # All that the step asks of a tokenizer.
-        FROZEN = ()
+        frozen_ids = ()
 
     config = Config(dataset="wmt14", **settings)
     shape = config.batch_tokens // _LENGTH, _LENGTH
@@ -101,9 +101,9 @@ def speed(settings: Settings) -> list[str]:
         vocabulary: Any = Vocabulary(range(config.vocab_size))
         parts = config, vocabulary, workers.strategy
         if config.fixed_shapes:
-            step: TrainStep = FixedShapeTrainStep(*parts, [_LENGTH], True, workers.gpu_memory)
+            step: DistributedStep = FixedShapeStep(*parts, [_LENGTH], True, workers.gpu_memory)
         else:
-            step = TrainStep(*parts, workers.gpu_memory)
+            step = DistributedStep(*parts, workers.gpu_memory)
         for count in (2, 10):  # The first call compiles.
             started = time.perf_counter()
             updates = step([Batch(ids, ids, None)] * count, 1, [1e-5] * count)

@@ -20,7 +20,7 @@ import numpy as np
 
 from tfm_paper.config import Config
 from tfm_paper.config.presets import PRESETS
-from tfm_paper.data.prepare import prepare
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.storage.run_dir import RunDir
 
 WORDS = 1_000_000  # Distinct ones, on each side.
@@ -101,7 +101,7 @@ def measure_epoch(run: Path) -> None:
     """Draws the paper's batches from every shard, which a CPU would take days to train on."""
     from tfm_paper.data.pipeline import training_batches
 
-    data = prepare(RunDir(run), Config.for_run(run))
+    data = prepare_run(Config.for_run(run))
     batches = iter(training_batches(data.shards, PRESETS["base"]["batch_tokens"], seed=1))
     drawn, memory, start = 0, [], time.perf_counter()
     for fifth in range(1, 6):

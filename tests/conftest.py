@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import fnmatch
 import gc
 import os
 import shutil
@@ -112,14 +113,14 @@ def contents():
 
 @pytest.fixture
 def full_disk(monkeypatch):
-    """Returns a function after which the disk fills up in any file whose path holds `part`."""
+    """Returns a function that makes the disk fill up in any file whose path matches `*part*`."""
 
     def fill(part):
         @contextlib.contextmanager
         def open_file(path, mode, real=files.open_file):
             with real(path, mode) as file:
                 yield file
-                if mode != "r" and part in path:
+                if mode != "r" and fnmatch.fnmatch(path, f"*{part}*"):
                     file.truncate(5)
                     raise OSError(errno.ENOSPC, "No space left on device")
 

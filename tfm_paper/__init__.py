@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Callback": "training.callbacks.custom",
+    "Callback": "training.callbacks",
     "Tokenizer": "text.tokenizer",
     "Translator": "inference.translator",
     "build_transformer": "model",
@@ -40,7 +40,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports a name at its first use, since most of them take TensorFlow's seconds to load."""
+    """Imports a public name when it is first used, since most need the slow TensorFlow."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")

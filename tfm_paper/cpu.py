@@ -1,4 +1,4 @@
-"""Threads, the allocator and oneDNN: what makes TensorFlow faster on a CPU, set for the user."""
+"""Tunes threads, the memory allocator and the oneDNN kernels, to make a CPU faster."""
 
 import ctypes
 import os
@@ -11,7 +11,10 @@ _claimed = False
 
 
 def claim_process() -> None:
-    """Says that this process is a command's own, and not that of a program which uses us."""
+    """Notes that a command runs this process, so settings that affect all of it may be changed.
+
+    A program that imports the package as a library keeps its own threads and allocator.
+    """
     global _claimed
     _claimed = True
 
@@ -26,8 +29,14 @@ def cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
+def tune_for_training() -> None:
+    """Sets up the allocator and oneDNN for training. Call it before TensorFlow is imported."""
+    keep_freed_memory()
+    prefer_onednn()
+
+
 def keep_freed_memory() -> None:
-    """Has glibc reuse large blocks, unless the user has tuned it.
+    """Makes glibc's allocator reuse large blocks of memory, unless the user has tuned it.
 
     By default it maps every large tensor afresh and unmaps it again, and the kernel then spends
     a good part of each step on zeroing pages.
@@ -41,7 +50,7 @@ def keep_freed_memory() -> None:
 
 
 def prefer_onednn() -> None:
-    """Has TensorFlow use oneDNN's kernels, if it is not loaded yet and the user has not chosen.
+    """Turns on TensorFlow's oneDNN kernels, if it is not imported yet and the user has not chosen.
 
     It does so by itself only on the newest processors, yet they double the speed on others too.
     """
@@ -50,10 +59,10 @@ def prefer_onednn() -> None:
 
 
 def choose_kernels_for_decoding(d_model: int) -> None:
-    """Gives a command oneDNN only for a wide model. Call it before TensorFlow is loaded.
+    """In a command, turns oneDNN on for a wide model and off for a narrow one.
 
-    A search meets new shapes all the time, and oneDNN makes and keeps a kernel for each. For a
-    narrow model that costs more than the kernels save, in time and in memory.
+    Call it before TensorFlow is imported. A search meets new shapes all the time, and oneDNN builds
+    a kernel for each. For a narrow model that costs more time and memory than the kernels save.
     """
     if not _claimed:
         return
@@ -64,7 +73,7 @@ def choose_kernels_for_decoding(d_model: int) -> None:
 
 
 def set_threads(within_op: int, across_ops: int) -> None:
-    """Sizes TensorFlow's two thread pools, unless the user has, or TensorFlow is running."""
+    """Sizes TensorFlow's two thread pools, unless the user has done so or they already exist."""
     import tensorflow as tf
 
     pools = tf.config.threading

@@ -1,4 +1,4 @@
-"""The errors that a user can mend, and warnings."""
+"""The errors for mistakes that a user can correct, and helpers that word them."""
 
 import functools
 import importlib.util
@@ -15,7 +15,7 @@ class UserError(ValueError):
 
 
 class CorruptFileError(UserError):
-    """A file of a run that is missing, or is not as it was written. Catch it to add the remedy."""
+    """A file of a run is missing or damaged. Callers catch this to fall back or add a remedy."""
 
     def __init__(self, path: str, cause: object) -> None:
         super().__init__(f"{path} is damaged ({ascii(str(cause)[:200])[1:-1]}).")
@@ -23,7 +23,7 @@ class CorruptFileError(UserError):
 
 @functools.lru_cache(maxsize=1024)
 def warn_once(message: str) -> None:
-    """For what a reader notices: a file is read several times."""
+    """Logs a warning only the first time. Readers use it, since a corpus is read several times."""
     log.warning("%s", message)
 
 
@@ -36,7 +36,7 @@ def how_to_install(extra: str) -> str:
 
 
 def require_extra(extra: str, *modules: str) -> None:
-    """Says what to install if one of `modules`, which the `extra` brings, is missing."""
+    """Raises a `UserError` that says which optional extra to install, if a module is missing."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise UserError(

@@ -27,8 +27,8 @@ from tfm_paper.text.tokenizer import Tokenizer
 class Transformer(keras.Model):
     """Maps `[source, target]` ids, each `[batch, length]`, to logits `[batch, length, vocabulary]`.
 
-    `target` is the translation shifted right behind BOS, and 0 pads both on the right. `encode` and
-    `decode` wire the functional graph, and the search calls them again one position at a time.
+    `target` is the translation, shifted right so that it starts with BOS. Both are padded with 0 on
+    the right. `encode` and `decode` build the functional graph, and beam search calls them too.
     """
 
     def __init__(self, config: ModelConfig, dtype: Any = None, **kwargs: Any) -> None:
@@ -79,15 +79,19 @@ class Transformer(keras.Model):
     def embed(
         self, ids: tf.Tensor, start: int | tf.Tensor = 0, packing: Packing = UNPACKED
     ) -> tf.Tensor:
-        """Maps ids `[batch, length]`, from position `start` on, to `[batch, length, d_model]`."""
+        """Embeds ids `[batch, length]` and adds their positions, which are counted from `start`."""
         x = self.embedding(ids)
         if self.config.positions != "none":
             x = self.positions(x, start=start, positions=packing.positions)
         return self.dropout(x)
 
     def encode(self, source: tf.Tensor, packing: Packing = UNPACKED) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the memory `[batch, length, d_model]`, and a mask that is false at padding."""
-        x, mask = self.embed(source, packing=packing), ops.not_equal(source, Tokenizer.PAD)
+        """Runs the encoder. Returns its output `[batch, length, d_model]`, and the padding mask.
+
+        The output is called the memory. The mask is `[batch, length]`, and false at padding.
+        """
+        x = self.embed(source, packing=packing)
+        mask = ops.not_equal(source, Tokenizer.PAD)
         for layer in self.encoder:
             x = layer(x, mask=mask, self_mask=packing.self_mask)
         return self.encoder_norm(x) if self.encoder_norm else x, mask
@@ -100,11 +104,12 @@ class Transformer(keras.Model):
         caches: list[DecoderCache] | None = None,
         packing: Packing = UNPACKED,
     ) -> tf.Tensor:
-        """Returns the states `[batch, length, d_model]` that predict each next piece.
+        """Runs the decoder, and returns its output `[batch, length, d_model]`.
 
-        With `caches`, `target` continues the positions in them, and they stand in for `memory`.
+        With `caches`, `target` holds only the new positions, and `memory` is not needed.
         """
-        x = self.embed(target, ops.shape(caches[0].target.keys)[2] if caches else 0, packing)
+        positions_so_far = ops.shape(caches[0].target.keys)[2] if caches else 0
+        x = self.embed(target, positions_so_far, packing)
         masks = {"self_mask": packing.self_mask, "cross_mask": packing.cross_mask}
         for i, layer in enumerate(self.decoder):
             x = layer(
@@ -113,7 +118,7 @@ class Transformer(keras.Model):
         return self.decoder_norm(x) if self.decoder_norm else x
 
     def start_caches(self, memory: tf.Tensor) -> list[DecoderCache]:
-        """Returns caches that hold `memory`, and no position of the target yet."""
+        """Returns each decoder layer's key-value cache for a new search, filled from `memory`."""
         nothing = (ops.shape(memory)[0], self.config.num_heads, 0)
         keys = ops.zeros((*nothing, self.config.key_dim), memory.dtype)
         values = ops.zeros((*nothing, self.config.value_dim), memory.dtype)
@@ -125,9 +130,29 @@ class Transformer(keras.Model):
             for layer in self.decoder
         ]
 
-    def without_projection(self) -> keras.Model:
-        """Returns this same graph up to the decoder's states, for a loss that skips padding."""
-        return keras.Model(self.inputs, self._states(), name="states")
+    def without_projection(self, packed: bool = False) -> keras.Model:
+        """Returns a model with the same weights that outputs decoder states, and not logits.
+
+        Training uses it so that the loss can skip the padding before it computes the logits.
+
+        Args:
+            packed: Whether each row holds several sentences, each of which ends in EOS.
+        """
+        if not packed:
+            return keras.Model(self.inputs, self._states(), name="states")
+        source = keras.Input((None,), dtype="int32")
+        shifted = keras.Input((None,), dtype="int32")
+        # Each sentence starts from BOS, and not from the EOS of the one before it.
+        target = ops.where(ops.equal(shifted, Tokenizer.EOS), Tokenizer.BOS, shifted)
+        ends = ops.cast(ops.equal(source, Tokenizer.EOS), "int32")
+        source_numbers = ops.cumsum(ends, axis=1) - ends
+        starts = ops.cast(ops.equal(target, Tokenizer.BOS), "int32")
+        target_numbers = ops.cumsum(starts, axis=1) - 1
+        memory, source_mask = self.encode(source, Packing.of(source_numbers))
+        packing = Packing.of(target_numbers, source_numbers)
+        return keras.Model(
+            [source, shifted], self.decode(target, memory, source_mask, None, packing)
+        )
 
     def get_config(self) -> dict[str, Any]:
         settings = ModelConfig.of(self.config)
@@ -150,5 +175,5 @@ def build_transformer(config: ModelConfig) -> Transformer:
 
 
 def new_model(config: ModelConfig, tokenizer: Tokenizer, precision: str = "float32") -> Transformer:
-    """Returns a run's model with fresh weights, for the pieces that its vocabulary really has."""
+    """Returns a run's model with fresh weights, and one embedding for each of its real pieces."""
     return Transformer(dataclasses.replace(config, vocab_size=len(tokenizer)), dtype=precision)

@@ -1,4 +1,4 @@
-"""What the commands share: flags from dataclasses, grouped help, and errors without tracebacks."""
+"""Runs a command: parses its flags, prints its help, and reports errors without a traceback."""
 
 import dataclasses
 import gc
@@ -22,7 +22,7 @@ from trainers.arguments import Given
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Safety(Settings):
-    """Safety."""
+    """Safety settings."""
 
     trust_code: bool = setting(
         False, "Run code that came with a run: a class in its folder, or any op in its SavedModel."
@@ -76,7 +76,7 @@ def _status_of(action: Callable[[Given], None], groups: Sequence[type[Settings]]
 
 
 def of_group(group: type[Settings], given: Given) -> Given:
-    """Returns those of the given flags that belong to `group`."""
+    """Picks out the given flags that belong to one group of settings."""
     return {name: given[name] for name in group.names() if name in given}
 
 
@@ -90,13 +90,14 @@ def _out_of_memory() -> tuple[type[Exception], ...]:
     return (MemoryError, tensorflow.errors.ResourceExhaustedError) if tensorflow else (MemoryError,)
 
 
-def _own_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:
-    own = inspect.get_annotations(group)
-    return [field for field in dataclasses.fields(group) if field.name in own]
+def _declared_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:
+    """Returns the fields that a group declares itself, without those that it inherits."""
+    declared = inspect.get_annotations(group)
+    return [field for field in dataclasses.fields(group) if field.name in declared]
 
 
 def parse(groups: Sequence[type[Settings]], flags: Sequence[str]) -> Given:
-    return arguments.parse([field for group in groups for field in _own_fields(group)], flags)
+    return arguments.parse([field for group in groups for field in _declared_fields(group)], flags)
 
 
 def _help(action: Callable[..., None], groups: Sequence[type[Settings]]) -> str:
@@ -104,7 +105,7 @@ def _help(action: Callable[..., None], groups: Sequence[type[Settings]]) -> str:
     lines = [inspect.getdoc(action) or ""]
     for group in groups:
         lines += ["", (inspect.getdoc(group) or "").splitlines()[0].rstrip(".") + ":"]
-        for field in _own_fields(group):
+        for field in _declared_fields(group):
             text = field.metadata["help"]
             if choices := "|".join(filter(None, field.metadata["choices"])):
                 text += f" <{choices}>"

@@ -1,15 +1,16 @@
-"""The `evaluate` command."""
+"""The `evaluate` command, which scores translations by BLEU and chrF."""
 
 import dataclasses
 import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tfm_paper.config import Config, saved_settings
+from tfm_paper.config import Config
 from tfm_paper.config.flags import OneOrMore, Settings, each, setting
+from tfm_paper.config.saved import saved_settings
 from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engines import engine_setting
+from tfm_paper.inference.engines.choice import engine_setting
 from tfm_paper.inference.options import Protection
 from tfm_paper.progress_bar import progress_bar
 from tfm_paper.storage.run_dir import RunDir
@@ -25,7 +26,7 @@ _LINES_AT_ONCE = 512
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateFlags(Settings):
-    """Scoring."""
+    """Evaluation settings."""
 
     model_dir: OneOrMore = setting(
         "", "A run's folder, whose model translates --source. Repeat it to compare several."
@@ -57,7 +58,7 @@ class EvaluateFlags(Settings):
 
 @dataclass(frozen=True)
 class System:
-    """One set of translations, by the name of its run or its file."""
+    """The scores of one set of translations, with the name of the run or file that it is from."""
 
     name: str
     scores: "Estimate"
@@ -91,7 +92,7 @@ def evaluate(given: command.Given) -> None:
         names = list(model_dirs or [""])
         _check_runs(names)
         translations = [_translate(lines, name, flags, given) for name in names]
-        kept: list[float | None] = [spans.share_kept(lines, own) for own in translations]
+        kept: list[float | None] = [spans.share_kept(lines, found) for found in translations]
     else:
         names, translations, kept = [flags.hypothesis], [lines], [None]
     if flags.baseline:
@@ -127,7 +128,7 @@ def _target_language(model_dirs: tuple[str, ...]) -> str:
 
 
 def _check_runs(model_dirs: list[str]) -> None:
-    """A mistake in the last folder should show before the first has translated."""
+    """Checks every run's folder, so that a mistake shows before any run has translated."""
     from tfm_paper.runs.trained_run import TrainedRun
 
     for model_dir in model_dirs:
@@ -136,7 +137,7 @@ def _check_runs(model_dirs: list[str]) -> None:
 
 
 def _table(systems: list[System], has_spans: bool) -> str:
-    """Returns a row for each system. The first is the baseline of the others' p-values."""
+    """Formats the scores as a table with a row for each system. The first is the baseline."""
     from tfm_paper.metrics import LEVEL, Comparison
 
     def paired_test(p_value: float) -> str:
@@ -160,7 +161,7 @@ def _table(systems: list[System], has_spans: bool) -> str:
 
 
 def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[str], list[str]]:
-    """Returns the references, the translations or their sources, and the baseline's, if any."""
+    """Reads the files, and returns the references, the hypotheses or sources, and any baseline."""
     from tfm_paper.data.readers import aligned, wmt
 
     def sentences(path: str) -> list[str]:
@@ -171,12 +172,12 @@ def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[st
     references = []
     for path in each(flags.reference):
         if wmt.is_xml(path):
-            own = wmt.references(path, flags.encoding, language)
+            versions = wmt.references(path, flags.encoding, language)
         else:
-            own = [sentences(path)]
-        if not any(text.strip() for lines in own for text in lines):
+            versions = [sentences(path)]
+        if not any(text.strip() for lines in versions for text in lines):
             raise UserError(f"--reference={path} holds no text.")
-        references += [(path, lines) for lines in own]
+        references += [(path, lines) for lines in versions]
     systems = [(p, sentences(p)) for p in (flags.hypothesis or flags.source, flags.baseline) if p]
     count, shortest = min((len(lines), path) for path, lines in references + systems)
     for path, lines in references + systems:

@@ -1,4 +1,4 @@
-"""The `export` command."""
+"""The `export` command, which writes a run's model in a format that another program loads."""
 
 import logging
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ log = logging.getLogger("tfm_paper.export")
 
 @dataclass(frozen=True, kw_only=True)
 class ExportFlags(Settings):
-    """Export."""
+    """Export settings."""
 
     model_dir: str = setting("", "The run's folder.")
     format: str = setting(

@@ -1,4 +1,4 @@
-"""The `prepare` command."""
+"""The `prepare` command, which turns a corpus into token ids without training on it."""
 
 from tfm_paper.config import Config
 from trainers import command, train
@@ -9,7 +9,7 @@ def prepare(given: command.Given) -> None:
 
     It takes all the flags of `train` and saves them, so that one recipe serves both commands.
     """
-    from tfm_paper.training.setup import prepare_run  # NumPy would slow --help down.
+    from tfm_paper.runs.setup import prepare_run  # NumPy would slow --help down.
 
     config = Config.for_run(given.pop("model_dir", ""), **given)
     print(prepare_run(config).report.full(config.weights))

@@ -1,11 +1,11 @@
-"""The `score` command."""
+"""The `score` command, which prints the log-probability of given translations."""
 
 import itertools
 from dataclasses import dataclass
 
 from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engines import engine_setting
+from tfm_paper.inference.engines.choice import engine_setting
 from tfm_paper.inference.line_files import is_stream
 from tfm_paper.progress_bar import progress_bar
 from trainers import command
@@ -15,7 +15,7 @@ _PAIRS_AT_ONCE = 1_024
 
 @dataclass(frozen=True, kw_only=True)
 class ScoreFlags(Settings):
-    """Scoring."""
+    """Settings for scoring given translations."""
 
     model_dir: str = setting("", "A run's folder. A,B scores with several, as an ensemble.")
     source: str = setting(

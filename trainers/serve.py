@@ -1,4 +1,4 @@
-"""The `serve` command."""
+"""The `serve` command, which serves translations over HTTP."""
 
 import os
 
@@ -9,11 +9,9 @@ from trainers import command
 
 
 def serve(given: command.Given) -> None:
-    """Serves each run's newest export: as TensorFlow Serving and LibreTranslate do, and a page."""
+    """Serves runs over HTTP, with TensorFlow Serving's and LibreTranslate's APIs and a page."""
     options = ServerOptions(**given)
     require_extra("serve", "starlette", "uvicorn", "prometheus_client")
-    if options.engine == "ctranslate2":
-        require_extra("ctranslate2", "ctranslate2")
 
     from tfm_paper.serving import server
 

@@ -1,4 +1,4 @@
-"""The `train` command."""
+"""The `train` command, which trains a model and prints its scores."""
 
 import shlex
 import sys
@@ -32,7 +32,7 @@ def train(given: command.Given) -> None:
     if not (result := tfm_paper.train(config)):
         return
 
-    from tfm_paper.runs.model_card import export_of  # NumPy would slow --help down.
+    from tfm_paper.runs.model_card import current_export  # NumPy would slow --help down.
     from tfm_paper.runs.trained_run import TrainedRun
 
     run = TrainedRun(folder := RunDir(config.model_dir), config)
@@ -43,7 +43,7 @@ def train(given: command.Given) -> None:
             seen = run.provenance.overlap.get(name)
             about = f"with {seen:,} of its sources in the training set" if seen else unseen
             print(f"{name.capitalize()} set, {about}: {scores}")
-    if before := run.provenance.untouched:
+    if before := run.provenance.parent:
         gain = "" if before.valid_loss != result.valid_loss else ", which brought no gain"
         print(f"Before and after fine-tuning{gain}:")
         print(f"  Validation loss  {before.valid_loss:.3f} → {result.valid_loss:.3f}")
@@ -52,7 +52,7 @@ def train(given: command.Given) -> None:
             if old and new:
                 print(f"  {name + ' BLEU':<17}{old.bleu:.2f} → {new.bleu:.2f}")
                 print(f"  {name + ' chrF':<17}{old.chrf:.2f} → {new.chrf:.2f}")
-    if export := export_of(run):
+    if export := current_export(run):
         print(f"Exported {result.weights} to {export}")
     sys.stdout.flush()
 

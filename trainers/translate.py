@@ -1,4 +1,4 @@
-"""The `translate` command."""
+"""The `translate` command, which translates a file or standard input line for line."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,14 @@ from tfm_paper.config.flags import Settings, setting
 from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import UserError
 from tfm_paper.inference import line_files
-from tfm_paper.inference.engines import engine_setting
+from tfm_paper.inference.engines.choice import engine_setting
 from tfm_paper.inference.options import Protection, Sampling
 from trainers import command
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(Settings):
-    """Translation."""
+    """Translation settings."""
 
     model_dir: str = setting("", "A run's folder. A,B decodes with several, as an ensemble.")
     input: str = setting("-", "A plain or gzip file of text. - is standard input.", names_file=True)
@@ -59,7 +59,7 @@ def translate(given: command.Given) -> None:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
         search["beam_size"] = options.n_best
 
-    document = line_files.Document(options.input or "-", options.output or "-", options.encoding)
+    lines = line_files.LineFile(options.input or "-", options.output or "-", options.encoding)
     glossary = read_glossary(protection, config.source_lang, config.target_lang, options.encoding)
     translator = Translator.load(
         folders,
@@ -69,7 +69,7 @@ def translate(given: command.Given) -> None:
         **search,
         **Sampling.of(sampling),
     )
-    document.translate(translator, options.n_best, options.split_sentences, glossary)
+    lines.translate(translator, options.n_best, options.split_sentences, glossary)
 
 
 def main() -> None:

@@ -11,24 +11,24 @@ from benchmarks.comparison.weights import save_clockwork
 from benchmarks.peers import environments
 from benchmarks.peers.decoding import STEPS
 from tfm_paper.config import Config
-from tfm_paper.data.prepare import prepare
 from tfm_paper.export.ctranslate2 import export_ctranslate2
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.storage.run_dir import RunDir
 
 BATCH = 32
 SOURCE_PIECES = 13  # The commonest length in Multi30k.
 # Requests in a round, so that the fastest contender works for a good part of a second.
 _REQUESTS = {"tiny": {BATCH: 6, 1: 24}, "base": {BATCH: 2, 1: 6}}
 
-_OURS, _OURS_INT8 = "**`translate`**", "**`translate --engine=ctranslate2`**, int8"
+_OURS = "**`translate`**"
+_OURS_IN_TENSORFLOW = "`translate --engine=tensorflow`"
+_OURS_INT8 = "**`translate --engine=ctranslate2`**, int8"
 _DIRECT_INT8 = "CTranslate2, int8"
 
 
 def compare(config: Config, peers: Path, rounds: int) -> str:
     """Returns the table for the model of `config`, whose folder is new."""
     sources = _sources(config)
-    config.save()
     save_clockwork(config)
     export_ctranslate2(TrainedRun.open(config.model_dir))
     int8 = Config.for_run(shutil.copytree(config.model_dir, f"{config.model_dir}-int8"))
@@ -40,8 +40,12 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
     opennmt = ["benchmarks.peers.translate_opennmt", config.model_dir]
     contenders = {
         _OURS: (environments.ours(), [*ours, config.model_dir]),
-        "OpenNMT-tf": (environments.opennmt(peers), opennmt),
         "CTranslate2, float32": (environments.peer(), [direct, config.model_dir]),
+        _OURS_IN_TENSORFLOW: (
+            environments.ours(),
+            [*ours, config.model_dir, "--engine=tensorflow"],
+        ),
+        "OpenNMT-tf": (environments.opennmt(peers), opennmt),
         _OURS_INT8: (environments.ours(), [*ours, int8.model_dir, "--engine=ctranslate2"]),
         _DIRECT_INT8: (environments.peer(), [direct, int8.model_dir]),
     }
@@ -51,8 +55,7 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
         for name, contender in contenders.items():
             process = processes[name] = stack.enter_context(contextlib.closing(Process(*contender)))
             seconds = _time(name, process, sources[:1], requests=1)
-            _time(name, process, sources[:1], requests=20)  # Warms up.
-            process.turn(process.settle)
+            _time(name, process, sources[:1], requests=4)  # Warms up.
             _time(name, process, sources, requests=2)
             for by_name in results.values():
                 by_name[name] = report.Result(name, seconds)
@@ -71,7 +74,7 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
 
 def _sources(config: Config) -> list[str]:
     """Returns a batch of real sentences that are all of one length."""
-    data = prepare(RunDir(config.model_dir), config)
+    data = prepare_run(config)
     sources = [s for s, _ in data.valid if len(data.tokenizer.encode(s)[:-1]) == SOURCE_PIECES]
     return sources[:BATCH]
 
@@ -80,7 +83,7 @@ def _time(name: str, process: Process, lines: Sequence[str], requests: int) -> f
     def ask() -> None:
         for _ in range(requests):
             words = {len(answer.split()) for answer in process.ask(lines)}
-            if name in (_OURS, _OURS_INT8) and words != {STEPS - 1}:  # A peer checks itself.
+            if "`translate" in name and words != {STEPS - 1}:  # A peer checks itself.
                 raise RuntimeError(f"{name} wrote {sorted(words)} pieces, and not {STEPS - 1}.")
 
     return process.turn(ask)

@@ -59,12 +59,6 @@ class Process:
             self.check_alive()
         return answers
 
-    def settle(self) -> None:
-        """Returns once the process has done nothing for a second."""
-        stat, before = Path(f"/proc/{self._popen.pid}/stat"), None
-        while before != (before := stat.read_text().rpartition(")")[2].split()[11:13]):
-            time.sleep(1)
-
     def check_alive(self) -> None:
         if (status := self._popen.poll()) is not None:
             self._log.seek(0)

@@ -1,4 +1,4 @@
-"""Start-up: our commands against a bare import of TensorFlow, which they cannot be faster than."""
+"""Start-up: how long our commands take to begin, against a bare import of TensorFlow."""
 
 import contextlib
 import shutil
@@ -11,8 +11,8 @@ from benchmarks.comparison.process import Process
 from benchmarks.comparison.weights import save_clockwork
 from benchmarks.peers import environments
 from tfm_paper.config import Config
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.training.setup import prepare_run
 
 _IMPORT = "`import tensorflow, tensorflow_text`"
 
@@ -20,7 +20,7 @@ _IMPORT = "`import tensorflow, tensorflow_text`"
 def compare(config: Config, peers: Path, rounds: int) -> str:
     """Returns the table for the model of `config`, whose folder is new."""
     prepare_run(config)
-    runs = [shutil.copytree(config.model_dir, f"{config.model_dir}-{n}") for n in range(rounds + 1)]
+    runs = [shutil.copytree(config.model_dir, f"{config.model_dir}-{n}") for n in range(rounds)]
     save_clockwork(config)
     translate = ["trainers.translate", f"--model_dir={config.model_dir}", "--nostop_loops"]
     seconds: dict[str, list[float]] = {}
@@ -28,16 +28,16 @@ def compare(config: Config, peers: Path, rounds: int) -> str:
         for name, command, wait in (
             (_IMPORT, ["benchmarks.peers.bare_import"], _first_line),
             ("`translate`, to its first line", translate, _first_line),
+            ("`translate --engine=tensorflow`", [*translate, "--engine=tensorflow"], _first_line),
             ("`train`, to its first step", training.our_command(run), _first_step(run)),
         ):
             seconds.setdefault(name, []).append(_time(command, wait))
 
     def row(name: str) -> list[str]:
-        first, *later = seconds[name]
-        ratio = "" if name == _IMPORT else report.ratios(later, seconds[_IMPORT][1:])
-        return [name, f"{first:.1f} s", f"{statistics.median(later):.1f} s", ratio]
+        ratio = "" if name == _IMPORT else report.ratios(seconds[name], seconds[_IMPORT])
+        return [name, f"{statistics.median(seconds[name]):.1f} s", ratio]
 
-    header = ["", "First use", "Later", "Later ÷ the import"]
+    header = ["", "Time", "÷ the import"]
     note = "`train` starts from prepared data."
     return report.section(f"Start-up, {config.preset}", header, [*map(row, seconds)], note)
 

@@ -16,9 +16,9 @@ from benchmarks.comparison.process import Process
 from benchmarks.peers import environments, training
 from tfm_paper.config import Config
 from tfm_paper.data.pipeline import training_batches
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.tokenizer import Tokenizer
-from tfm_paper.training.setup import prepare_run
 
 _WARM_UP = {"tiny": 10, "base": 2}  # Steps before the first round.
 _STEPS = {"tiny": 24, "base": 3}  # In a round.

@@ -30,4 +30,4 @@ def save_clockwork(config: Config) -> None:
     # Only pieces that start a word can win, so words count the pieces of a translation.
     embedding[[piece == "▁" or not piece.startswith("▁") for piece in tokenizer.pieces]] = 0
     embedding[Tokenizer.EOS, clock] = np.array([-1, 1]) * 2_000
-    checkpoints.Checkpoint(run.final).save({"step": 0}, weights=weights)
+    checkpoints.Checkpoint.final(run).save({"step": 0}, weights=weights)

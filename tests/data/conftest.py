@@ -4,9 +4,10 @@ import pytest
 
 from tfm_paper.config import Config
 from tfm_paper.data.pairs import Reading
-from tfm_paper.data.prepare import prepare, with_languages
 from tfm_paper.data.readers import open_pairs
 from tfm_paper.data.shards import read_shard
+from tfm_paper.runs.setup import prepare_run
+from tfm_paper.storage.checkpoints import Checkpoint
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -68,14 +69,13 @@ def run(tmp_path):
 @pytest.fixture
 def prepared(run):
     """Prepares `run`, or another `model_dir`, with a small vocabulary."""
+    return lambda **flags: prepare_run(Config(**{"model_dir": run.path, "vocab_size": 400} | flags))
 
-    def prepared(*, has_weights=False, **flags):
-        config = Config(**{"model_dir": run.path, "vocab_size": 400} | flags)
-        folder = RunDir(config.model_dir)
-        config = with_languages(folder, config, has_weights=has_weights)
-        return prepare(folder, config, has_weights=has_weights)
 
-    return prepared
+@pytest.fixture
+def begin_training(run):
+    """Gives `run`, or another folder, weights. Its training pairs may then no longer change."""
+    return lambda folder=run: Checkpoint.final(folder).save({"step": 1}, weights={})
 
 
 @pytest.fixture

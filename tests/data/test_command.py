@@ -3,7 +3,7 @@ import json
 import pathlib
 
 from tfm_paper import Config
-from tfm_paper.training.setup import prepare_run
+from tfm_paper.runs.setup import prepare_run
 
 
 def test_prepare_prints_the_report_and_saves_the_settings(cli, write, run):

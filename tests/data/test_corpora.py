@@ -11,8 +11,8 @@ from tfm_paper import Config
 from tfm_paper.data import mixture, pipeline, shards
 from tfm_paper.data.corpus import find_corpus
 from tfm_paper.errors import UserError
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.storage import files
-from tfm_paper.training.setup import prepare_run
 from trainers import command, train
 
 # Each corpus has a letter, a number of pairs and lengths of its own, so that batches seldom mix.
@@ -93,10 +93,10 @@ def test_repeating_a_flag_gives_the_pairs_and_vocabulary_of_commas(corpora, prep
 
 def test_the_report_shows_each_corpus_and_weights_need_no_new_data(mixed, run, contents):
     data = mixed(2, "")
-    before, tokens = contents(run.path), [len(shards.read_shard(s).target_ids) for s in data.shards]
+    before, tokens = contents(run.data), [len(shards.read_shard(s).target_ids) for s in data.shards]
     assert f"x.tsv: 300 of 300 pairs, {tokens[0]:,} target tokens" in data.report.full()
     assert f"{tokens[0] / sum(tokens):.1%} of training" in data.report.short()
-    assert mixed(2, "3,1").mixture.shares == [0.75, 0.25] and contents(run.path) == before
+    assert mixed(2, "3,1").mixture.shares == [0.75, 0.25] and contents(run.data) == before
     assert "75.0% of training" in data.report.full([3, 1])
     assert "source: y at 0." in data.report.full()
 

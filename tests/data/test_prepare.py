@@ -7,8 +7,8 @@ import pytest
 
 from tfm_paper.config import Config
 from tfm_paper.data import encode, sample, shards
-from tfm_paper.data.prepare import check_corpus
 from tfm_paper.errors import UserError
+from tfm_paper.runs.checks import check_settings
 from tfm_paper.storage import files
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -98,7 +98,7 @@ def test_the_report_cannot_steer_a_terminal(write, pairs, prepared):
 def test_dropping_most_of_a_corpus_stops_and_says_why(write, pairs, prepared, run, bad, message):
     with pytest.raises(UserError, match=f"Most of the 401 pairs .*{message}"):
         prepared(train_file=write("a.tsv", pairs + [bad] * 201))
-    assert os.listdir(run.path) == []
+    assert os.listdir(run.path) == [".lock"]
 
 
 @pytest.mark.parametrize("flag", ["train_file", "valid_file", "test_file"])
@@ -175,7 +175,7 @@ def test_wrong_flags_are_refused_before_any_work(write, run, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     write("a.tsv", "a\tx\n")
     with pytest.raises(UserError, match=message):
-        check_corpus(run, Config(model_dir=run.path, **flags))
+        check_settings(run, Config(model_dir=run.path, **flags))
     assert not os.path.exists(run.path)
 
 

@@ -8,7 +8,6 @@ import pytest
 
 from tfm_paper import Config
 from tfm_paper.data import build
-from tfm_paper.data.prepare import prepare
 from tfm_paper.data.shards import read_shard
 from tfm_paper.errors import UserError
 from tfm_paper.storage import files
@@ -55,11 +54,15 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_noticed(corpus, prepared, w
 
 @pytest.mark.parametrize("has_weights", [False, True])
 @pytest.mark.parametrize("name", ["manifest.json", "train-00000.npz", "valid.target.txt"])
-def test_a_cut_file_is_prepared_again(corpus, prepared, run, contents, name, has_weights):
+def test_a_cut_file_is_prepared_again(
+    corpus, prepared, begin_training, run, contents, name, has_weights
+):
     prepared(train_file=corpus)
+    if has_weights:
+        begin_training()
     whole = contents(run.path)
     os.truncate(os.path.join(run.data, name), 50)
-    prepared(train_file=corpus, has_weights=has_weights)
+    prepared(train_file=corpus)
     assert contents(run.path) == whole
 
 
@@ -86,7 +89,7 @@ def test_a_preparation_stopped_at_any_rename_is_never_taken_for_whole(
             renames = iter(range(allowed))
 
             def until_it_is_stopped(source, target, renames=renames):
-                if ".data-draft" not in target and next(renames, None) is None:
+                if files.DRAFT_SUFFIX not in target and next(renames, None) is None:
                     raise KeyboardInterrupt
                 real(source, target)
 
@@ -105,9 +108,9 @@ def test_a_preparation_stopped_at_any_rename_is_never_taken_for_whole(
 
 
 def test_what_a_killed_process_left_is_not_mixed_in(corpus, prepared, write, run):
-    write("run/.data-draft/0.source", b"\x05\x00\x03\x00")
+    write(f"{files.draft_path(run.data, 'manifest.json')}/0.source", b"\x05\x00\x03\x00")
     assert len(read_shard(prepared(train_file=corpus).shards[0]).source_lengths) == 190
-    assert sorted(os.listdir(run.path)) == ["data", "vocab.model"]
+    assert not [name for name in os.listdir(run.data) if name.startswith(".")]
 
 
 def test_the_users_files_in_the_data_folder_stay(write, pairs, prepared):
@@ -132,7 +135,7 @@ def test_a_stored_set_that_is_named_as_a_corpus_is_not_overwritten(corpus, prepa
     [("train-00001.npz", b"!"), ("valid.source.txt", b"\xff"), ("valid.target.txt", b"!")],
 )
 def test_an_overwritten_byte_is_named_and_mended_while_the_corpus_is_there(
-    corpus, prepared, run, contents, monkeypatch, caplog, name, byte
+    corpus, prepared, begin_training, run, contents, monkeypatch, caplog, name, byte
 ):
     def damage():
         with open(os.path.join(run.data, name), "r+b") as file:
@@ -141,15 +144,16 @@ def test_an_overwritten_byte_is_named_and_mended_while_the_corpus_is_there(
 
     monkeypatch.setattr("tfm_paper.data.shards.PAIRS_PER_SHARD", 70)
     prepared(train_file=corpus)
+    begin_training()
     whole = contents(run.path)
     damage()
-    prepared(train_file=corpus, has_weights=True)
+    prepared(train_file=corpus)
     assert f"{name} is damaged" in caplog.text
     assert contents(run.path) == whole
     damage()
     os.remove(corpus)
     with pytest.raises(UserError, match=f"{name} is damaged.*restore the corpus"):
-        prepared(train_file=corpus, has_weights=True)
+        prepared(train_file=corpus)
 
 
 def test_a_moved_run_does_without_its_files_but_not_with_a_mistyped_one(
@@ -158,7 +162,7 @@ def test_a_moved_run_does_without_its_files_but_not_with_a_mistyped_one(
     first = prepared(train_file=corpus)
     os.remove(corpus)
     moved = shutil.move(run.path, tmp_path / "moved")
-    data = prepared(model_dir=moved, train_file=corpus, has_weights=True)
+    data = prepared(model_dir=moved, train_file=corpus)
     assert (data.fingerprint, data.valid) == (first.fingerprint, first.valid)
     assert all(map(os.path.exists, data.shards))
     for flags in ({"train_file": corpus + "x"}, {"train_file": corpus, "vocab_size": 300}):
@@ -181,34 +185,39 @@ def test_data_that_other_settings_prepared_does_not_stand_in_for_a_missing_corpu
 
 
 def test_a_run_that_has_trained_refuses_a_change_by_name(
-    corpus, prepared, write, pairs, run, contents
+    corpus, prepared, begin_training, write, pairs, run, contents
 ):
     prepared(train_file=corpus)
+    begin_training()
     before = contents(run.path)
     for change, message in [
         ({"train_file": write("b.tsv", pairs[1:])}, "--train_file are not those .*--init_from"),
         ({"columns": "2,1"}, "--columns"),
-        ({"vocab_size": 500}, "--vocab_size=500 differs from the 400"),
+        ({"vocab_size": 500}, "--vocab_size=500 contradicts.*--vocab_size=400"),
         ({"max_length": 100}, "--max_length=100 differs from the 256"),
         ({"valid_file": write("v.tsv", pairs[:3])}, "Adding or removing --valid_file"),
     ]:
         with pytest.raises(UserError, match=message):
-            prepared(**{"train_file": corpus} | change, has_weights=True)
+            prepared(**{"train_file": corpus} | change)
         assert contents(run.path) == before
 
 
 def test_a_run_that_has_trained_takes_a_new_test_set_and_its_pairs_saved_anew(
-    corpus, prepared, write, pairs
+    corpus, prepared, begin_training, write, pairs
 ):
     first = prepared(train_file=corpus)
+    begin_training()
     resaved = write("a.csv", "".join(f"{source},{target}\r\n" for source, target in pairs))
-    data = prepared(train_file=resaved, test_file=write("t.tsv", "a\tx\n"), has_weights=True)
+    data = prepared(train_file=resaved, test_file=write("t.tsv", "a\tx\n"))
     assert (data.fingerprint, data.test) == (first.fingerprint, [("a", "x")])
 
 
-def test_fine_tuning_keeps_the_parents_vocabulary(corpus, prepared, write, run, stored, tmp_path):
+def test_fine_tuning_keeps_the_parents_vocabulary(
+    corpus, prepared, begin_training, write, run, stored, tmp_path
+):
     parent = RunDir(tmp_path / "parent")
     prepared(model_dir=parent.path, train_file=corpus)
+    begin_training(parent)
     pairs = [(f"{i} 只猫", f"{i} cats") for i in range(20)]
     flags = {"train_file": write("cats.tsv", pairs)}
     prepared(**flags)
@@ -225,37 +234,32 @@ def test_a_remote_folder_holds_the_same_data(corpus, prepared, stored, builds):
     data = prepared(model_dir=remote.path, train_file=corpus)
     assert data.shards[0].startswith("ram://")
     assert (stored(data.shards, remote), data.valid) == (stored(local.shards), local.valid)
-    assert prepared(model_dir=remote.path, train_file=corpus, has_weights=True) == data
+    assert prepared(model_dir=remote.path, train_file=corpus) == data
     assert len(builds) == 3
     files.remove(remote.path)
 
 
 def test_a_run_keeps_its_ids_where_its_files_are_now_read_otherwise(
-    write, pairs, prepared, run, monkeypatch
+    write, pairs, prepared, begin_training, monkeypatch
 ):
     odd = [(source.replace(" ", "\xa0", 1), unicodedata.normalize("NFD", t)) for source, t in pairs]
-    flags = {"train_file": write("a.tsv", [("en", "de"), *odd]), "has_weights": True}
-    with monkeypatch.context() as patch:  # As format 1 read them.
+    corpus = write("a.tsv", [("en", "de"), *odd])
+    with monkeypatch.context() as patch:  # As the first release read them.
         patch.setattr("tfm_paper.data.pairs._clean", str.strip)
-        first = prepare(run, Config(train_file=flags["train_file"], vocab_size=400))
-    assert prepared(**flags) == first
-    trained_on = next(pair for pair in odd if pair not in first.valid)
-    test = write("t.tsv", [("A new one.", "Ein neuer."), trained_on])
-    for change in {"test_file": test}, {"test_file": test, "source_lang": "en"}:
-        data = prepared(**flags | change)
-        assert (data.fingerprint, len(data.valid)) == (first.fingerprint, len(first.valid))
-        assert data.report.overlap == {"validation": 0, "test": 1}
-    for change in {"source_lang": "de"}, {"train_file": write("b.tsv", odd[1:])}:
-        with pytest.raises(UserError, match="are not those"):
-            prepared(**flags | change)
+        first = prepared(train_file=corpus)
+    begin_training()
+    assert prepared(train_file=corpus) == first
+    with pytest.raises(UserError, match=r"are not those.*name all the files as they were"):
+        prepared(train_file=corpus, test_file=write("t.tsv", [("A new one.", "Ein neuer.")]))
 
 
 def test_text_is_spelt_as_the_parents_vocabulary_has_it(
-    write, pairs, prepared, stored, tmp_path, monkeypatch
+    write, pairs, prepared, begin_training, stored, tmp_path, monkeypatch
 ):
     apart = [(source, unicodedata.normalize("NFD", target)) for source, target in pairs]
     with monkeypatch.context() as patch:
         patch.setattr("tfm_paper.data.pairs._clean", str.strip)
         prepared(model_dir=tmp_path / "parent", train_file=write("a.tsv", apart))
+    begin_training(RunDir(tmp_path / "parent"))
     data = prepared(train_file=write("b.tsv", pairs), init_from=tmp_path / "parent")
     assert sorted(stored(data.shards) + data.valid) == sorted(apart)

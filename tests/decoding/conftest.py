@@ -1,7 +1,6 @@
 """Small runs with random weights, which need no training."""
 
 import functools
-import importlib.util
 import random
 
 import numpy as np
@@ -10,8 +9,7 @@ import pytest
 from tests.ids import EOS
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import learn_vocabulary
-from tfm_paper.export.ctranslate2 import export_ctranslate2
-from tfm_paper.inference.engines.ctranslate2 import load_engine
+from tfm_paper.inference.engines.ctranslate2_loading import load_weights
 from tfm_paper.inference.engines.tensorflow import load_graph
 from tfm_paper.model import new_model
 from tfm_paper.runs.trained_run import TrainedRun
@@ -56,7 +54,7 @@ def make_run(tmp_path_factory, sentences):
             weights[f"{last_norm}/gamma"][:] = 0
             weights[f"{last_norm}/beta"][:] = np.eye(config.d_model)[0]
             embedding[:, 0] = [favourites.get(id_, 0) for id_ in range(len(embedding))]
-        checkpoints.Checkpoint(run.final).save({"step": 0}, weights=weights)
+        checkpoints.Checkpoint.final(run).save({"step": 0}, weights=weights)
         return TrainedRun(run, config)
 
     return make
@@ -72,6 +70,4 @@ def dog(make_run):
 def open_engine(request):
     if request.param == "tensorflow":
         return lambda run: load_graph([run], batch_size=8)
-    if not importlib.util.find_spec("ctranslate2"):
-        pytest.skip("needs the ctranslate2 extra")
-    return lambda run: export_ctranslate2(run) and load_engine(run, batch_size=8)
+    return lambda run: load_weights(run, batch_size=8)

@@ -6,9 +6,8 @@ import tensorflow as tf
 from tests.ids import BOS, EOS, PAD, UNK
 from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.errors import UserError
-from tfm_paper.export.ctranslate2 import export_ctranslate2
-from tfm_paper.inference.engines import ctranslate2
-from tfm_paper.inference.engines.ctranslate2 import load_engine
+from tfm_paper.inference.engines.ctranslate2 import CTranslate2Engine
+from tfm_paper.inference.engines.ctranslate2_loading import load_weights
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.runs.trained_run import TrainedRun
 
@@ -102,16 +101,17 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
         size = len(source)
         return tf.fill([size, 1], "a"), tf.fill([size, 1], float(size)), tf.zeros(size, tf.bool)
 
-    def search_in_ctranslate2(engine, sources, real=ctranslate2._Engine._search):
+    def search_in_ctranslate2(engine, sources, real=CTranslate2Engine._search, **bans):
         sizes.append(len(sources))
-        return real(engine, sources)
+        return real(engine, sources, **bans)
 
     monkeypatch.setattr(TranslationGraph, "_search", search)
-    monkeypatch.setattr(ctranslate2._Engine, "_search", search_in_ctranslate2)
-    export_ctranslate2(run := make_run(favourites={EOS: 50}))
+    monkeypatch.setattr(CTranslate2Engine, "_search", search_in_ctranslate2)
+    run = make_run(favourites={EOS: 50})
     for beam_size, size in ((8, 128), (32, 32), (256, 4)):
         wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
         graph = TranslationGraph([], run.tokenizer, wide.config)
         _, scores = graph.run(tf.constant(["a"] * 256), 1, True, graph.budget)
-        load_engine(wide)(["a"] * size * 2)
+        monkeypatch.setattr(CTranslate2Engine, "_corrected", lambda _, source, found: found)
+        load_weights(wide)(["a"] * size * 2)
         assert scores.numpy().max() == max(sizes) == size

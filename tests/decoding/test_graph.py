@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
+from tfm_paper.inference.engines.parts import cut
 
 from tests.ids import BOS, EOS
 from tfm_paper.config.settings import EXTRA_LENGTH
-from tfm_paper.inference.engines.parts import cut
 from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
 
 

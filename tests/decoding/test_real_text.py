@@ -1,5 +1,6 @@
-"""Markup, loops, capitals and odd spaces, in both engines and with untrained models."""
+"""Markup, repetition, capitals and odd spaces, in both engines and with untrained models."""
 
+import itertools
 import random
 import re
 
@@ -10,11 +11,15 @@ from tests.ids import EOS, PAD
 from tests.markup import ATOM, facts, random_line
 from tfm_paper import Translator
 from tfm_paper.data.vocabulary import learn_vocabulary
-from tfm_paper.inference.graph_loops import GraphLoops
-from tfm_paper.inference.loops import Loops
+from tfm_paper.inference import chunks
+from tfm_paper.inference.engines.ctranslate2_loading import load_weights
+from tfm_paper.inference.engines.tensorflow import load_graph
+from tfm_paper.inference.repetition import GraphRepetition, Repetition
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.text import graph_case
+from tfm_paper.text import case
 from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.characters import one_line
+from tfm_paper.text.normalization import normalize, normalize_in_graph, one_line_in_graph
 
 THRICE = re.compile(r"\b([a-z][a-z ]*?) \1 \1\b")
 
@@ -54,14 +59,19 @@ def test_capitals_are_read_in_the_usual_case_and_written_again(engine):
     assert title == usual != capitals == in_capitals(usual)
 
 
-def test_only_a_translation_that_loops_is_changed(open_engine, engine, run, sentences):
+def test_repetition_is_stopped(open_engine, engine, run, sentences):
     plain = open_engine(TrainedRun.open(run.folder.path, stop_loops=False))
     texts = [text for text in sentences if len({*text.split()}) == len(text.split())]
-    before, after = best(plain, texts), best(engine, texts)
-    assert sum(bool(THRICE.search(text)) for text in before) > 5
-    assert not [*filter(THRICE.search, after)]
-    for old, new in zip(before, after, strict=True):
-        assert old == new or re.search(r"(.+)\1", old)
+    assert sum(bool(THRICE.search(text)) for text in best(plain, texts)) > 5
+    assert not [*filter(THRICE.search, best(engine, texts))]
+
+
+def test_only_a_sentence_whose_best_translation_repeats_is_searched_again(
+    open_engine, make_run, dog
+):
+    engine = open_engine(make_run({dog: 20, EOS: 20}, beam_size=3))
+    # The ban would have ruled out the second and the third.
+    assert [h.text for h in engine(["a cat"], 3)[0]] == ["dog", "dog dog", "dog dog dog"]
 
 
 def test_a_source_that_repeats_may_be_repeated(open_engine, make_run, dog):
@@ -93,10 +103,44 @@ def test_loops_are_those_of_a_brute_force_search_in_python_and_in_the_graph(run,
     pairs = [(ids(), ids()) for _ in range(300)]
     expected = [loops(*pair) for pair in pairs]
     assert 30 < sum(expected) < 270
-    assert [bool(Loops(run.tokenizer).first(*pair)) for pair in pairs] == expected
-    graph = GraphLoops(run.tokenizer)
+    python, graph = Repetition(run.tokenizer), GraphRepetition(run.tokenizer)
+    assert [python.is_repetitive(*pair) for pair in pairs] == expected
     sources, targets = (tf.ragged.constant(s).to_tensor(PAD) for s in zip(*pairs, strict=True))
-    assert graph.found_in(targets, graph.allowed(sources)).numpy().tolist() == expected
+    allowances = graph.allowance(sources)
+    assert graph.is_repetitive(allowances, targets).numpy().tolist() == expected
+    assert [python.allowance(source) for source, _ in pairs] == [*zip(*allowances, strict=True)]
+
+
+def test_both_engines_ban_the_same_repetition(run, sentences):
+    greedy, plain = (
+        TrainedRun.open(run.folder.path, beam_size=1, stop_loops=stop) for stop in (True, False)
+    )
+    found = best(load_weights(greedy), sentences)
+    assert found == best(load_graph([greedy]), sentences)
+    unbanned = best(load_weights(plain), sentences)
+    assert sum(map(str.__ne__, found, unbanned)) > 10
+
+
+def test_the_graph_normalizes_as_python_does():
+    rng = random.Random(0)
+    characters = "aeé \t\n\r\0\x85\xa0\xad\u0301\u200b\u200d\u2028\u202f\u3000\ufeff我"
+    texts = ["".join(rng.choices(characters, k=rng.randint(0, 8))) for _ in range(500)]
+    for form in ("NFC", "NFD"):
+        found = one_line_in_graph(normalize_in_graph(tf.constant(texts), form)).numpy()
+        assert [text.decode() for text in found] == [one_line(normalize(t, form)) for t in texts]
+
+
+def test_the_graph_cuts_chunks_as_python_does():
+    rng, pieces = random.Random(0), ["▁a", "b", "c"]
+    texts = [rng.choices(range(3), k=rng.randint(0, 40)) for _ in range(200)]
+    ids = tf.ragged.constant(texts, tf.int32)
+    found, owners = chunks.cut_in_graph(ids, tf.gather(pieces, ids.values), max_length=10)
+    expected = [chunks.cut([pieces[i] for i in text], max_length=10) for text in texts]
+    assert [[pieces[i] for i in chunk] for chunk in found.to_list()] == [
+        *itertools.chain(*expected)
+    ]
+    assert owners.numpy().tolist() == [row for row, cut in enumerate(expected) for _ in cut]
+    assert max(found.row_lengths()) < 10
 
 
 @pytest.fixture(scope="module")
@@ -122,8 +166,8 @@ def test_the_graph_changes_case_as_python_does(cased):
     rng, extra = random.Random(0), ["", "Straße", "ÉCOLE", "NASA", "Berlin", "The", "of", "Οδός"]
     lines = [" ".join([random_line(rng).strip(), *rng.choices(extra, k=3)]) for _ in range(150)]
     lines = [change(line) for line in lines for change in (str, str.title, in_capitals)] + [""]
-    usual, capitals = graph_case.recase(tf.constant(lines), cased.in_graph())
+    usual, capitals = case.recase_in_graph(tf.constant(lines), cased.in_graph())
     assert [text.decode() for text in usual.numpy()] == [*map(Recaser(cased), lines)]
     assert capitals.numpy().tolist() == [*map(is_in_capitals, lines)]
-    upper = graph_case.in_capitals(tf.constant(lines)).numpy()
+    upper = case.in_capitals_in_graph(tf.constant(lines)).numpy()
     assert [text.decode() for text in upper] == [*map(in_capitals, lines)]

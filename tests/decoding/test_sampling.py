@@ -10,7 +10,8 @@ import tensorflow as tf
 from tests.decoding.test_search import CONTEXTS, VOCABULARY, WORDS, begin, random_models
 from tests.ids import BOS, EOS
 from tfm_paper import Translator, UserError
-from tfm_paper.inference.sampling import sample, uniforms_of
+from tfm_paper.inference.sampling import top_k_sampler, uniforms_of
+from tfm_paper.inference.search import beam_search
 
 
 def chances(table, left, top_k, temperature, written=(), context=BOS):
@@ -31,7 +32,9 @@ def test_translations_come_as_often_as_they_should(top_k, temperature):
     count, (table, _) = 4_000, random_models(top_k, 1, 4)
     uniforms = uniforms_of(tf.range(1, count + 1)[:, None], tf.constant("key"), 4)
     step, state = begin(tf.tile(table, [count, 1, 1]), 1)
-    ids, scores = sample(step, state, tf.fill([count], 4), uniforms, top_k, temperature, 0.0)
+    limits = tf.fill([count], 4)
+    sampler = top_k_sampler(limits, uniforms, top_k, temperature)
+    ids, scores = beam_search(step, state, limits, 1, 0.0, processors=[sampler])
     drawn = [tuple(np.trim_zeros(row, "b")) for row in ids.numpy()[:, 0]]
     expected = {ids: rest for ids, *rest in chances(table[0], 4, top_k, temperature)}
     np.testing.assert_allclose(scores[:, 0], [expected[ids][1] for ids in drawn], atol=1e-4)
@@ -81,7 +84,7 @@ def test_the_likeliest_piece_alone_is_greedy_search(run, sentences, cli):
         ({"seed": 2}, "needs --top_k"),
         ({"top_k": 0}, "at least 1"),
         ({"top_k": 2, "temperature": 0}, "at least 0.001"),
-        ({"top_k": 2, "engine": "ctranslate2"}, "needs --engine=tensorflow"),
+        ({"top_k": 2, "engine": "ctranslate2"}, "no --top_k.*Use --engine=tensorflow"),
     ],
     ids=str,
 )

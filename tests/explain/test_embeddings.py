@@ -42,7 +42,7 @@ def test_neighbours(trained_run, rows, word, pieces, caplog):
 
 def test_an_analogy_that_was_planted_is_found(trained_run, tmp_path):
     run = RunDir(shutil.copytree(trained_run, tmp_path / "run"))
-    final = checkpoints.Checkpoint(run.final)
+    final = checkpoints.Checkpoint.final(run)
     state, weights = final.state(dict), final.arrays()
     matrix, ids = weights["embedding/embeddings"], Tokenizer.load(run.path).to_ids
     a, b, c = (row / np.linalg.norm(row) for row in matrix[ids(["北京", "中国", "法国"])])

@@ -140,7 +140,7 @@ def test_a_fine_tuned_model_goes_back(run, pairs, tmp_path):
     flags = {"init_from": run.folder.path, "train_file": tmp_path / "new.tsv", "train_steps": 60}
     result = tfm_paper.train(Config.for_run(tmp_path / "mine", **flags))
     mine = TrainedRun.open(tmp_path / "mine")
-    assert result.valid_loss < mine.provenance.untouched.valid_loss
+    assert result.valid_loss < mine.provenance.parent.valid_loss
     check_agreement(mine, Marian(export_huggingface(mine)), pairs[:200])
 
 

@@ -18,7 +18,8 @@ from tfm_paper.export.keras_file import export_keras
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
 from tfm_paper.inference.lines import Line
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.text.marian_tokenizer import MarianTokenizer
+from tfm_paper.text.marian_vocabulary import pack
+from tfm_paper.text.tokenizer import Tokenizer
 from trainers.convert import convert
 
 TEXTS = [
@@ -55,7 +56,7 @@ def test_pieces_are_marians_in_python_and_in_the_graph(converted, published):
     for target, side in enumerate(("source", "target")):
         ids = tokenizer.encode_batch(texts, bool(target))
         assert ids == [tokenizer.encode(text, bool(target)) for text in texts]
-        theirs = [[tokenizer.original_ids[i] for i in own] for own in ids]
+        theirs = [[tokenizer.marian.original_ids[i] for i in row] for row in ids]
         assert theirs == [marian.ids(text, side) for text in texts]
     in_graph = tf.concat(graph.encode(tf.constant(texts)), 1)
     assert [[*own, EOS] for own in in_graph.to_list()] == tokenizer.encode_batch(texts)
@@ -79,9 +80,9 @@ def test_odd_pieces_keep_their_ids(converted):
     files = converted.tokenizer.files
     table = json.loads(files["vocab.json"])
     table |= {piece: len(table) + i for i, piece in enumerate(["<s>", "", "a\0b"])}
-    tokenizer = MarianTokenizer.of(files | {"vocab.json": json.dumps(table).encode()})
+    tokenizer = Tokenizer(pack(files | {"vocab.json": json.dumps(table).encode()}))
     assert len(set(tokenizer.pieces)) == len(table) + 1
-    assert tokenizer.original_ids[-3:] == list(table.values())[-3:]
+    assert tokenizer.marian.original_ids[-3:] == list(table.values())[-3:]
 
 
 def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator):
@@ -151,7 +152,7 @@ def test_a_word_of_either_side_has_its_neighbours(converted, published, caplog):
 
 def test_the_keras_file_has_the_bias_and_the_tokenizer(run, translator):
     path = export_keras(run)
-    tokenizer = MarianTokenizer(zipfile.ZipFile(path).read("vocab.model"))
+    tokenizer = Tokenizer(zipfile.ZipFile(path).read("vocab.model"))
     source, target = tokenizer.encode("a dog"), tokenizer.encode("ein Hund", target=True)
     logits = keras.saving.load_model(path)([np.array([source]), np.array([[BOS, *target[:-1]]])])
     total = keras.ops.log_softmax(logits[0]).numpy()[range(len(target)), target].sum()

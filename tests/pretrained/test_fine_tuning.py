@@ -12,9 +12,9 @@ from tests.pretrained import marian_in_numpy
 from tfm_paper import Config, UserError, train
 from tfm_paper.export.huggingface import export_huggingface
 from tfm_paper.pretrained.convert import convert
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import checkpoints
-from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.trainer import Trainer
 from trainers import train as command
 
@@ -37,7 +37,7 @@ def flags(converted, pairs, tmp_path, no_export):
 def test_it_scores_the_untouched_model_first_and_improves_on_it(flags, published, capsys):
     command.train(flags | SHORT)
     run = TrainedRun.open(flags["model_dir"])
-    before, after = run.provenance.untouched.valid_loss, run.provenance.valid_loss
+    before, after = run.provenance.parent.valid_loss, run.provenance.valid_loss
     assert after < before
     assert f"Validation loss  {before:.3f} → {after:.3f}" in capsys.readouterr().out
 
@@ -67,7 +67,7 @@ def test_a_wrecked_model_is_not_kept_even_after_a_stop_and_without_its_parent(
         patch.setattr(Trainer, "_take_steps", Mock(side_effect=KeyboardInterrupt))
         train(config)
     shutil.rmtree(flags["init_from"])
-    assert "untouched" in train(config).weights
+    assert "parent" in train(config).weights
     run = TrainedRun.open(config.model_dir)
     assert checkpoints.saved_steps(run.folder) == [0, 20]
     assert all(np.array_equal(run.weights[name], w) for name, w in converted.weights.items())

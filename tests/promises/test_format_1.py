@@ -19,8 +19,8 @@ from tests.serving.real_server import serving
 from tfm_paper import Config, Translator, UserError, train
 from tfm_paper.data.shards import read_shard
 from tfm_paper.runs.model_card import card_files
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.training.setup import prepare_run
 from trainers.export import export
 
 FROZEN = Path(__file__).with_name("format_1")

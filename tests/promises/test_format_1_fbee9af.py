@@ -15,7 +15,7 @@ from tests.promises.comparing import near
 from tests.promises.freeze_fbee9af import SENTENCES, TEXTS
 from tests.serving.real_server import serving
 from tfm_paper import Config, Translator, train
-from tfm_paper.training.setup import prepare_run
+from tfm_paper.runs.setup import prepare_run
 from trainers.export import export
 
 FROZEN = Path(__file__).with_name("format_1_fbee9af")

@@ -22,9 +22,9 @@ from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.translator import PairScore
 from tfm_paper.metrics import Scores
 from tfm_paper.model import Transformer
+from tfm_paper.runs.trainer_state import TrainingResult
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
-from tfm_paper.training.state import TrainingResult
 from trainers import command
 from trainers.__main__ import COMMANDS
 

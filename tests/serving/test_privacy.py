@@ -16,9 +16,9 @@ from tests.serving.real_server import serving
 from tfm_paper import Config, train
 from tfm_paper.data import catalogue, privacy
 from tfm_paper.runs.model_card import card_files
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.training.setup import prepare_run
 from trainers.export import export
 
 FROZEN = Path(__file__).parents[1] / "promises/format_1_fbee9af"

@@ -1,19 +1,48 @@
 import dataclasses
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
-from tfm_paper import Config, train
+from tfm_paper import Callback, Config, train
 from tfm_paper.config.settings import CorpusConfig, RunConfig, TrainingConfig
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.training import trainer
-from tfm_paper.training.callbacks import validation
+from tfm_paper.training.loss import training_loss
+from tfm_paper.training.micro_batches import MicroBatches
+from tfm_paper.training.step import train_step
 
 RUN = {"cpu_replicas": 2, "train_steps": 20, "average_checkpoints": 3}
 IN_NO_GRAPH = {*RunConfig.names(), *CorpusConfig.names(), *TrainingConfig.names()}
-IN_NO_GRAPH = IN_NO_GRAPH - {"seed", "batch_tokens", "target_lang"} | {"learning_rate_scale"}
+IN_NO_GRAPH = IN_NO_GRAPH - {"seed", "batch_tokens", "target_lang"} | {
+    "learning_rate_scale",
+    "from_corpus",
+}
+
+
+class StopAt(Callback):
+    def __init__(self, step):
+        self.step = step
+
+    def on_log(self, step, metrics, model):
+        return step >= self.step
+
+
+def gradients_of_a_step(model, config, source, target, packed=False, custom_loss=None):
+    """Returns the gradients that `train_step` gives its optimizer, and the batch's totals."""
+    optimizer = mock.Mock(loss_scale=lambda: 1.0)
+    weights = [tf.convert_to_tensor(weight) for weight in model.trainable_weights]
+    micro_batches = tf.function(MicroBatches(model, config, 1, 1), jit_compile=packed)
+
+    def sum_over_batch(gradients_of, source, target, loss_factor):
+        return micro_batches(gradients_of, source, target, weights, 1, 0, loss_factor)
+
+    states, loss = model.without_projection(packed), training_loss(model, config, custom_loss)
+    totals, _ = train_step(states, loss, optimizer, source, target, 0.0, sum_over_batch)
+    return optimizer.apply.call_args.args[0], totals
 
 
 @pytest.fixture(scope="session")
@@ -53,7 +82,7 @@ def shared_graphs(traced):
     A step that is used again starts from its first values, as a new process's would. Validation
     holds nothing of a run: it begins by loading the trainer's weights.
     """
-    new_step, new_validation = trainer.TrainStep, validation.Validation
+    new_step, new_validation = trainer.DistributedStep, trainer.Validation
 
     def key(config, tokenizer):
         shaping = (value for name, value in Config.of(config).items() if name not in IN_NO_GRAPH)
@@ -76,8 +105,8 @@ def shared_graphs(traced):
         return made
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trainer, "TrainStep", step)
-        patch.setattr(validation, "Validation", validator)
+        patch.setattr(trainer, "DistributedStep", step)
+        patch.setattr(trainer, "Validation", validator)
         yield
 
 

@@ -8,13 +8,14 @@ import pytest
 from tfm_paper import UserError, train
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.checkpoints import Checkpoint
-from tfm_paper.training.callbacks.validation import Validation
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.training.validation import Validation
 
 
 def test_the_average_is_the_mean_with_no_rounding_on_the_way(tmp_path):
     random = np.random.default_rng(0).normal(size=(4, 3, 2)).astype("float32")
     cancelling = np.float32([1e8, 1, -1e8, 1])  # In float32, the first 1 would be lost.
-    saved = [Checkpoint(str(tmp_path / str(i))) for i in range(4)]
+    saved = [Checkpoint.at(RunDir(tmp_path), i) for i in range(4)]
     for checkpoint, a, b in zip(saved, random, cancelling, strict=True):
         checkpoint.save({}, weights={"a": a, "b": b})
     found = checkpoints.average(saved)

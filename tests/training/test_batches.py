@@ -5,7 +5,7 @@ import pytest
 
 from tests.ids import EOS
 from tfm_paper import UserError
-from tfm_paper.data import pipeline
+from tfm_paper.data import batching, pipeline
 
 
 def write_shards(folder, lengths, count=2):
@@ -38,7 +38,7 @@ def test_no_padded_side_passes_the_budget(seed):
     source, target = random.integers(1, 60, (2, 300))
     source[0], target[0] = 3, 200
     budget = int(random.integers(40, 600))
-    batches = pipeline.plan_batches(source, target, budget)
+    batches = batching.plan_batches(source, target, budget)
     assert all(len(b) * max(source[b].max(), target[b].max()) <= budget for b in batches)
     fitting = np.flatnonzero(np.maximum(source, target) <= budget)
     assert sorted(np.concatenate(batches)) == list(fitting)

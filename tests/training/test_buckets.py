@@ -7,12 +7,12 @@ import os
 
 import pytest
 
-from tfm_paper import train
+from tfm_paper import Callback, train
 from tfm_paper.serving.versions import _SavedModels
 from tfm_paper.storage import files
 from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.training import trainer
-from tfm_paper.training.callbacks.tensorboard import EVENT_FILE, TensorBoard
+from tfm_paper.training.callbacks import run_logs
+from tfm_paper.training.callbacks.tensorboard import EVENT_FILE
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK], ids=errno.errorcode.get)
@@ -40,14 +40,14 @@ def test_logs_are_uploaded_by_the_clock_and_at_checkpoints(config, monkeypatch, 
         appends.extend([path] * (mode == "a"))
         return real(path, mode)
 
-    def on_step_end(self, trainer):
-        events = filter(EVENT_FILE.fullmatch, files.list_dir(f"{folder}/logs"))
-        sizes.add(sum(files.size(f"{folder}/logs/{name}") for name in events))
+    class Watcher(Callback):
+        def on_log(self, step, metrics, model):
+            events = filter(EVENT_FILE.fullmatch, files.list_dir(f"{folder}/logs"))
+            sizes.add(sum(files.size(f"{folder}/logs/{name}") for name in events))
 
     monkeypatch.setattr(files, "open_file", open_file)
-    monkeypatch.setattr(TensorBoard, "on_step_end", on_step_end)
-    monkeypatch.setattr(trainer, "_SECONDS_BETWEEN_UPLOADS", pause)
-    train(config(folder, train_steps=25, log_every=1, checkpoint_every=20))
+    monkeypatch.setattr(run_logs, "_SECONDS_BETWEEN_UPLOADS", pause)
+    train(config(folder, train_steps=25, log_every=1, checkpoint_every=20), callbacks=[Watcher()])
     assert len(appends) == uploads
     assert len(sizes) == (2 if pause else 25)
     rows = map(json.loads, files.read(f"{folder}/metrics.jsonl").splitlines())
@@ -58,8 +58,8 @@ def test_logs_are_uploaded_by_the_clock_and_at_checkpoints(config, monkeypatch, 
 def test_the_graph_of_an_export_arrives_last_and_the_server_waits_for_it(config, monkeypatch):
     folder, arrived = "ram://exports/run", {}
 
-    def rename(source, target, last="", real=files.rename):
-        real(source, target, last)
+    def rename(source, target, real=files.rename):
+        real(source, target)
         if "/export/1/" in target and "." in os.path.basename(target).removeprefix("assets."):
             arrived[os.path.basename(target)] = bool(
                 _SavedModels(f"{folder}/export", True).stamps()

@@ -5,49 +5,7 @@ import pytest
 
 import tfm_paper
 from tests.training.conftest import RUN
-from tfm_paper.training import devices
-from tfm_paper.training.callbacks import TrainerCallback
-from tfm_paper.training.setup import prepare_run
 from tfm_paper.training.train import train
-from tfm_paper.training.trainer import Trainer
-
-
-class Listener(TrainerCallback):
-    def __init__(self):
-        self.heard = []
-
-    def on_train_begin(self, trainer):
-        self.heard.append("start")
-        trainer.exits.callback(self.heard.append, "closed")
-
-    def on_step_begin(self, trainer):
-        self.heard.append(f"({trainer.state.step}")
-
-    def on_log(self, trainer, metrics):
-        self.heard.append("log" if metrics["loss"] > 0 else "no loss")
-
-    def on_step_end(self, trainer):
-        self.heard.append(f"{trainer.state.step})")
-
-    def on_train_end(self, trainer):
-        self.heard.append("end")
-
-
-class StopAtThree(TrainerCallback):
-    def should_stop(self, trainer):
-        return trainer.state.step == 3
-
-
-@pytest.mark.usefixtures("shared_graphs")
-def test_callbacks_hear_each_step_and_one_can_stop_the_run(config, tmp_path):
-    settings, listener = config(tmp_path, train_steps=4), Listener()
-    with devices.workers(settings, is_chief=True) as workers:
-        trainer = Trainer(settings, prepare_run(settings), workers)
-        trainer.fit([listener, StopAtThree()])
-        trainer.fit([listener])
-    assert " ".join(listener.heard) == (
-        "start (0 1) (1 log 2) (2 3) end closed start (3 log 4) end closed"
-    )
 
 
 @pytest.mark.usefixtures("shared_graphs", "no_export")

@@ -1,13 +1,16 @@
 """A damaged run gets a message, and never a traceback."""
 
 import contextlib
+import functools
 import json
 import random
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from tfm_paper import Config, UserError, train
+from tfm_paper import Config, Translator, UserError, train
 from tfm_paper.serving.versions import Watcher, find_exports
 from tfm_paper.training import trainer
 from trainers import evaluate, explain, export, prepare, translate
@@ -48,8 +51,23 @@ def with_one_change(value, rng):
     return value
 
 
+def check_translation(whole, damaged_name, flags):
+    """The output must be the intact run's, or after a fallback that of an intact checkpoint."""
+    if damaged_name.endswith("config.json"):  # It may now hold other, valid, settings.
+        return
+    sources = Path(flags["input"]).read_text().splitlines()
+    assert Path(flags["output"]).read_text().splitlines() in intact_translations(whole, *sources)
+
+
+@functools.cache
+def intact_translations(whole, *sources):
+    with tempfile.TemporaryDirectory() as folder:
+        without_final = shutil.copytree(whole, f"{folder}/run", ignore=lambda *_: ["final"])
+        return [Translator.load(run).translate(sources) for run in (whole, without_final)]
+
+
 def try_commands(whole, run, names, seed, commands):
-    """Damages each file in turn. A command may succeed, or end as the console reports it."""
+    """Damages each file in turn. A command may be refused, or succeed with the right output."""
     outcomes = set()
     for name in names:
         content = damaged((whole / name).read_bytes(), random.Random(f"{seed} {name}"))
@@ -60,6 +78,8 @@ def try_commands(whole, run, names, seed, commands):
             try:
                 command({"model_dir": str(run), **flags})
                 outcomes.add("done")
+                if command is translate.translate:
+                    check_translation(whole, name, flags)
             except (UserError, OSError):
                 outcomes.add("refused")
             except Exception as error:
@@ -75,6 +95,7 @@ def test_each_file_in_turn_under_the_commands_that_trace_nothing(
 ):
     text = {"input": small["valid_source"], "output": str(tmp_path / "out")}
     commands = [
+        (translate.translate, text),
         (translate.translate, text | {"engine": "ctranslate2"}),
         (explain.explain, {"neighbours": "a"}),
         (prepare.prepare, {}),

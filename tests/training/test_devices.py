@@ -12,12 +12,12 @@ import tensorflow as tf
 
 from tfm_paper import UserError, train
 from tfm_paper.data import pipeline
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import devices
-from tfm_paper.training.callbacks.validation import Validation
+from tfm_paper.training.distributed_step import DistributedStep, FixedShapeStep
 from tfm_paper.training.schedule import learning_rate
-from tfm_paper.training.setup import prepare_run
-from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
+from tfm_paper.training.validation import Validation
 
 STEPS = 30
 
@@ -33,7 +33,7 @@ def run(config, tmp_path_factory):
 def step_of(config, lengths=None, **loss):
     strategy = devices.make_strategy(config)
     parts = config, Tokenizer.load(config.model_dir), strategy
-    return FixedShapeTrainStep(*parts, lengths, **loss) if lengths else TrainStep(*parts, **loss)
+    return FixedShapeStep(*parts, lengths, **loss) if lengths else DistributedStep(*parts, **loss)
 
 
 def losses(step, data, lengths=()):
@@ -70,7 +70,7 @@ def test_the_sum_that_gpus_use_gives_the_same_losses(run, one_device, xla):
     settings, data = run[0](cpu_replicas=2, xla=xla), run[1]
     strategy = devices.collective_strategy("CPU:0", "CPU:1")
     parts, lengths = (settings, data.tokenizer, strategy), [12] if xla else []
-    step = FixedShapeTrainStep(*parts, lengths) if xla else TrainStep(*parts)
+    step = FixedShapeStep(*parts, lengths) if xla else DistributedStep(*parts)
     assert type(strategy.extended._cross_device_ops).__name__ == "CollectiveAllReduce"
     expected = losses(step_of(run[0]()), data, lengths) if xla else one_device[0]
     np.testing.assert_allclose(losses(step, data, lengths), expected, atol=1e-3)
@@ -139,6 +139,10 @@ def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     assert all(tensor.shape.is_fully_defined() for tensor in compiled.inputs)
 
 
+def test_the_graph_that_all_replicas_share_is_tied_to_no_device(two_devices):
+    assert {op.device for op in two_devices.replica_gradients.graph.get_operations()} == {""}
+
+
 @pytest.mark.slow
 def test_r_drop_compiles_and_needs_dropout_to_matter(run):
     (settings, data), lengths = run, [12]
@@ -150,7 +154,7 @@ def test_r_drop_compiles_and_needs_dropout_to_matter(run):
 def test_shares_of_3_and_30_tokens_add_up_and_draw_their_own_masks(run, one_device, two_devices):
     def gradients(step, ids, replica):
         weights = [tf.convert_to_tensor(w) for w in one_device[1].model.trainable_weights]
-        scalars = tf.constant(1), tf.constant(replica), tf.constant(1.0)
+        scalars = tf.constant(1), tf.constant(replica), tf.constant(1 / 33)
         found, _ = step.replica_gradients(tf.constant(ids), tf.constant(ids), weights, *scalars)
         return np.concatenate([np.ravel(gradient) for gradient in found])
 

@@ -14,10 +14,9 @@ from tfm_paper import Config, UserError
 from tfm_paper.data import pipeline
 from tfm_paper.layers import kernels
 from tfm_paper.layers.sublayers import Dropout
-from tfm_paper.training import devices, memory
-from tfm_paper.training.setup import prepare_run
-from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
-from tfm_paper.training.trainer import Trainer
+from tfm_paper.runs.setup import prepare_run
+from tfm_paper.training import devices, memory, trainer
+from tfm_paper.training.distributed_step import DistributedStep, FixedShapeStep
 
 GB = 2**30
 BASE_PARAMETERS = 63_082_496
@@ -57,7 +56,7 @@ def test_the_stand_in_finds_what_it_is_meant_to():
 
 
 def test_the_docs_say_that_float32_is_tf32_on_a_gpu(run):
-    TrainStep(run[0](), run[1].tokenizer, tf.distribute.get_strategy())
+    DistributedStep(run[0](), run[1].tokenizer, tf.distribute.get_strategy())
     assert tf.config.experimental.tensor_float_32_execution_enabled()
     assert "TF32" in (Path(__file__).parents[2] / "docs/hardware.md").read_text("utf-8")
 
@@ -75,9 +74,11 @@ def test_the_docs_say_that_float32_is_tf32_on_a_gpu(run):
 )
 def test_every_op_has_a_gpu_kernel_and_none_waits_for_the_card(run, monkeypatch, given):
     settings, data = run
-    monkeypatch.setattr(data.tokenizer, "FROZEN", (2,) if given else ())  # As in a converted model.
+    monkeypatch.setattr(
+        data.tokenizer, "frozen_ids", (2,) if given else ()
+    )  # As in a converted model.
     found = Placement(
-        TrainStep(settings(**given), data.tokenizer, tf.distribute.get_strategy()).steps
+        DistributedStep(settings(**given), data.tokenizer, tf.distribute.get_strategy()).steps
     )
     assert (found.without_kernel, found.waits) == (set(), [])
 
@@ -85,10 +86,10 @@ def test_every_op_has_a_gpu_kernel_and_none_waits_for_the_card(run, monkeypatch,
 def test_the_gpus_step_makes_the_cpus_updates(run, monkeypatch):
     settings, data = run[0](dropout=0, cpu_replicas=2), run[1]
     batches, rates = batches_of(data, 6), [0.01, 0.02, 0.03, 0.01, 0.02, 0.03]
-    on_cpu = TrainStep(settings, data.tokenizer, devices.make_strategy(settings))
+    on_cpu = DistributedStep(settings, data.tokenizer, devices.make_strategy(settings))
     expected = [on_cpu([batch], i + 1, [rates[i]])[0] for i, batch in enumerate(batches)]
     monkeypatch.setattr(kernels, "accelerator", lambda: "GPU")
-    on_gpu = TrainStep(settings, data.tokenizer, on_cpu.strategy)
+    on_gpu = DistributedStep(settings, data.tokenizer, on_cpu.strategy)
     assert on_gpu.steps_a_call >= len(batches)
     np.testing.assert_allclose(on_gpu(batches, 1, rates), expected, rtol=1e-3)
 
@@ -107,12 +108,12 @@ def test_xla_compiles_a_replicas_whole_step(run, monkeypatch, accelerator):
     given = {"optimizer": "muon", "weight_decay": 0.1, "precision": "mixed_bfloat16"}
     given = given if accelerator == "TPU" else {"precision": "mixed_float16"}
     settings, data = run[0](xla=True, device_tokens=48, **given), run[1]
-    step = FixedShapeTrainStep(settings, data.tokenizer, tf.distribute.get_strategy(), [24], True)
+    step = FixedShapeStep(settings, data.tokenizer, tf.distribute.get_strategy(), [24], True)
     buffers, branches = step._inputs(batches_of(data, 1, lengths=[24], packed=True))
     step.optimizer.variables["loss_scale"].assign(8)
     before = step.model.get_weights()
     whole = tf.function(step._on_replica, jit_compile=True, autograph=False)
-    assert np.isfinite(whole(buffers[0], branches[0], tf.constant(1), tf.constant(0.01))).all()
+    assert np.isfinite(whole(*buffers[0], tf.constant(1), tf.constant(0.01), branches[0])).all()
     assert int(step.optimizer.updates) == 1
     assert not np.allclose(step.model.get_weights()[0], before[0])
 
@@ -136,7 +137,7 @@ def test_the_smallest_card_decides_and_the_choice_is_logged(run, monkeypatch, ca
         )
         workers = devices.Workers(tf.distribute.MirroredStrategy(["CPU:0"]), is_chief=True)
     with caplog.at_level(logging.INFO, "tfm_paper"):
-        Trainer(run[0](batch_tokens=10**7), run[1], workers)
+        trainer._new_step(run[0](batch_tokens=10**7), run[1], workers, None)
     line = (
         "with 38 GB free, in float32. An update takes up to 10,000,000 tokens, in 1 micro-batch on"
     )
@@ -165,7 +166,7 @@ def test_out_of_memory_halves_the_micro_batch_and_gives_the_same_update(
     settings, data = run[0](dropout=0, xla=xla), run[1]
     parts = settings, data.tokenizer, devices.make_strategy(settings)
     whole, halved = (
-        FixedShapeTrainStep(*parts, [12], True) if xla else TrainStep(*parts) for _ in range(2)
+        FixedShapeStep(*parts, [12], True) if xla else DistributedStep(*parts) for _ in range(2)
     )
     batches = batches_of(data, 1, lengths=whole.lengths, packed=xla)
     run_out_of_memory(halved, monkeypatch, below=4)
@@ -181,7 +182,7 @@ def test_out_of_memory_halves_the_micro_batch_and_gives_the_same_update(
 def test_out_of_memory_is_an_error_where_halving_cannot_help(run, monkeypatch):
     settings, data = run[0](), run[1]
     step, batches = (
-        TrainStep(settings, data.tokenizer, tf.distribute.get_strategy()),
+        DistributedStep(settings, data.tokenizer, tf.distribute.get_strategy()),
         batches_of(data, 1),
     )
     run_out_of_memory(

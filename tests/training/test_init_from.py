@@ -10,8 +10,8 @@ import pytest
 from tests.promises import freeze
 from tfm_paper import Config, Translator, UserError, train
 from tfm_paper.config.presets import PRESETS
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.training.setup import prepare_run
 from trainers import train as command
 
 FROZEN = Path(__file__).parents[1] / "promises/format_1_fbee9af"
@@ -125,4 +125,4 @@ def test_a_recipe_that_ruins_the_model_ends_on_the_parents_weights(capsys):
     assert all((child.weights[name] == array).all() for name, array in parent.weights.items())
     first_row = json.loads(Path("child/metrics.jsonl").read_text().splitlines()[0])
     assert first_row["step"] == 0
-    assert first_row["valid_loss"] == pytest.approx(child.provenance.untouched.valid_loss)
+    assert first_row["valid_loss"] == pytest.approx(child.provenance.parent.valid_loss)

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from tfm_paper import UserError, train
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.training.setup import prepare_run
 from trainers.explain import explain
 from trainers.export import export
 
@@ -59,8 +59,8 @@ def test_a_default_output_that_we_did_not_write_is_refused(copy, monkeypatch):
 @pytest.mark.parametrize(
     ("full_at", "flags"),
     [
-        ("final/.weights", {}),
-        ("final/.state", {"average_checkpoints": 1}),
+        ("final/*/weights", {}),
+        ("final/*/state", {"average_checkpoints": 1}),
         ("optimizer", {"train_steps": 21}),
         ("config.json", {"train_steps": 21}),
     ],

@@ -1,22 +1,20 @@
 """Several pairs in a row must teach what each would have taught alone."""
 
 import collections
-import json
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from tests.ids import EOS
+from tests.training.conftest import StopAt, gradients_of_a_step
 from tfm_paper import train
 from tfm_paper.data import packing, pipeline
 from tfm_paper.data.shards import Shard
 from tfm_paper.layers import Attention
 from tfm_paper.model import new_model
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.training import devices, trainer
-from tfm_paper.training.callbacks.stopping import TimeLimit
-from tfm_paper.training.gradients import Gradients
-from tfm_paper.training.setup import prepare_run
 
 
 def sentences(row):
@@ -54,13 +52,10 @@ def test_a_packed_batch_gives_the_loss_and_gradient_of_its_pairs(config, tmp_pat
     data = prepare_run(settings)
     model = new_model(settings, data.tokenizer)
     random = np.random.default_rng(0)  # Weights as they start would hide a wrong mask.
-    weights = [
-        tf.constant(random.normal(0, 0.4, w.shape), tf.float32) for w in model.trainable_weights
-    ]
+    model.set_weights([random.normal(0, 0.4, weight.shape) for weight in model.weights])
 
     def result(source, target, packed):
-        function = tf.function(Gradients(model, settings, 1, 1, packed=packed), jit_compile=packed)
-        gradients, totals = function(source, target, weights, 1, 0, 1.0)
+        gradients, totals = gradients_of_a_step(model, settings, source, target, packed)
         return np.concatenate([*map(np.ravel, gradients), np.divide(totals, totals.tokens)])
 
     (batch,) = pipeline.training_batches(data.shards, 128, 1, lengths=[32], packed=True).take(1)
@@ -77,40 +72,25 @@ def test_a_packed_batch_gives_the_loss_and_gradient_of_its_pairs(config, tmp_pat
 def test_a_packed_run_has_one_shape_and_resumes_exactly(config, record, monkeypatch, tmp_path):
     given, shapes = {"xla": True, "batch_tokens": 256, "train_steps": 12, "cpu_replicas": 2}, set()
 
-    def inputs(step, batches, real=trainer.FixedShapeTrainStep._inputs):
+    def inputs(step, batches, real=trainer.FixedShapeStep._inputs):
         shapes.update(tuple(side.shape) for batch in batches for side in batch[:2])
         return real(step, batches)
 
-    monkeypatch.setattr(trainer.FixedShapeTrainStep, "_inputs", inputs)
+    monkeypatch.setattr(trainer.FixedShapeStep, "_inputs", inputs)
     train(config(tmp_path / "whole", **given))
-    with monkeypatch.context() as patch:
-        patch.setattr(TimeLimit, "should_stop", lambda _, trainer: trainer.state.step >= 6)
-        assert train(config(tmp_path / "stopped", **given)).step == 6
+    assert train(config(tmp_path / "stopped", **given), callbacks=[StopAt(6)]).step == 6
     train(config(tmp_path / "stopped", **given))
     assert record(tmp_path / "stopped") == record(tmp_path / "whole")
     assert shapes == {(4, 64)}
 
 
-class Own(Attention):
+class Custom(Attention):
     pass
 
 
-@pytest.mark.parametrize(
-    ("given", "state", "packed"),
-    [
-        ({}, None, True),
-        ({"attention": Own}, None, False),
-        ({}, {}, False),
-        ({}, {"packs": True}, True),
-    ],
-    ids=["new", "own attention", "format 1", "resumed"],
-)
-def test_which_runs_are_packed(config, monkeypatch, tmp_path, given, state, packed):
+@pytest.mark.parametrize(("given", "packed"), [({}, True), ({"attention": Custom}, False)])
+def test_only_runs_without_custom_layers_are_packed(config, monkeypatch, tmp_path, given, packed):
     data = prepare_run(settings := config(tmp_path, xla=True, **given))
-    if state is not None:
-        (folder := tmp_path / "checkpoints/step-00000005").mkdir(parents=True)
-        least = {"data": "", "fingerprint": data.fingerprint, "step": 5, "position": [0, 5]}
-        (folder / "state.json").write_text(json.dumps(least | state))
-    monkeypatch.setattr(trainer.FixedShapeTrainStep, "_trace", lambda _: None)
+    monkeypatch.setattr(trainer.FixedShapeStep, "_trace", lambda _: None)
     with devices.workers(settings, is_chief=True) as workers:
-        assert trainer.Trainer(settings, data, workers).train_step.packed == packed
+        assert trainer._new_step(settings, data, workers, None).packed == packed

@@ -1,4 +1,4 @@
-"""Every figure belongs to what it claims, and a command that fails saves nothing."""
+"""Every metric belongs to the weights that it names, and a failed command saves nothing."""
 
 import itertools
 import json
@@ -10,11 +10,11 @@ import sacrebleu
 from tests.training.conftest import RUN
 from tfm_paper import Translator, UserError, train
 from tfm_paper.runs.model_card import card_files
+from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.training.callbacks.validation import Validation
-from tfm_paper.training.setup import prepare_run
+from tfm_paper.training.validation import Validation
 from trainers.train import train as train_command
 
 pytestmark = pytest.mark.usefixtures("shared_graphs", "no_export")
@@ -43,11 +43,10 @@ def test_a_new_test_set_drops_the_old_score_and_gets_its_own(copy, config, pairs
     assert card(copy)["test"]["chrf"] == second.test.chrf
 
 
-def test_a_score_is_dropped_by_its_flags_where_the_data_has_gone(copy, config, pairs_file):
-    train(config(copy, test_file=pairs_file("first.tsv", "a\ta")))
-    prepare_run(config(copy, test_file=pairs_file("second.tsv", "b\tb")))
+def test_scores_stay_on_the_card_where_the_data_has_gone(copy):
+    before = card(copy)["valid"]
     shutil.rmtree(copy / "data")
-    assert card(copy)["valid"] and not card(copy)["test"]
+    assert before and card(copy)["valid"] == before
 
 
 def test_languages_can_be_named_late_but_not_changed(copy, config):
@@ -103,7 +102,7 @@ def test_scores_do_not_pass_to_another_search_or_to_other_weights(copy, config):
     assert not card(copy, beam_size=2)["valid"]
     assert not card(copy, positions="none")["valid"]
     assert b"BLEU" not in card_files(TrainedRun.open(copy), scored=False)["model_card.md"]
-    final = checkpoints.Checkpoint(RunDir(copy).final)
+    final = checkpoints.Checkpoint.final(RunDir(copy))
     final.save(final.state(dict), weights={name: 0 * w for name, w in final.arrays().items()})
     assert not card(copy)["valid"]
     assert "changed after training" in card(copy)["weights"]

@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 from tests.model.paper_in_numpy import softmax
+from tests.training.conftest import gradients_of_a_step
 from tfm_paper import Config
 from tfm_paper.layers.output import OutputLayer
 from tfm_paper.model import Transformer
 from tfm_paper.training import loss
-from tfm_paper.training.gradients import Gradients
 
 SOURCE = tf.constant([[5, 6, 7, 3], [8, 3, 0, 0], [0, 0, 0, 0]])
 TARGET = tf.constant([[9, 3, 0], [4, 10, 3], [0, 0, 0]])
@@ -42,11 +42,8 @@ def test_it_adds_the_published_gradient_and_nothing_to_the_totals(cross_entropy,
 
 
 def gradients(model, custom_loss=None, **settings):
-    weights = [tf.convert_to_tensor(weight) for weight in model.trainable_weights]
-    of_batch = Gradients(
-        model, Config(label_smoothing=0, **settings), 1, 1, custom_loss=custom_loss
-    )
-    found, totals = of_batch(SOURCE, TARGET, weights, *map(tf.constant, (1, 0, 1.0)))
+    config = Config(label_smoothing=0, **settings)
+    found, totals = gradients_of_a_step(model, config, SOURCE, TARGET, custom_loss=custom_loss)
     return np.concatenate([*map(np.ravel, found), totals])
 
 

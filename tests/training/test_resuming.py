@@ -21,8 +21,8 @@ pytestmark = pytest.mark.usefixtures("shared_graphs")
 
 
 def tensorboard_steps(folder, tag):
-    files = sorted((folder / "logs").glob("events*"))
-    events = (event for file in files for event in EventFileLoader(str(file)).Load())
+    paths = sorted((folder / "logs").glob("events*"))
+    events = (event for path in paths for event in EventFileLoader(str(path)).Load())
     return [e.step for e in events if any(value.tag == tag for value in e.summary.value)]
 
 
@@ -154,8 +154,8 @@ def test_a_second_trainer_is_refused(copy, config):
 
 
 def test_a_newer_format_is_refused(copy, config):
-    (copy / "config.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(UserError, match=r"format version 2.*Upgrade"):
+    (copy / "config.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(UserError, match=r"format version 3.*Upgrade"):
         config(copy)
 
 

@@ -19,7 +19,8 @@ from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.explain.recording import record
 from tfm_paper.storage import checkpoints
 from tfm_paper.text.tokenizer import Tokenizer
-from tfm_paper.training.callbacks import hparams, tensorboard
+from tfm_paper.training import hparams
+from tfm_paper.training.callbacks import tensorboard
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +114,7 @@ def test_the_row_has_every_setting_as_it_was_in_effect(config, tmp_path):
     languages = {"source_lang": "en", "target_lang": "de"}
     result = train(config(tmp_path, **languages, cpu_replicas=2, train_steps=0, patience=1))
     saved, found = Config.for_run(tmp_path), row()
-    assert found.keys() >= set(Config.names()) - {"max_minutes", "from_labels", "disclose_data"}
+    assert found.keys() >= set(Config.names()) - {"max_minutes", "from_corpus", "disclose_data"}
     assert found["train_steps"] == saved.train_steps >= result.step > 0
     assert found["vocab_size"] == len(Tokenizer.load(tmp_path)) < saved.vocab_size
     assert found["corpus"] == "train.source, train.target (en-de)"

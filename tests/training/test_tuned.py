@@ -6,14 +6,15 @@ from unittest import mock
 
 import pytest
 
+from tests.training.conftest import StopAt
 from tfm_paper import Config, train
 from tfm_paper.config import presets
 from tfm_paper.data.shards import read_shard
-from tfm_paper.training.callbacks import planning, stopping
-from tfm_paper.training.callbacks.logging import Console
-from tfm_paper.training.callbacks.stopping import TimeLimit
-from tfm_paper.training.callbacks.validation import Validation
-from tfm_paper.training.step import TrainStep
+from tfm_paper.training import run_length, time_limit, validation
+from tfm_paper.training.callbacks.console import Console
+from tfm_paper.training.distributed_step import DistributedStep
+from tfm_paper.training.time_limit import TimeLimit
+from tfm_paper.training.validation import Validation
 
 pytestmark = pytest.mark.usefixtures("no_export", "shared_graphs")
 
@@ -25,9 +26,9 @@ def time_for(monkeypatch):
     """Makes an update seem to take a second, with time left for so many more."""
 
     def set_clock(updates):
-        monkeypatch.setattr(planning.statistics, "mean", lambda _: 1.0)
-        monkeypatch.setattr(planning, "_SHARE_PLANNED", 1)
-        monkeypatch.setattr(planning.Planner, "_time_a_validation", lambda *_: 0)
+        monkeypatch.setattr(run_length.statistics, "mean", lambda _: 1.0)
+        monkeypatch.setattr(run_length, "_SHARE_PLANNED", 1)
+        monkeypatch.setattr(Validation, "time_one", lambda *_: 0)
         monkeypatch.setattr(TimeLimit, "time_to_train", lambda _: updates)
 
     return set_clock
@@ -54,14 +55,12 @@ def test_minutes_are_saved_only_while_they_stand_for_the_length(tmp_path):
 
 
 def test_a_timed_and_interrupted_run_is_the_one_that_its_steps_give(
-    small, config, record, time_for, monkeypatch, tmp_path
+    small, config, record, time_for, tmp_path
 ):
     timed, counted = tmp_path / "timed", tmp_path / "counted"
     settings = Config(model_dir=timed, **small | TUNED)
     time_for(14)
-    with monkeypatch.context() as patch:
-        patch.setattr(TimeLimit, "should_stop", lambda _, trainer: trainer.state.step >= 13)
-        assert train(settings).step == 13
+    assert train(settings, callbacks=[StopAt(14)]).step == 14
     assert saved_steps(timed) == 12 + 14  # The warm-up, and what there was time for.
 
     time_for(1_000)
@@ -86,7 +85,7 @@ def fake_clock(monkeypatch):
     """Returns a function that sets what an update and a search of the validation set cost."""
 
     def set_costs(update, search):
-        now, step, translate = [0.0], TrainStep.__call__, Validation.translate
+        now, step, translate = [0.0], DistributedStep.__call__, Validation.translate
 
         def timed_step(self, *arguments):
             now[0] += update
@@ -96,9 +95,9 @@ def fake_clock(monkeypatch):
             now[0] += search * len(pairs) / len(self.pairs)
             return translate(self, pairs, *arguments)
 
-        monkeypatch.setattr(TrainStep, "__call__", timed_step)
+        monkeypatch.setattr(DistributedStep, "__call__", timed_step)
         monkeypatch.setattr(Validation, "translate", timed_search)
-        for module in (stopping, planning):
+        for module in (time_limit, validation):
             monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
         monkeypatch.setitem(presets.PRESETS["tuned"], "checkpoint_every", 20)
         return now
@@ -124,7 +123,7 @@ def test_the_minutes_are_filled_whatever_validation_costs(
 
 def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, monkeypatch, record, tmp_path):
     fake_clock(update=0.01, search=1)
-    monkeypatch.setattr(planning, "MOST_EPOCHS", 5)
+    monkeypatch.setattr(run_length, "MOST_EPOCHS", 5)
     assert train(config(tmp_path, **TUNED, vary_pairs=False)).step == saved_steps(tmp_path)
     epoch = len(read_shard(str(tmp_path / "data/train-00000.npz")).target_ids)
     tokens = max(row.get("target_tokens", 0) for row in record(tmp_path)[0])
@@ -134,14 +133,13 @@ def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, monkeypatch, rec
 def in_calls_of_25(monkeypatch, train_steps):
     """Yields a limit of 1,200 seconds after each call, until it stops. An update takes a second."""
     state = types.SimpleNamespace(step=0, target_tokens=0)
-    trainer = types.SimpleNamespace(state=state, config=Config(train_steps=train_steps))
-    monkeypatch.setattr(stopping, "time", types.SimpleNamespace(monotonic=lambda: state.step))
+    monkeypatch.setattr(time_limit, "time", types.SimpleNamespace(monotonic=lambda: state.step))
     limit = TimeLimit(20)
     limit.expect_to_score([("", "word" * 500)], [])  # That takes 200 seconds.
-    while state.step < train_steps and not limit.should_stop(trainer):
-        limit.on_step_begin(trainer)
+    while state.step < train_steps and not limit.must_stop_training(train_steps - state.step):
+        limit.begin_steps(state)
         state.step, state.target_tokens = state.step + 25, state.target_tokens + 250
-        limit.on_step_end(trainer)
+        limit.end_steps(state)
         yield state.step, limit
 
 
@@ -158,7 +156,7 @@ def test_a_run_that_has_nearly_finished_may_finish(monkeypatch, train_steps, las
 @pytest.mark.parametrize(("train_steps", "total"), [(1_050, 1_050), (1_100, 945)])
 def test_the_progress_bar_ends_where_the_run_will(monkeypatch, train_steps, total):
     limit = next(limit for step, limit in in_calls_of_25(monkeypatch, train_steps) if step == 900)
-    console, state = Console(limit), types.SimpleNamespace(step=900)
+    console = Console(limit, step=0)
     console._bar = bar = mock.Mock(initial=0, n=875, format_dict={"elapsed": 900})
-    console.on_step_end(types.SimpleNamespace(state=state, config=Config(train_steps=train_steps)))
+    console.advance(900, train_steps)
     assert bar.total == pytest.approx(total, abs=1)

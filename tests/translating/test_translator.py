@@ -69,7 +69,6 @@ def test_mistakes_name_their_cause(trained_run, tmp_path):
         (trained_run, {"engine": "torch"}, "--engine=torch"),
         (trained_run, {"beam_size": 0}, "--beam_size=0"),
         (trained_run, {"batch_size": 0}, "--batch_size=0"),
-        (trained_run, {"engine": "ctranslate2"}, "--format=ctranslate2"),
         ([trained_run] * 2, {"engine": "ctranslate2"}, "takes one run"),
         ([trained_run, backwards], {}, "opposite directions"),
     ]:

@@ -1,4 +1,4 @@
-"""How a dataclass field becomes a checked flag. The settings themselves are in `settings.py`."""
+"""Turns a dataclass field into a flag with help and checks. `settings.py` declares the fields."""
 
 import dataclasses
 import math
@@ -29,9 +29,11 @@ def setting(
     """Declares a dataclass field that is also a flag and an entry of `config.json`.
 
     Args:
-        most: A limit on the cost, which format 1 did not have. A saved value is lowered to it.
-        names_class: Whether the value is `module:Class`, which `trust.py` must then allow.
-        names_file: Whether the value is a file, which a second mention must not replace unseen.
+        least: The smallest value that is allowed.
+        below: A bound that the value must stay under.
+        most: The largest value that is allowed.
+        names_class: Whether the value is `module:Class`, which `runs/trust.py` then checks.
+        names_file: Whether the value is a path. Such a flag is refused if it is given twice.
     """
     bounds = {"least": least, "below": below, "most": most}
     names = {"names_class": names_class, "names_file": names_file}
@@ -40,7 +42,7 @@ def setting(
 
 
 def value_type(field: dataclasses.Field[Any]) -> type:
-    """Returns `int` for a field of `int` or of `int | None`, and so on."""
+    """Returns the type of a field's single values: `int` for both `int` and `int | None`."""
     return (typing.get_args(field.type) or (field.type,))[0]
 
 
@@ -49,31 +51,33 @@ def is_repeated(field: dataclasses.Field[Any]) -> bool:
 
 
 def each(value: OneOrMore) -> tuple[str, ...]:
-    """Returns the values of a flag that may be repeated: none if it was not given."""
-    return value if isinstance(value, tuple) else (value,) if value else ()
+    """Returns the values of a repeatable flag as a tuple, which is empty if it was not given."""
+    if isinstance(value, tuple):
+        return value
+    return (value,) if value else ()
 
 
-def checked(field: dataclasses.Field[Any], value: Any, *, saved: bool = False) -> Any:
-    """Returns `value` as the field's plain type, or says what is wrong with it."""
+def checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """Converts a value to a setting's type. Raises `UserError` if the setting does not allow it."""
     if not is_repeated(field):
-        return _checked(field, value, saved)
+        return _checked(field, value)
     given = value if isinstance(value, list | tuple) else [value]
-    values = tuple(_checked(field, one, saved) for one in given)
+    values = tuple(_checked(field, one) for one in given)
     return "".join(values) if field.type == OneOrMore and len(values) < 2 else values
 
 
-def _checked(field: dataclasses.Field[Any], value: Any, saved: bool) -> Any:
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     if value is None and field.default is None:
         return None
-    kind, flag = value_type(field), f"--{field.name}={value}"
-    choices, least, below = (field.metadata[key] for key in ("choices", "least", "below"))
+    kind = value_type(field)
+    flag = f"--{field.name}={value}"
+    choices = field.metadata["choices"]
+    least, below = field.metadata["least"], field.metadata["below"]
     if not isinstance(value, _ACCEPTED[kind]):  # type: ignore[arg-type]
         raise UserError(f"--{field.name}={value!r} must be of type {kind.__name__}.")
     most = field.metadata["most"] or (_LARGEST if isinstance(value, int) else None)
     if most and most < value < math.inf:
-        if not saved:
-            raise UserError(f"{flag} must be at most {most:,}.")
-        value = most
+        raise UserError(f"{flag} must be at most {most:,}.")
     if least is not None and value < least:
         raise UserError(f"{flag} must be at least {least}.")
     value = kind(value)
@@ -88,7 +92,10 @@ def _checked(field: dataclasses.Field[Any], value: Any, saved: bool) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A group of settings, checked when it is made. Its docstring heads the group in `--help`."""
+    """The base class of a group of settings. It checks each value when an instance is created.
+
+    The first line of a subclass's docstring is that group's heading in `--help`.
+    """
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -100,7 +107,7 @@ class Settings:
 
     @classmethod
     def of(cls, config: "Settings") -> dict[str, Any]:
-        """Returns this group's part of a larger `config`, by name."""
+        """Picks this group's settings out of a larger `config`, as a dictionary."""
         return {name: getattr(config, name) for name in cls.names()}
 
     @classmethod

@@ -1,4 +1,4 @@
-"""What each `--preset` changes. The defaults in `settings.py` are `tiny`."""
+"""The settings that each `--preset` changes. The `tiny` preset is the defaults, unchanged."""
 
 from typing import Any
 
@@ -58,6 +58,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "tuned": _TUNED,
     FINETUNE: _FINETUNE,
 }
+DEMO_LANGUAGES = {"source_lang": "zh", "target_lang": "en"}
 # The demo's grammar is learnt long before a real corpus would be.
 TINY_ON_THE_DEMO = {
     "train_steps": 750,

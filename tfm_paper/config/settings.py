@@ -1,10 +1,11 @@
 """Every setting of a run, with its type, default and help.
 
-A default never changes: it is what a saved run means by leaving that setting out. To give new runs
-another value, put it in `presets.py`.
+Never change a default, because a saved run that lacks a setting gets the default. To give new runs
+another value, put it in `presets.py`. A piece, here and throughout the package, is a subword token.
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from tfm_paper.config.flags import OneOrMore, Settings, each, setting
@@ -17,7 +18,7 @@ _MOST_PARAMETERS = 10**10  # In the layers. `big` has 176 million.
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusConfig(Settings):
-    """Corpus (with none of these: the built-in synthetic Chinese-English demo)."""
+    """Corpus settings. Without a corpus, a run learns the built-in Chinese-English demo."""
 
     dataset: str = setting("", "A corpus to download.", choices=("", "multi30k", "wmt14"))
     data_dir: str = setting(
@@ -68,7 +69,7 @@ class CorpusConfig(Settings):
 
     @property
     def weights(self) -> list[float]:
-        """`corpus_weights` as numbers, or none."""
+        """The `corpus_weights` setting as a list of numbers, or an empty list if it has none."""
         try:
             weights = [float(weight) for weight in self.corpus_weights.split(",")]
         except ValueError:
@@ -77,7 +78,7 @@ class CorpusConfig(Settings):
 
     @property
     def corpora(self) -> int:
-        """How many the training flags name."""
+        """The number of training corpora: one for each `--train_file` or `--train_source`."""
         return sum(map(bool, each(self.train_file) + each(self.train_source)))
 
     @property
@@ -91,9 +92,11 @@ LANGUAGES = ("source_lang", "target_lang")
 
 @dataclass(frozen=True, kw_only=True)
 class VocabularyConfig(Settings):
-    """Vocabulary."""
+    """Vocabulary settings."""
 
-    vocab_size: int = setting(8_000, "The most pieces in the shared vocabulary.", most=10**9)
+    vocab_size: int = setting(
+        8_000, "The most pieces (subword tokens) in the shared vocabulary.", most=10**9
+    )
     max_length: int = setting(
         256,
         "The most pieces in a sentence, with EOS. "
@@ -105,7 +108,7 @@ class VocabularyConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(VocabularyConfig):
-    """Model (Table 3 of the paper)."""
+    """Model settings, as in Table 3 of the paper."""
 
     num_layers: int = setting(
         4, "N: layers in the encoder, and in the decoder.", least=1, most=1_000
@@ -150,8 +153,8 @@ class ModelConfig(VocabularyConfig):
 
     def __post_init__(self) -> None:
         for name in CUSTOM_CLASSES:
-            if isinstance(own := getattr(self, name), type):
-                object.__setattr__(self, name, class_name(own))
+            if isinstance(custom_class := getattr(self, name), type):
+                object.__setattr__(self, name, class_name(custom_class))
         super().__post_init__()
         if self.d_model % self.num_heads and not (self.d_k and self.d_v):
             raise UserError(
@@ -169,7 +172,7 @@ class ModelConfig(VocabularyConfig):
 
     @property
     def depths(self) -> tuple[int, int]:
-        """The layers of the encoder, and of the decoder."""
+        """The number of encoder layers and the number of decoder layers."""
         return self.encoder_layers or self.num_layers, self.decoder_layers or self.num_layers
 
     @property
@@ -180,8 +183,8 @@ class ModelConfig(VocabularyConfig):
     def value_dim(self) -> int:
         return self.d_v or self.d_model // self.num_heads
 
-    def spelt_out(self) -> dict[str, int]:
-        """Returns the settings whose defaults follow from others, as they are in effect."""
+    def derived_sizes(self) -> dict[str, int]:
+        """Returns the actual layer counts and head widths, which by default follow from others."""
         depths = dict(zip(("encoder_layers", "decoder_layers"), self.depths, strict=True))
         return depths | {"d_k": self.key_dim, "d_v": self.value_dim}
 
@@ -193,14 +196,46 @@ class ModelConfig(VocabularyConfig):
     def has_custom_layers(self) -> bool:
         return any(getattr(self, name) for name in CUSTOM_CLASSES)
 
+    def unsupported_by(self, supported: Collection[str]) -> list[str]:
+        """Lists the reasons why another program, such as CTranslate2, cannot run this model.
+
+        Args:
+            supported: The settings, beyond the model's sizes, that the program can express. Any
+                other must have its default, so a newly added setting starts out as unsupported.
+        """
+        reasons = [
+            f"it has no --{name}={getattr(self, name)}"
+            for name, default in ModelConfig.defaults().items()
+            if name not in (*_SIZES, *DROPOUTS, *supported) and getattr(self, name) != default
+        ]
+        if not self.key_dim == self.value_dim == self.d_model / self.num_heads:
+            reasons.append(
+                "its heads need d_k = d_v = d_model / h, and this run has "
+                f"d_k = {self.key_dim}, d_v = {self.value_dim}, "
+                f"d_model = {self.d_model} and h = {self.num_heads}"
+            )
+        return reasons
+
 
 DROPOUTS = ("dropout", "attention_dropout", "activation_dropout")  # Only training has them.
 CUSTOM_CLASSES = ("attention", "feed_forward")
+_SIZES = (
+    "vocab_size",
+    "max_length",
+    "num_layers",
+    "encoder_layers",
+    "decoder_layers",
+    "d_model",
+    "d_ff",
+    "num_heads",
+    "d_k",
+    "d_v",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingConfig(Settings):
-    """Training."""
+    """Training settings: the run's length, its batches and its checkpoints."""
 
     train_steps: int = setting(
         8_000,
@@ -249,7 +284,7 @@ class TrainingConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class LearningConfig(Settings):
-    """Learning (section 5 of the paper)."""
+    """Optimizer and regularization settings, as in section 5 of the paper."""
 
     optimizer: str = setting(
         "adam",
@@ -279,7 +314,7 @@ class LearningConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceConfig(Settings):
-    """Devices."""
+    """Device settings: which hardware trains, and in what precision."""
 
     strategy: str = setting(
         "auto",
@@ -317,13 +352,15 @@ class DeviceConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class SearchConfig(Settings):
-    """Search."""
+    """Beam search settings."""
 
     beam_size: int = setting(
         4, "Hypotheses kept at each step. 1 is greedy search.", least=1, below=257
     )
     alpha: float = setting(0.6, "The exponent of the length penalty.", least=0, below=10)
-    stop_loops: bool = setting(True, "Search again, under a ban, where a translation loops.")
+    stop_loops: bool = setting(
+        True, "If a translation repeats itself, search again with repeated n-grams banned."
+    )
     recase: bool = setting(
         False, "Read a line in capitals or in Title Case as if its words had their usual case."
     )
@@ -331,7 +368,7 @@ class SearchConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig(Settings):
-    """Run."""
+    """Run settings: its folder, and the preset that it starts from."""
 
     model_dir: str = setting("", "The run's folder.")
     preset: str = setting("tiny", "The settings to start from.", choices=tuple(PRESETS))
@@ -340,6 +377,19 @@ class RunConfig(Settings):
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class AllSettings(
+    SearchConfig, DeviceConfig, LearningConfig, TrainingConfig, ModelConfig, CorpusConfig, RunConfig
+):
+    """All the groups of settings together. `Config` adds the presets to them."""
+
+    from_corpus: tuple[str, ...] = setting(
+        (),
+        "Not a flag. It names the settings that the corpus supplied, and not the user: languages "
+        "from a file's header, or the demo's short recipe. They are dropped if the corpus changes.",
+    )
+
+
 def class_name(cls: type) -> str:
-    """Returns the name by which a setting knows a class."""
+    """Returns a class's name as `module:Class`, the form in which a setting stores it."""
     return f"{cls.__module__}:{cls.__qualname__}"

@@ -1,9 +1,7 @@
-"""From a corpus to a vocabulary and shards of ids: the stages, in the order that data passes."""
+"""Turns a corpus into a vocabulary and shards of token ids, one stage after another."""
 
-import dataclasses
 import itertools
 import logging
-import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -14,17 +12,14 @@ from tfm_paper.data import filters, splits
 from tfm_paper.data.corpus import Corpus, PairSet
 from tfm_paper.data.corpus_warnings import find_warnings
 from tfm_paper.data.encode import encode, encode_batches
-from tfm_paper.data.manifest import Manifest
 from tfm_paper.data.pairs import Pair
 from tfm_paper.data.report import Part, Report
 from tfm_paper.data.sample import Sample
-from tfm_paper.data.shards import ShardWriter, read_shard
-from tfm_paper.data.statistics import Overlap, Statistics
+from tfm_paper.data.shards import ShardWriter
+from tfm_paper.data.statistics import Statistics
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.errors import UserError
 from tfm_paper.progress_bar import progress_bar
-from tfm_paper.storage import files
-from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -32,15 +27,20 @@ log = logging.getLogger(__name__)
 
 class Built(NamedTuple):
     tokenizer: Tokenizer
-    shards: list[str]  # Their names in the folder.
+    shards: list[str]  # Their file names.
     report: Report
-    pairs: str  # A digest of the training text.
 
 
 def build(
     corpus: Corpus, sample: Sample, config: Config, tokenizer: Tokenizer | None, folder: str
 ) -> Built:
-    """Holds pairs out, learns a vocabulary unless there is one, and encodes into `folder`."""
+    """Writes a corpus's validation set, test set and encoded training pairs into a local folder.
+
+    Args:
+        sample: A random sample of the training pairs. It supplies the validation set if the corpus
+            has none, and the text that the vocabulary is learnt from.
+        tokenizer: The vocabulary to use, or None to learn a new one.
+    """
     for train, read, whole in zip(corpus.train, sample.read, sample.whole, strict=True):
         if not whole:
             raise splits.no_pairs(train, read)
@@ -55,22 +55,25 @@ def build(
         tokenizer = learn_vocabulary(sentences, config.vocab_size, corpus.words)
     if not corpus.valid:
         faults = filters.find_faults(encode(held_out, tokenizer), config.max_length)
-        fit = list(itertools.compress(held_out, filters.faultless(faults)))
-        sets = {"validation": fit or held_out or sample.pairs[:1]} | sets
-    sets = {name: list(_spelt_for(tokenizer, pairs)) for name, pairs in sets.items()}
+        usable = list(itertools.compress(held_out, filters.faultless(faults)))
+        sets = {"validation": usable or held_out or sample.pairs[:1]} | sets
+    sets = {name: list(_normalize(pairs, tokenizer)) for name, pairs in sets.items()}
     splits.store(sets, folder)
 
     report = Report(corpus.description, len(tokenizer), splits.sizes(sets), warnings)
-    counts, shards = Statistics(report, sets, config.max_length), list[str]()
-    held_sources = {pair.source for pair in _spelt_for(tokenizer, held_out)}
+    counts = Statistics(report, sets, config.max_length)
+    held_sources = {pair.source for pair in _normalize(held_out, tokenizer)}
+    shards: list[str] = []
     with progress_bar("Encoding the corpus", "pairs", sum(sample.read)) as bar:
         for train, whole in zip(corpus.train, sample.whole, strict=True):
-            writer, part = ShardWriter(folder, whole, len(tokenizer)), Part(train.name)
-            for pairs, ids in encode_batches(_spelt_for(tokenizer, train.read()), tokenizer):
+            writer = ShardWriter(folder, whole, len(tokenizer))
+            part = Part(train.name)
+            for pairs, ids in encode_batches(_normalize(train.read(), tokenizer), tokenizer):
                 faults = filters.find_faults(ids, config.max_length)
                 keep = filters.faultless(faults)
                 keep &= np.array([pair.source not in held_sources for pair in pairs])
-                warnings += [] if part.read else find_warnings(pairs)
+                if not part.read:  # Only the first batch of each corpus is examined.
+                    warnings += find_warnings(pairs)
                 counts.add(part, pairs, ids, faults, keep)
                 writer.add(ids.take(np.flatnonzero(keep)))
                 bar.update(len(pairs))
@@ -78,36 +81,19 @@ def build(
             shards += part.shards
             misfits = counts.misfits(tokenizer) if config.init_from else []
             _check_most_are_kept(train, part, report, misfits)
-            report.corpora += [part] if corpus.train[1:] else []
+            if len(corpus.train) > 1:
+                report.corpora.append(part)
     counts.finish()
     warnings += misfits
-    return Built(tokenizer, shards, report, sample.digest)
+    return Built(tokenizer, shards, report)
 
 
-def with_other_sets(corpus: Corpus, run: RunDir, manifest: Manifest, folder: str) -> Built:
-    """Keeps the run's training ids, and takes only the validation and test sets from `corpus`."""
-    tokenizer, (sets, warnings) = Tokenizer.load(run.path), splits.read_given(corpus)
-    if manifest.holds_out:
-        held_out = splits.read_stored(run.data, "validation")
-        sets = {"validation": [Pair(*pair, "", 0) for pair in held_out]} | sets
-    sets = {name: list(_spelt_for(tokenizer, pairs)) for name, pairs in sets.items()}
-    splits.store(sets, folder)
-    overlap = Overlap(sets)
-    for name in manifest.shards:
-        files.write(path := os.path.join(folder, name), files.read(f"{run.data}/{name}"))
-        sources = (tokenizer.decode(source) for source, _ in read_shard(path).rows())
-        overlap.add(map(tokenizer.normalize, sources))
-    report = dataclasses.replace(manifest.report, sizes=splits.sizes(sets), warnings=warnings)
-    overlap.finish(report)
-    return Built(tokenizer, manifest.shards, report, manifest.pairs)
-
-
-def _spelt_for(tokenizer: Tokenizer, pairs: Iterable[Pair]) -> Iterator[Pair]:
-    """Readers compose accents, and a vocabulary that was learnt before may have them apart."""
-    if tokenizer.unicode_form == "NFC":
+def _normalize(pairs: Iterable[Pair], tokenizer: Tokenizer) -> Iterator[Pair]:
+    """Decomposes the accents of the pairs, if an inherited vocabulary has them decomposed."""
+    if tokenizer.unicode_form == "NFC":  # The readers have composed them already.
         return iter(pairs)
-    spelt = tokenizer.normalize
-    return (Pair(spelt(pair.source), spelt(pair.target), *pair[2:]) for pair in pairs)
+    normalize = tokenizer.normalize
+    return (p._replace(source=normalize(p.source), target=normalize(p.target)) for p in pairs)
 
 
 def _check_most_are_kept(train: PairSet, part: Part, report: Report, hints: list[str]) -> None:

@@ -1,6 +1,7 @@
-"""Pairs from memory. They become aligned files in the run, and then go the way of any corpus.
+"""Saves sentence pairs that `train` is given from memory as files, to be read like any corpus.
 
-So a generator is read once, and the command can resume the run without the program that began it.
+A generator is then read only once, and the `train` command can resume the run without the program
+that began it.
 """
 
 import contextlib
@@ -8,12 +9,12 @@ import hashlib
 import os
 import re
 import reprlib
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Set
 
 import platformdirs
 
-from tfm_paper.config import Config, saved_settings, with_corpus
+from tfm_paper.config import Config
+from tfm_paper.config.saved import saved_settings
 from tfm_paper.data.corpus import files_named
 from tfm_paper.data.pairs import make_pair
 from tfm_paper.errors import UserError
@@ -24,17 +25,21 @@ from tfm_paper.text.characters import SURROGATES
 Pairs = Iterable[tuple[str, str]]
 
 _SIDES = ("source", "target")
-# The digest keeps other pairs, which a run may yet refuse, from replacing its own.
+# A hash is in each name, so new pairs, which the run may still refuse, never overwrite the old.
 _NAME = re.compile(r"(valid_)?pairs-[0-9a-f]{12}\.(source|target)")
 
 
 @contextlib.contextmanager
 def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> Iterator[Config]:
-    """Yields the settings with files for the pairs. If the run refuses those, they go again."""
+    """Writes the pairs to files, and yields the settings with those files as the corpus.
+
+    The new files are removed at the end, unless the run has saved them as its corpus.
+    """
     if pairs is None and valid_pairs is None:
         yield config
         return
-    run, flags = RunDir(config.model_dir), dict[str, str]()
+    run = RunDir(config.model_dir)
+    flags: dict[str, str] = {}
     folder = run.pairs
     if files.is_remote(run.path):  # A corpus is read from a local disk.
         folder = os.path.join(platformdirs.user_cache_dir("tfm-paper"), "pairs")
@@ -42,10 +47,10 @@ def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> 
     try:
         for split, name, given in ("train", "pairs", pairs), ("valid", "valid_pairs", valid_pairs):
             if given is not None:
-                _check_no_rival(config, split, name)
+                _check_no_other_corpus(config, split, name)
                 paths = _write(given, folder, name)
                 flags |= {f"{split}_{side}": path for side, path in paths.items()}
-        yield with_corpus(config, **flags)
+        yield _with_files(config, flags)
     finally:
         for flag, path in flags.items():
             if path not in there_before and path != saved_settings(run).get(flag):
@@ -54,7 +59,7 @@ def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> 
             files.remove(folder)
 
 
-def _check_no_rival(config: Config, split: str, name: str) -> None:
+def _check_no_other_corpus(config: Config, split: str, name: str) -> None:
     named = [path for paths in files_named(config, split) for path in paths]
     others = [path for path in named if not _NAME.fullmatch(os.path.basename(path))]
     if others or (config.dataset and split == "train"):
@@ -64,23 +69,34 @@ def _check_no_rival(config: Config, split: str, name: str) -> None:
         )
 
 
+def _with_files(config: Config, paths: dict[str, str]) -> Config:
+    """Returns the settings with these files, and without what the built-in demo had filled in."""
+    settings = Config.of(config)
+    if config.is_demo:
+        for name in ("from_corpus", *config.from_corpus):
+            del settings[name]
+    return Config(**settings | paths)
+
+
 def _write(pairs: Pairs, folder: str, name: str) -> dict[str, str]:
-    """Returns the path of each side. The byte-order mark keeps `--encoding` from applying."""
-    files.make_dirs(folder)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
-        digest, drafts = hashlib.sha256(), [os.path.join(draft, side) for side in _SIDES]
+    """Writes the pairs as two aligned files, and returns the path of each side.
+
+    Each file starts with a byte-order mark, so that `--encoding` does not apply to it.
+    """
+    digest = hashlib.sha256()
+    with files.atomic_writes(folder, last=name, shared=True) as draft:
         with (
-            open(drafts[0], "w", encoding="utf-8-sig") as sources,
-            open(drafts[1], "w", encoding="utf-8-sig") as targets,
+            open(f"{draft}/source", "w", encoding="utf-8-sig") as sources,
+            open(f"{draft}/target", "w", encoding="utf-8-sig") as targets,
         ):
             for source, target in _lines(pairs, name):
                 sources.write(source)
                 targets.write(target)
                 digest.update(f"{source}{target}".encode())
-        paths = {s: os.path.join(folder, f"{name}-{digest.hexdigest()[:12]}.{s}") for s in _SIDES}
-        for written, path in zip(drafts, paths.values(), strict=True):
-            os.replace(written, path)
-    return paths
+        stem = f"{name}-{digest.hexdigest()[:12]}"
+        for side in _SIDES:
+            files.rename(f"{draft}/{side}", f"{draft}/{stem}.{side}")
+    return {side: os.path.join(folder, f"{stem}.{side}") for side in _SIDES}
 
 
 def _lines(pairs: Pairs, name: str) -> Iterator[tuple[str, str]]:

@@ -1,17 +1,17 @@
 """The `tf.data` pipeline: batches of a token budget, from pairs of similar length (section 5.1).
 
-The order of the batches depends on the seed alone. A place in the data is therefore two numbers,
-and a resumed run starts there without replaying what came before.
+The order of the batches depends on the seed alone. A position in the data is therefore just two
+numbers, and a resumed run starts there without replaying the batches before it.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
+from tfm_paper.data.batching import plan_batches
 from tfm_paper.data.mixture import Mixture, interleave
 from tfm_paper.data.packing import pack
 from tfm_paper.data.shards import Shard, read_shard
@@ -24,38 +24,8 @@ class Batch(NamedTuple):
     position: tf.Tensor  # Of the next batch: [shards begun before its shard, its index there].
 
 
-def plan_batches(source: np.ndarray, target: np.ndarray, batch_tokens: int) -> list[np.ndarray]:
-    """Groups pairs by their lengths, so that sentences x padded length fits on both sides.
-
-    Returns the indices of each batch. Pairs of equal lengths keep their order, and a pair that
-    does not fit by itself is left out.
-    """
-    longer = np.maximum(source, target)
-    order = np.lexsort((source - target, longer))
-    order = order[longer[order] <= batch_tokens]
-    batches = []
-    while len(order):
-        lengths = longer[order[: batch_tokens // longer[order[0]]]]
-        size = np.count_nonzero(lengths * np.arange(1, len(lengths) + 1) <= batch_tokens)
-        batches.append(order[:size])
-        order = order[size:]
-    return batches
-
-
-def padded_batches(
-    sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], batch_tokens: int
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yields each batch of pairs that are in memory: its rows, and both sides `[rows, length]`."""
-    lengths = [np.array([len(ids) for ids in side], int) for side in (sources, targets)]
-    budget = max(batch_tokens, *(side.max(initial=0) for side in lengths))  # So that all fit.
-    for rows in plan_batches(lengths[0], lengths[1], budget):
-        sides = ([side[row] for row in rows] for side in (sources, targets))
-        source, target = (keras.utils.pad_sequences(side, padding="post") for side in sides)
-        yield rows, source, target
-
-
 def fixed_lengths(longest: int, batch_tokens: int) -> list[int]:
-    """Returns the few lengths that batches are padded to where each shape costs a compilation."""
+    """Returns a few lengths to pad batches to, for XLA, which compiles anew for each shape."""
     limit = min(longest, batch_tokens)
     ladder = [step << doublings for doublings in range(10) for step in (16, 24)]
     return [*(length for length in ladder if length < limit), limit]
@@ -86,8 +56,9 @@ def training_batches(
     def padded(length: np.ndarray) -> np.ndarray:
         return np.append(lengths, batch_tokens + 1)[np.searchsorted(lengths, length)]
 
-    @functools.lru_cache(1)  # The first is made twice.
+    @functools.lru_cache(1)  # The first visit is planned twice: to check it, and to train on it.
     def plan(visit: int) -> list[np.ndarray]:
+        """Returns a shard's arrays, its rows in batch order, and the size of each batch."""
         if isinstance(shards, Mixture):
             shard, owners = shards.shard(visit, seed)
             random = np.random.default_rng([seed, visit])

@@ -1,7 +1,7 @@
-"""The training pairs as piece ids, on disk.
+"""Stores the training pairs on disk as token ids, in files called shards.
 
 A shard is an uncompressed NumPy `.npz` archive of the four one-dimensional integer arrays of
-`Shard`. Every later release reads this format.
+`Shard`.
 """
 
 import hashlib
@@ -16,7 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tfm_paper.errors import CorruptFileError
-from tfm_paper.storage import records
+from tfm_paper.storage import files
+from tfm_paper.storage.arrays import read_arrays
 from tfm_paper.text.tokenizer import Tokenizer
 
 PAIRS_PER_SHARD = 100_000
@@ -25,7 +26,7 @@ SHARD_NAME = re.compile(r"train-\d{5}\.npz")
 
 
 class Shard(NamedTuple):
-    """Sentences laid end to end. Each ends in EOS, which its length includes."""
+    """Sentence pairs as flat arrays: each side's ids end to end, and each length, counting EOS."""
 
     source_ids: NDArray[np.int32]
     source_lengths: NDArray[np.int32]
@@ -59,23 +60,23 @@ class Shard(NamedTuple):
 
 
 def read_shard(path: str) -> Shard:
-    arrays = records.read_arrays(path)
-    if not arrays.keys() >= set(Shard._fields):  # Under NumPy 2.1, format 1 stored one more.
+    arrays = read_arrays(path)
+    if not arrays.keys() >= set(Shard._fields):
         raise CorruptFileError(path, "it is not a shard")
     return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
 
 
 def fingerprint(paths: Iterable[str]) -> str:
-    """Returns a digest of the ids in these shards, and so checks that each can be read."""
+    """Returns a hash of the ids in these shards. A shard that cannot be read raises an error."""
     digest = hashlib.sha256()
-    for arrays in map(records.read_arrays, paths):
+    for arrays in map(read_arrays, paths):
         for side in SIDES:
             digest.update(arrays.get(f"{side}_ids", np.zeros(0)).tobytes())
     return digest.hexdigest()
 
 
 class ShardWriter:
-    """Deals pairs at random into the shards of a local folder, holding none in memory.
+    """Spreads pairs at random over the shards of a local folder, without holding them in memory.
 
     Each shard is then a fair sample, however the corpus was sorted, and shuffling one shard at a
     time is as good as shuffling them all.
@@ -99,7 +100,7 @@ class ShardWriter:
                     file.write(part.tobytes())
 
     def finish(self, first: int = 0) -> dict[str, int]:
-        """Writes the shards, numbered from `first`. Returns their target tokens, by name."""
+        """Writes the shards, numbered from `first`. Returns each one's target tokens, by name."""
         tokens: dict[str, int] = {}
         for index in range(self._count):
             arrays: dict[str, Any] = {}
@@ -110,7 +111,8 @@ class ShardWriter:
                 arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
             if len(ids):
                 name = f"train-{first + len(tokens):05d}.npz"
-                np.savez(os.path.join(self._folder, name), **arrays)
+                with files.open_file(os.path.join(self._folder, name), "w") as file:
+                    np.savez(file, **arrays)
                 tokens[name] = len(arrays["target_ids"])
         return tokens
 

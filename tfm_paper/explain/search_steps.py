@@ -9,8 +9,8 @@ import tensorflow as tf
 from tfm_paper.config.settings import EXTRA_LENGTH, SearchConfig
 from tfm_paper.explain.trace import Beam, Candidate, Finished
 from tfm_paper.inference import decoder_step, search
-from tfm_paper.inference.graph_loops import GraphLoops
-from tfm_paper.inference.loops import Loops
+from tfm_paper.inference.engines.tensorflow import repetition_ban
+from tfm_paper.inference.repetition import Allowance, GraphRepetition, Repetition
 from tfm_paper.model import Transformer
 from tfm_paper.text.characters import one_line
 from tfm_paper.text.tokenizer import Tokenizer
@@ -39,20 +39,21 @@ class SearchTracer:
         self._model = model
         self._tokenizer = tokenizer
         self._config = config
-        self._repetition = Loops(tokenizer)
-        self._graph_repetition = GraphLoops(tokenizer)
+        self._repetition = Repetition(tokenizer)
+        self._graph_repetition = GraphRepetition(tokenizer)
         self._step, _ = decoder_step.begin([model], tf.constant([[Tokenizer.EOS]]))
         advance = tf.function(self._advance_with_log_probs, autograph=False)
+        one = tf.constant([1])
         self._advance = advance.get_concrete_function(
-            self._search_specs(), limit=tf.constant([1]), ban=tf.constant(False)
+            self._search_specs(),
+            limit=one,
+            allowance=Allowance(one, one, one),
+            ban=tf.constant(False),
         )
 
     def encode(self, source: Sequence[int]) -> search.State:
         """Runs the encoder eagerly on a sentence's ids, and returns the search's first state."""
-        ids = tf.constant([source])
-        state = decoder_step.first_state([self._model], ids)
-        allowed_repeats = self._graph_repetition.allowed(ids)
-        return self._graph_repetition.remembering(state, allowed_repeats, self._config.beam_size)
+        return decoder_step.first_state([self._model], tf.constant([source]))
 
     def trace(self, source: Sequence[int], state: search.State) -> SearchTrace:
         """Searches for a sentence's translation, and returns the record of the search.
@@ -66,7 +67,7 @@ class SearchTracer:
         """
         first = self._search(source, state, ban_repetition=False)
         best = self._tokenizer.to_ids(first.finished[0].pieces)
-        if self._config.stop_loops and self._repetition.first(source, best):
+        if self._config.stop_loops and self._repetition.is_repetitive(source, best):
             return self._search(source, state, ban_repetition=True)
         return first
 
@@ -88,7 +89,7 @@ class SearchTracer:
         )
 
     def _advance_with_log_probs(
-        self, current: search.Search, limit: tf.Tensor, ban: tf.Tensor
+        self, current: search.Search, limit: tf.Tensor, allowance: Allowance, ban: tf.Tensor
     ) -> tuple[search.Search, tf.Tensor]:
         """Advances beam search by one step, and returns it with the model's log-probabilities.
 
@@ -102,8 +103,8 @@ class SearchTracer:
             recorded.append(log_probs)
             return log_probs, state
 
-        step = self._graph_repetition.guarded(recording_step, self._config.beam_size, ban)
-        advanced = search.advance(current, step, limit, self._config.alpha, n_best=1)
+        processors = [repetition_ban(self._graph_repetition, allowance, ban)]
+        advanced = search.advance(current, recording_step, limit, self._config.alpha, 1, processors)
         return advanced, recorded[0]
 
     def _search(
@@ -112,12 +113,13 @@ class SearchTracer:
         tokenizer = self._tokenizer
         limit = tf.constant([len(source) + EXTRA_LENGTH])
         ban = tf.constant(ban_repetition)
+        allowance = self._graph_repetition.allowance(tf.constant([source]))
         current = search.start(state, 1, self._config.beam_size, limit[0])
         steps: list[list[Beam]] = []
         while current.rows.shape[0]:
             beam_ids = current.live.ids.numpy()[0, :, : len(steps) + 1].tolist()
             scores = current.live.scores.numpy()[0].tolist()
-            current, log_probs = self._advance(current, limit, ban)
+            current, log_probs = self._advance(current, limit, allowance, ban)
             # Reading the outcome from the search's state avoids repeating its rules here.
             survivors = _scores_by_ids(current.live) | _scores_by_ids(current.finished)
             beams = []

@@ -1,0 +1,1 @@
+"""Writes a trained run in the formats that other programs load."""

@@ -6,30 +6,35 @@ import os
 from typing import Any
 
 from tfm_paper.errors import require_extra
-from tfm_paper.export import other_programs
+from tfm_paper.export.output_folder import check_expressible, output_folder
 from tfm_paper.pretrained import marian
 from tfm_paper.pretrained.marian import MarianConfig
 from tfm_paper.runs import model_card
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.storage import files
+from tfm_paper.storage import files, records
 from tfm_paper.text.languages import language_code
-from tfm_paper.text.marian_tokenizer import SOURCE, TARGET, VOCABULARY, MarianTokenizer
+from tfm_paper.text.marian_vocabulary import SOURCE, TARGET, VOCABULARY
 from tfm_paper.text.tokenizer import Tokenizer
 
-_HANDLED = (*other_programs.SIZES, "activation", "output_bias")
+_SUPPORTED = ("activation", "output_bias")
 _WEIGHTS, _SEARCH = "model.safetensors", "generation_config.json"
 
 
 def export_huggingface(run: TrainedRun, output: str = "") -> str:
-    """Returns the folder. An earlier export there is replaced once the new one is whole."""
+    """Writes the model for Hugging Face transformers, and returns the folder.
+
+    An earlier export in the folder is replaced only once the new one is complete.
+    """
     require_extra("huggingface", "safetensors")
     import safetensors.numpy
 
     config = run.config
     # Marian's ε is fixed. Beside a variance near 1, a smaller one differs by parts in a million.
-    handled = (*_HANDLED, "norm_epsilon") if config.norm_epsilon <= marian.EPSILON else _HANDLED
-    other_programs.check_expressible(config, "Hugging Face's Marian", handled)
-    folder = other_programs.output_folder(output, run.folder.huggingface, _SEARCH, model_card.JSON)
+    supported = (
+        [*_SUPPORTED, "norm_epsilon"] if config.norm_epsilon <= marian.EPSILON else _SUPPORTED
+    )
+    check_expressible("Hugging Face's Marian", config.unsupported_by(supported))
+    folder = output_folder(output, run.folder.huggingface, _SEARCH, model_card.JSON)
 
     contents, their_ids = _vocabulary(run.tokenizer)
     # Where BOS and PAD are one piece there, the later of the two gives it its row.
@@ -37,11 +42,11 @@ def export_huggingface(run: TrainedRun, output: str = "") -> str:
     weights = marian.to_their_weights(run.weights, config, our_ids)
     contents[_WEIGHTS] = safetensors.numpy.save(weights, {"format": "pt"})
     for name, record in _records(run, their_ids).items():
-        contents[name] = f"{json.dumps(record, indent=2)}\n".encode()
+        contents[name] = records.to_json(record)
     card = model_card.card_files(run, scored=False)  # transformers has another search.
     contents |= {model_card.JSON: card[model_card.JSON]}
     contents |= {"README.md": _front_matter(run) + card[model_card.MARKDOWN]}
-    with other_programs.replacing(folder, _WEIGHTS) as draft:
+    with files.atomic_writes(folder, last=_WEIGHTS, shared=True) as draft:
         for name, content in contents.items():
             files.write(os.path.join(draft, name), content)
     return folder
@@ -49,11 +54,11 @@ def export_huggingface(run: TrainedRun, output: str = "") -> str:
 
 def _vocabulary(tokenizer: Tokenizer) -> tuple[dict[str, bytes], list[int]]:
     """Returns the tokenizer's files, and the id that they give to each of our pieces."""
-    if isinstance(tokenizer, MarianTokenizer):
-        return dict(tokenizer.files), tokenizer.original_ids
+    if tokenizer.marian:
+        return dict(tokenizer.marian.files), tokenizer.marian.original_ids
     table = json.dumps({piece: i for i, piece in enumerate(tokenizer.pieces)}).encode()
-    files = dict.fromkeys((SOURCE, TARGET), tokenizer.serialized) | {VOCABULARY: table}
-    return files, list(range(len(tokenizer)))
+    contents = dict.fromkeys((SOURCE, TARGET), tokenizer.serialized) | {VOCABULARY: table}
+    return contents, list(range(len(tokenizer)))
 
 
 def _records(run: TrainedRun, their_ids: list[int]) -> dict[str, dict[str, Any]]:
@@ -92,7 +97,7 @@ def _records(run: TrainedRun, their_ids: list[int]) -> dict[str, dict[str, Any]]
 
 
 def _front_matter(run: TrainedRun) -> bytes:
-    """What the Hub reads off a card. It is YAML, of which JSON's values are a part."""
+    """Returns the YAML header of the README, from which the Hub reads the licence and languages."""
     origin, names = run.provenance.origin, (run.config.source_lang, run.config.target_lang)
     about = {
         "library_name": "transformers",

@@ -1,4 +1,4 @@
-"""A `.keras` file of the model alone: ids in, logits out."""
+"""Exports a run's model as a `.keras` file, which maps token ids to logits."""
 
 import io
 import os
@@ -13,7 +13,7 @@ from tfm_paper.storage.run_dir import VOCABULARY
 
 
 def export_keras(run: TrainedRun, output: str = "") -> str:
-    """Writes the file, with the vocabulary and the card as further members of its archive."""
+    """Writes the `.keras` file and returns its path. The vocabulary and model card go inside it."""
     path = os.path.expanduser(output) or run.folder.keras
     if not path.endswith(".keras"):
         raise UserError(f"--output={output} must end in .keras, or Keras will not open it.")

@@ -1,7 +1,6 @@
-"""The SavedModel: text in, text out, with nothing that stock TensorFlow Serving lacks."""
+"""Exports a SavedModel from text to text, with only ops that stock TensorFlow Serving has."""
 
 import os
-import uuid
 
 import tensorflow as tf
 
@@ -15,15 +14,25 @@ from tfm_paper.storage.run_dir import ASSETS, SAVED_MODEL_PARTS, VOCABULARY, num
 
 
 def export_saved_model(run: TrainedRun, output: str = "") -> str:
-    """Writes the next version in `output`, or in the run's `export`. Returns its path."""
+    """Writes a SavedModel as the next numbered folder in `output`, and returns its path.
+
+    Without `output`, it goes into the run's `export` folder.
+    """
     graph = TranslationGraph([run.load_model()], run.tokenizer, run.config)
-    run.let_go_of_weights()  # Saving takes the most memory.
-    return export_graph(graph, run, output, writer=uuid.uuid4().hex)
+    run.free_weights()  # Saving takes the most memory.
+    return export_graph(graph, run, output)
 
 
-def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, writer: str) -> str:
-    """`writer` keeps the drafts of several processes apart."""
-    text, beam_size = tf.TensorSpec([None], tf.string, name="text"), graph.config.beam_size
+def export_graph(
+    graph: TranslationGraph, run: TrainedRun, output: str = "", *, has_lock: bool = False
+) -> str:
+    """Saves a translation graph as the next numbered SavedModel, and returns its path.
+
+    Args:
+        has_lock: Whether the caller holds the run's lock, and so may clear away an earlier draft.
+    """
+    text = tf.TensorSpec([None], tf.string, name="text")
+    beam_size = graph.config.beam_size
     budget = Budget.of(None, beam_size, on_gpu=False)  # It may be served on any device.
 
     def search(text: tf.Tensor, n: int, stop_loops: bool) -> dict[str, tf.Tensor]:
@@ -52,14 +61,20 @@ def export_graph(graph: TranslationGraph, run: TrainedRun, output: str = "", *, 
     module.tokenizer = graph.tokenizer
 
     folder = os.path.expanduser(output) or run.folder.export
-    files.check_native(folder)
-    draft = files.draft_of(os.path.join(folder, writer))  # Servers heed only numbers.
-    with files.draft_folder(draft), files.tensorflow_writing():
+    files.check_utf8_name(folder)
+    # Servers load a version once its graph is there, so that file arrives last.
+    with (
+        files.atomic_writes(folder, last=SAVED_MODEL_PARTS[0], shared=not has_lock) as draft,
+        files.tensorflow_errors_as_os_errors(),
+    ):
+        unnumbered = os.path.join(draft, "model")
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, draft, signatures, options)
-        model_card.write_card(run, os.path.join(draft, ASSETS))
-        files.write(os.path.join(draft, ASSETS, VOCABULARY), run.tokenizer.serialized)
-        warm_up.write_requests(os.path.join(draft, ASSETS), signatures)
-        path = os.path.join(folder, str(max(numbered_versions(folder), default=0) + 1))
-        files.rename(draft, path, last=SAVED_MODEL_PARTS[0])  # Servers load once that is there.
-    return path
+        tf.saved_model.save(module, unnumbered, signatures, options)
+        assets = os.path.join(unnumbered, ASSETS)
+        model_card.write_card(run, assets)
+        files.write(os.path.join(assets, VOCABULARY), run.tokenizer.serialized)
+        warm_up.write_requests(assets, signatures)
+        # The number is chosen last, since another process may have exported meanwhile.
+        version = str(max(numbered_versions(folder), default=0) + 1)
+        files.rename(unnumbered, os.path.join(draft, version))
+    return os.path.join(folder, version)

@@ -1,7 +1,7 @@
-"""The requests that TensorFlow Serving replays before it takes any, so that no client waits.
+"""Writes the warm-up requests that TensorFlow Serving runs before it accepts real ones.
 
-Each is a `PredictionLog`. The package with that message's class would pin TensorFlow's version,
-so its few fields are written here by their numbers.
+Each is a `PredictionLog` protocol buffer. The package that defines it would pin TensorFlow's
+version, so its few fields are encoded here by hand.
 """
 
 import os
@@ -13,7 +13,7 @@ from tfm_paper.inference.engines import WARM_UP_TEXTS
 
 
 def write_requests(assets: str, signatures: Iterable[str]) -> None:
-    """Each signature gets one, since each optimises its graph at its first call."""
+    """Writes one warm-up request for each signature, since each is optimised at its first call."""
     texts = tf.make_tensor_proto(WARM_UP_TEXTS, tf.string).SerializeToString()
     with tf.io.TFRecordWriter(os.path.join(assets, "tf_serving_warmup_requests")) as file:
         for name in signatures:
@@ -24,6 +24,6 @@ def write_requests(assets: str, signatures: Iterable[str]) -> None:
 
 
 def _field(number: int, content: bytes) -> bytes:
-    """Encodes a string or a message as a field."""
+    """Encodes a string or a nested message as the protocol buffer field of this number."""
     assert len(content) < 128, "A longer length takes several bytes."
     return bytes([number << 3 | 2, len(content)]) + content

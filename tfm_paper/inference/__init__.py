@@ -1,0 +1,1 @@
+"""Translating with a trained model: from lines of text, through an engine, to beam search."""

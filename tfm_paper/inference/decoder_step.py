@@ -1,4 +1,4 @@
-"""Transformers as a step function for the search: one model, or an ensemble."""
+"""Wraps a Transformer, or an ensemble, as the one-step function that beam search calls."""
 
 import math
 from collections.abc import Sequence
@@ -13,16 +13,17 @@ from tfm_paper.model import Transformer
 
 
 def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State]:
-    """Encodes `source` `[sentences, length]`, and returns what `beam_search` needs to go on."""
+    """Encodes `source` `[sentences, length]`, and returns the step function and its first state."""
     outputs = [model.embedding.output_layer().for_few_rows() for model in models]
 
     def step(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         caches, mask = _unpack(state)
-        # At first a sentence's beams all hold BOS alone, and one row is decoded for them all.
+        # In the first step all of a sentence's beams hold just BOS, so one row is decoded for them.
         alike = tf.size(ids) // tf.shape(caches[0][0].target.keys)[0]
-        ids, log_probs = tf.reshape(ids, [-1, alike])[:, 0], []
-        for model, own, output in zip(models, caches, outputs, strict=True):
-            states = model.decode(ids[:, None], None, mask, own)
+        ids = tf.reshape(ids, [-1, alike])[:, 0]
+        log_probs = []
+        for model, model_caches, output in zip(models, caches, outputs, strict=True):
+            states = model.decode(ids[:, None], None, mask, model_caches)
             log_probs.append(tf.nn.log_softmax(output(tf.squeeze(states, 1))))
         per_beam, per_sentence = _pack(caches, mask)
         found = ensemble(log_probs), per_beam
@@ -33,14 +34,14 @@ def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State
 
 
 def first_state(models: Sequence[Transformer], source: tf.Tensor) -> State:
-    """The part of `begin` that depends on the source. One step function serves any number."""
+    """Encodes `source` `[sentences, length]`, and returns the decoders' first state."""
     memories, masks = zip(*(model.encode(source) for model in models), strict=True)
     caches = [m.start_caches(memory) for m, memory in zip(models, memories, strict=True)]
     return _pack(caches, masks[0])
 
 
 def ensemble(log_probs: list[tf.Tensor]) -> tf.Tensor:
-    """Returns the log of the members' mean probability."""
+    """Averages the probabilities of several models, and returns the logarithm of the mean."""
     if len(log_probs) == 1:
         return log_probs[0]
     return tf.reduce_logsumexp(log_probs, axis=0) - math.log(len(log_probs))
@@ -53,15 +54,15 @@ def _repeat(nest: Any, times: tf.Tensor) -> Any:
 
 def _pack(caches: list[list[DecoderCache]], mask: tf.Tensor) -> State:
     """Turns each model's caches into the nests of tensors that a graph's loop can carry."""
-    target = [[(c.target.keys, c.target.values) for c in own] for own in caches]
-    memory = [[(c.memory.keys, c.memory.values) for c in own] for own in caches]
+    target = [[(c.target.keys, c.target.values) for c in layers] for layers in caches]
+    memory = [[(c.memory.keys, c.memory.values) for c in layers] for layers in caches]
     return State(per_beam=target, per_sentence=(memory, mask))
 
 
 def _unpack(state: State) -> tuple[list[list[DecoderCache]], tf.Tensor]:
     memory, mask = state.per_sentence
     caches = [
-        [DecoderCache(KeyValueCache(*t), KeyValueCache(*m)) for t, m in zip(*own, strict=True)]
-        for own in zip(state.per_beam, memory, strict=True)
+        [DecoderCache(KeyValueCache(*t), KeyValueCache(*m)) for t, m in zip(*layers, strict=True)]
+        for layers in zip(state.per_beam, memory, strict=True)
     ]
     return caches, mask

@@ -4,5 +4,8 @@ from typing import Any
 
 
 def length_penalty(length: Any, alpha: float) -> Any:
-    """Returns what a log-probability is divided by. `length` counts EOS, and may be a tensor."""
+    """Returns the number by which a translation's log-probability is divided to give its score.
+
+    `length` counts EOS, and may be a tensor.
+    """
     return ((5 + length) / 6) ** alpha

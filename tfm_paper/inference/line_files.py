@@ -1,4 +1,4 @@
-"""Translates a file or a pipe of any size, line for line, in level memory."""
+"""Translates a file or a pipe line for line, in memory that does not grow with its size."""
 
 import contextlib
 import logging
@@ -27,10 +27,10 @@ _FIRST_CHUNK, _LARGEST_CHUNK = 8, 1_024
 _LONGEST_LINE = 50_000_000  # Characters. A long book that has lost its line ends has a tenth of it.
 
 
-class Document:
+class LineFile:
     """Text to translate, and the place for its translation. "-" is standard input or output.
 
-    Making one checks both, so that a mistake shows before a model loads or a file is overwritten.
+    Both are checked at once, so that a mistake shows before a model loads or a file is overwritten.
     """
 
     def __init__(self, source: str, target: str, encoding: str = "") -> None:
@@ -47,7 +47,7 @@ class Document:
         split: bool,
         glossary: "Terms | None" = None,
     ) -> None:
-        """Writes a line for each line, or `n_best` rows of its number, a score and a text."""
+        """Writes each line's translation, or `n_best` rows of line number, score and text."""
         typed = self.source == "-" and sys.stdin.isatty()
         if typed:
             log.info("Type a line and press Enter. Ctrl-D ends.")
@@ -83,12 +83,16 @@ class Document:
 
     @contextlib.contextmanager
     def _open_target(self) -> Iterator[BinaryIO]:
-        """A new file grows line by line. One that holds text stays until the new one is whole."""
+        """Opens the output. An existing file with text in it is replaced only at the very end."""
         if self.target == "-":
             yield sys.stdout.buffer
         elif not is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
-            with files.replacing(path := os.path.realpath(self.target), shared=True) as file:
-                shutil.copymode(path, file.name)
+            folder, name = os.path.split(os.path.realpath(self.target))
+            with (
+                files.atomic_writes(folder, last=name, shared=True) as draft,
+                files.open_file(os.path.join(draft, name), "w") as file,
+            ):
+                shutil.copymode(self.target, file.name)
                 yield file
         else:
             os.makedirs(os.path.dirname(self.target) or ".", exist_ok=True)
@@ -113,7 +117,7 @@ class Document:
 
 
 def is_stream(path: str) -> bool:
-    """Tells a pipe, a device or an open descriptor, each of which can be read only once."""
+    """Whether a path is a pipe, a device or an open descriptor, which can be read only once."""
     if path in ("-", "/dev/stdin", "/dev/stdout") or path.startswith(("/dev/fd/", "/proc/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
@@ -130,7 +134,7 @@ def _file(path: str, descriptor: int) -> os.stat_result | None:
 
 
 def _chunks(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
-    """Cuts up the lines that have arrived, and never waits for more while it holds any."""
+    """Yields the lines that have arrived in ever larger batches, never waiting to fill one."""
     size = _FIRST_CHUNK
     for lines in blocks:
         while lines:

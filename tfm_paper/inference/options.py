@@ -1,4 +1,4 @@
-"""The flags of translating that no run stores."""
+"""The flags for translating that are not saved with a run: markup, glossary and sampling."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from tfm_paper.errors import UserError
 
 @dataclass(frozen=True, kw_only=True)
 class Protection(Settings):
-    """Real text."""
+    """Markup and glossary settings."""
 
     protect: bool = setting(
         True, "Keep placeholders, tags, links, emoji and the spaces at a line's edges."
@@ -23,7 +23,7 @@ class Protection(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Settings):
-    """Sampling."""
+    """Sampling settings."""
 
     top_k: int | None = setting(
         None, "Draw each piece from the K likeliest, in place of beam search.", least=1

@@ -1,7 +1,7 @@
 """Beam search with the paper's length penalty (section 6.1), over any step function."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -14,7 +14,7 @@ _BLOCK = 32  # Pieces that `top_k` judges together.
 
 
 class State(NamedTuple):
-    """What a step function carries along. Each field is any nest of tensors."""
+    """What the decoder keeps between steps, such as its cache. Each field is a nest of tensors."""
 
     per_beam: Any  # [sentences x beam, ...]: follows each hypothesis as the beams are reordered.
     per_sentence: Any  # [sentences, ...]: shared by a sentence's beams.
@@ -23,6 +23,10 @@ class State(NamedTuple):
 # Maps the last ids [sentences x beam] to log-probabilities [sentences x beam, vocabulary].
 Step = Callable[[tf.Tensor, State], tuple[tf.Tensor, State]]
 
+# Changes a step's log-probabilities [rows, vocabulary], for example to ban some pieces. It is also
+# given each row's ids so far [rows, length], and the index of each row's sentence [rows].
+LogitsProcessor = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+
 
 class Hypotheses(NamedTuple):
     ids: tf.Tensor  # [sentences, beam, length]
@@ -30,7 +34,7 @@ class Hypotheses(NamedTuple):
 
 
 class Search(NamedTuple):
-    """The search between two steps."""
+    """The state of a beam search between two of its steps."""
 
     length: tf.Tensor  # Of the live hypotheses, with BOS.
     rows: tf.Tensor  # Which sentences are still searched. `live` and `state` hold only these.
@@ -46,18 +50,20 @@ def beam_search(
     beam_size: int,
     alpha: float,
     n_best: int | tf.Tensor = 1,
+    processors: Sequence[LogitsProcessor] = (),
 ) -> Hypotheses:
-    """Returns each sentence's best hypotheses, of which the first `n_best` are final.
+    """Searches for the best translations of a batch of sentences, and returns them best first.
 
     A score is log-probability / length penalty, where the length counts EOS. Limits and stopping
     are per sentence, so a translation does not depend on the others in its batch.
 
     Args:
         max_lengths: `[sentences]`, the most ids of each translation, with EOS.
+        n_best: The search goes on until so many results of each sentence cannot be beaten.
     """
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
-        lambda search: (advance(search, step, max_lengths, alpha, n_best),),
+        lambda search: (advance(search, step, max_lengths, alpha, n_best, processors),),
         (start(state, tf.size(max_lengths), beam_size, tf.reduce_max(max_lengths)),),
         shape_invariants=(shapes(state, beam_size),),
         parallel_iterations=1,
@@ -68,7 +74,7 @@ def beam_search(
 def start(
     state: State, sentences: int | tf.Tensor, beam_size: int, longest: int | tf.Tensor
 ) -> Search:
-    """Returns the search before its first step: one hypothesis for each sentence, BOS alone."""
+    """Returns the state before the first step, in which each sentence has one hypothesis: BOS."""
     nothing = tf.fill([sentences, beam_size, longest], Tokenizer.PAD)
     only_the_first = tf.one_hot(tf.zeros([sentences], tf.int32), beam_size, 0.0, NEVER)
     begun = tf.pad(nothing, [[0, 0], [0, 0], [1, 0]], constant_values=Tokenizer.BOS)
@@ -82,49 +88,38 @@ def start(
 
 
 def shapes(state: State, beam_size: int) -> Search:
-    """Returns the shapes that a search has at every step."""
+    """Returns the shape invariants of the search's state, which `tf.while_loop` needs."""
     beams = Hypotheses(tf.TensorShape([None, beam_size, None]), tf.TensorShape([None, beam_size]))
     growing = tf.nest.map_structure(_growing, state)
     return Search(tf.TensorShape([]), tf.TensorShape([None]), beams, growing, beams)
 
 
 def advance(
-    search: Search, step: Step, max_lengths: tf.Tensor, alpha: float, n_best: int | tf.Tensor
+    search: Search,
+    step: Step,
+    max_lengths: tf.Tensor,
+    alpha: float,
+    n_best: int | tf.Tensor,
+    processors: Sequence[LogitsProcessor] = (),
 ) -> Search:
-    """Extends the live hypotheses by one id, and drops the sentences that are decided."""
-    search, parents, undecided = extend(search, step, max_lengths, alpha, n_best)
+    """Takes one step: extends each live hypothesis by an id, and drops the decided sentences."""
     length, rows, live, state, finished = search
-    kept = tf.cast(tf.where(undecided)[:, 0], tf.int32)
-    per_beam = _gather(state.per_beam, tf.reshape(tf.gather(parents, kept), [-1]))
-    rows, live, per_sentence = tf.cond(
-        tf.size(kept) < tf.size(rows),
-        lambda: _gather((rows, live, state.per_sentence), kept),
-        lambda: (rows, live, state.per_sentence),
-    )
-    return Search(length, rows, live, State(per_beam, per_sentence), finished)
-
-
-def extend(
-    search: Search, step: Step, max_lengths: tf.Tensor, alpha: float, n_best: int | tf.Tensor
-) -> tuple[Search, tf.Tensor, tf.Tensor]:
-    """The part of `advance` in which no shape changes.
-
-    Also returns the row of `state.per_beam` that each hypothesis continues, `[sentences, beam]`,
-    and for each sentence whether a live hypothesis can still win.
-    """
-    length, rows, live, state, finished = search
+    beam_size = live.scores.shape[1]
     limits = tf.gather(max_lengths, rows)
 
-    log_probs, state = step(tf.reshape(tf.gather(live.ids, length - 1, axis=2), [-1]), state)
+    written = tf.reshape(live.ids[:, :, :length], [-1, length])
+    log_probs, state = step(written[:, -1], state)
+    sentences = tf.gather(rows, tf.range(tf.shape(written)[0]) // beam_size)
+    for process in processors:
+        log_probs = process(log_probs, written, sentences)
     scores, parents, newest = _best_extensions(live.scores, log_probs, length, limits)
     ids = tf.gather(live.ids, parents, batch_dims=1)
     ids = tf.where(tf.range(tf.shape(ids)[2]) == length, newest[:, :, None], ids)
-    parents += tf.range(tf.size(rows))[:, None] * live.scores.shape[1]
 
     # A hypothesis that ends leaves the beam, and the next step fills its place.
     ended = (newest == Tokenizer.EOS) & (scores > NEVER / 2)
     live = Hypotheses(ids, tf.where(ended, NEVER, scores))
-    penalty, greatest = (length_penalty(tf.cast(n, tf.float32), alpha) for n in (length, limits))
+    penalty = length_penalty(tf.cast(length, tf.float32), alpha)
     final_scores = tf.where(ended, scores / penalty, NEVER)
     finished = tf.cond(
         tf.reduce_any(ended),
@@ -132,21 +127,36 @@ def extend(
         lambda: finished,
     )
 
-    # Log-probabilities only fall, so the most that one can score is under the greatest penalty.
+    # A sentence is decided once no live hypothesis can beat its `n_best` finished ones. Since
+    # log-probabilities only fall, the most that one can score is under the greatest penalty.
     best_live = tf.reduce_max(live.scores, axis=1)
+    best_possible = best_live / length_penalty(tf.cast(limits, tf.float32), alpha)
     to_beat = tf.gather(tf.gather(finished.scores, n_best - 1, axis=1), rows)
-    can_win = (best_live > NEVER / 2) & (best_live / greatest > to_beat) & (length < limits)
-    return Search(length + 1, rows, live, state, finished), parents, can_win
+    undecided = (best_live > NEVER / 2) & (best_possible > to_beat) & (length < limits)
+
+    # Each remaining hypothesis takes over the state, such as the cache, of the one that it extends.
+    kept = tf.cast(tf.where(undecided)[:, 0], tf.int32)
+    parent_rows = parents + tf.range(tf.size(rows))[:, None] * beam_size
+    per_beam = _gather(state.per_beam, tf.reshape(tf.gather(parent_rows, kept), [-1]))
+    rows, live, per_sentence = tf.cond(
+        tf.size(kept) < tf.size(rows),
+        lambda: _gather((rows, live, state.per_sentence), kept),
+        lambda: (rows, live, state.per_sentence),
+    )
+    return Search(length + 1, rows, live, State(per_beam, per_sentence), finished)
 
 
 def _best_extensions(
     scores: tf.Tensor, log_probs: tf.Tensor, length: tf.Tensor, limits: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Returns the scores, parent beams and new ids of the best, each `[sentences, beam]`."""
+    """Picks each sentence's best one-id extensions of its hypotheses.
+
+    Returns their scores, the beams that they extend, and their new ids, each `[sentences, beam]`.
+    """
     beam_size, eos = scores.shape[1], Tokenizer.EOS
     # No translation is empty, so EOS cannot come first.
     banned = tf.stack([*Tokenizer.NEVER_WRITTEN, tf.where(length == 1, eos, Tokenizer.PAD)])
-    # Four more than are needed, and then a ban on those few: cheaper than a ban on the vocabulary.
+    # Take four spare candidates and ban among those, which is cheaper than masking the vocabulary.
     width = min(beam_size + 4, log_probs.shape[1])
     top, ids = (tf.reshape(x, [-1, beam_size, width]) for x in top_k(log_probs, width))
     top = tf.where(tf.reduce_any(ids[..., None] == banned, axis=-1), NEVER, top)
@@ -161,10 +171,10 @@ def _best_extensions(
 
 
 def top_k(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """`tf.math.top_k` of `[rows, vocabulary]`, several times faster on a CPU.
+    """Returns what `tf.math.top_k` does for `[rows, vocabulary]`, several times faster on a CPU.
 
-    That op looks at one number at a time, where a maximum takes many at once. And the k greatest
-    numbers all lie in the k blocks with the greatest maxima.
+    It first takes the maximum of each block of numbers, which is vectorised. The k greatest numbers
+    all lie in the k blocks with the greatest maxima, so only those blocks need sorting.
     """
     count = math.ceil(x.shape[1] / _BLOCK)
     if count < 2 * k:
@@ -179,7 +189,7 @@ def top_k(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _merge(finished: Hypotheses, rows: tf.Tensor, new: Hypotheses) -> Hypotheses:
-    """Keeps the best of the old and the `new` hypotheses of each of `rows`."""
+    """Adds newly finished hypotheses to those of the sentences `rows`, keeping the best of each."""
     old = _gather(finished, rows)
     scores, best = tf.math.top_k(tf.concat([old.scores, new.scores], 1), old.scores.shape[1])
     ids = tf.gather(tf.concat([old.ids, new.ids], 1), best, batch_dims=1)
@@ -194,5 +204,5 @@ def _gather(nest: Any, indices: tf.Tensor) -> Any:
 
 
 def _growing(tensor: tf.Tensor) -> tf.TensorShape:
-    """Frees the first axis, which shrinks, and any empty one, which is a cache that will grow."""
+    """Returns a tensor's shape with None for the batch axis, and for a cache's still empty axis."""
     return tf.TensorShape([None, *(size or None for size in tensor.shape[1:])])

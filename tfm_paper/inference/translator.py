@@ -1,4 +1,4 @@
-"""A trained run as a translator of text. TensorFlow loads only if it is the engine."""
+"""`Translator`, the Python API for translating with a trained run."""
 
 import itertools
 import logging
@@ -11,18 +11,18 @@ from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import (
-    ENGINES,
     Engine,
     Hypothesis,
     ScoringEngine,
     check_n_best,
-    ensemble_config,
+    ctranslate2_model,
 )
+from tfm_paper.inference.engines.choice import choose_engine
 from tfm_paper.inference.glossary import Glossary, Terms
 from tfm_paper.inference.lines import Line
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.protection import Protected
-from tfm_paper.inference.turns import Turns
+from tfm_paper.inference.sample_counter import SampleCounter
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text.characters import SURROGATES, one_line, truncate
 from tfm_paper.text.languages import joiner, language_code
@@ -37,6 +37,8 @@ _CHARACTERS_BETWEEN_REPORTS = 150_000
 
 
 class PairScore(NamedTuple):
+    """How likely the model finds a given translation, and the translation's length."""
+
     log_probability: float  # Of the target, given the source. It has no length penalty.
     pieces: int  # The target's, with EOS.
 
@@ -50,11 +52,13 @@ class Translator:
         tokenizer: Tokenizer,
         config: Config,
         protect: bool = True,
-        turns: Turns | None = None,
+        sample_counter: SampleCounter | None = None,
     ) -> None:
-        """`turns` is for an engine that samples."""
-        self._engine, self._tokenizer, self.config = engine, tokenizer, config
-        self._protect, self._turns = protect, turns
+        self.config = config
+        self._engine = engine
+        self._tokenizer = tokenizer
+        self._protect = protect
+        self._sample_counter = sample_counter  # Only with an engine that samples.
         self._warned_of_tags = False
 
     @classmethod
@@ -62,7 +66,7 @@ class Translator:
         cls,
         model_dir: Folder | Sequence[Folder],
         *,
-        engine: str = "tensorflow",
+        engine: str = "auto",
         beam_size: int | None = None,
         alpha: float | None = None,
         batch_size: int | None = None,
@@ -73,61 +77,75 @@ class Translator:
         temperature: float = 1.0,
         seed: int = 1,
     ) -> Self:
-        """Opens a run, or several that share a vocabulary as an ensemble.
+        """Loads a trained run. Several runs that share a vocabulary are loaded as an ensemble.
 
         Args:
-            engine: "tensorflow", or "ctranslate2" for a run that was exported in that format.
+            engine: "ctranslate2", "tensorflow", or "auto" for CTranslate2 wherever it can be used.
             beam_size: Hypotheses kept at each step. Search settings default to the first run's.
             alpha: The exponent of the length penalty.
             batch_size: Sentences searched together. Default: by their length and the device.
             protect: Keep placeholders, tags, links, emoji and the spaces at a line's edges.
-            stop_loops: Search again, under a ban, where a translation loops.
+            stop_loops: If a translation repeats itself, search again with repeated n-grams banned.
             recase: Read capitals and Title Case as if the words had their usual case.
-            top_k: Draw each piece from so many of the likeliest, at `temperature` and by `seed`.
+            top_k: Sample each piece from so many of the likeliest, in place of beam search.
+            temperature: Above 1 the samples vary more, and below 1 less.
+            seed: The same seed gives the same samples.
         """
         sampling = Sampling(top_k=top_k, temperature=temperature, seed=seed)
-        if top_k and engine != "tensorflow":
-            raise UserError("--top_k needs --engine=tensorflow.")
-        if engine not in ENGINES:
-            raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")
         if batch_size is not None and batch_size < 1:
             raise UserError(f"--batch_size={batch_size} must be at least 1.")
         folders = [model_dir] if isinstance(model_dir, str | os.PathLike) else model_dir
-        # A run that is deployed for CTranslate2 may have left its checkpoints behind.
-        in_graph = engine == "tensorflow"
-        search = {
-            "beam_size": beam_size,
-            "alpha": alpha,
-            "stop_loops": stop_loops,
-            "recase": recase,
-        }
         runs = [
-            TrainedRun.open(folder, needs_weights=in_graph, **search) for folder in folders or [""]
-        ]
-        with log_filter.filtered():
-            _check_ensemble(runs, engine)
-            tokenizer = runs[0].tokenizer
-            if not in_graph:
-                from tfm_paper.inference.engines.ctranslate2 import load_engine
-
-                return cls(load_engine(runs[0], batch_size), tokenizer, runs[0].config, protect)
-
-            cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
-            graph, turns = (
-                _sampled(runs, batch_size, sampling)
-                if top_k
-                else (_in_tensorflow(runs, batch_size), None)
+            TrainedRun.open(
+                folder,
+                needs_weights=engine != "ctranslate2",  # A deployed run may have only its export.
+                beam_size=beam_size,
+                alpha=alpha,
+                stop_loops=stop_loops,
+                recase=recase,
             )
-            graph([""])  # TensorFlow has more to say at a graph's first call.
-            config = ensemble_config([run.config for run in runs])
-            return cls(graph, tokenizer, config, protect, turns)
+            for folder in folders or [""]
+        ]
+        run = runs[0]
+        obstacles = ctranslate2_model.obstacles(run.config)
+        if len(runs) > 1:
+            obstacles.append("it takes one run, and no ensemble")
+        if top_k:
+            obstacles.append("it has no --top_k")
+
+        if choose_engine(engine, obstacles) == "ctranslate2":
+            from tfm_paper.inference.engines import ctranslate2_loading as loading
+
+            # Only on request is an export used, since it may be in int8.
+            use_export = engine == "ctranslate2" and loading.has_current_export(run)
+            load = loading.load_export if use_export else loading.load_weights
+            return cls(load(run, batch_size), run.tokenizer, run.config, protect)
+
+        with log_filter.filtered():
+            _check_ensemble(runs)
+            cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
+            from tfm_paper.inference.engines.sampled import SampledGraph
+            from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_for_decoding
+
+            models, tokenizer, config = load_for_decoding(runs)
+            graph: TranslationGraph
+            counter = None
+            if top_k:
+                graph = SampledGraph(models, tokenizer, config, batch_size, sampling)
+                counter = SampleCounter(graph.for_occurrence)
+            else:
+                graph = TranslationGraph(models, tokenizer, config, batch_size)
+            graph([""])  # TensorFlow logs more at a graph's first call.
+            return cls(graph, tokenizer, config, protect, counter)
 
     def translate(
         self, texts: Iterable[str], split_sentences: bool = True, *, glossary: Terms | None = None
     ) -> list[str]:
-        """Returns one line for each text: an empty one for a blank text, and for no other.
+        """Returns the translation of each text. Only a blank text gets an empty one.
 
-        `glossary` maps terms to their translations. One that has none stays as it is.
+        Args:
+            split_sentences: Translate each sentence of a text separately.
+            glossary: Maps terms to the translations to use. A term mapped to None stays as it is.
         """
         return [best.text for (best,) in self.n_best(texts, 1, split_sentences, glossary=glossary)]
 
@@ -146,13 +164,15 @@ class Translator:
         Args:
             n: At most the beam's size, which is the default.
             split_sentences: Translate each sentence of a text alone. Their scores add up.
-            first_line: The number by which warnings know the first text.
+            first_line: The line number of the first text, for warnings.
             progress: Called now and then with the sentences translated so far, and their total.
         """
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
-        about = self._tokenizer, self.config.source_lang, split_sentences, self._protect
-        lines = [Line.of(text, *about) for text in _checked(texts)]
+        lines = [
+            Line.of(text, self._tokenizer, self.config.source_lang, split_sentences, self._protect)
+            for text in _checked(texts)
+        ]
         for number, line in enumerate(lines, first_line):
             self._warn_if_long(number, line.sentences)
             self._warn_if_untagged(number, line.sentences)
@@ -178,17 +198,24 @@ class Translator:
             raise UserError(
                 f"There are {len(source_ids):,} sources for {len(target_ids):,} targets."
             )
-        most, fit = (self.config.max_length, self.config.max_positions), []
+        longest_source, longest_target = self.config.max_length, self.config.max_positions
+        rows_that_fit = []
         for row, (source, target) in enumerate(zip(source_ids, target_ids, strict=True)):
-            if len(source) <= most[0] and len(target) <= most[1]:
-                fit.append(row)
+            if len(source) <= longest_source and len(target) <= longest_target:
+                rows_that_fit.append(row)
             else:
                 log.warning(
                     "Line %d scores -inf: it has %d and %d pieces, and the model takes %d and %d.",
-                    *(first_line + row, len(source), len(target), *most),
+                    first_line + row,
+                    len(source),
+                    len(target),
+                    longest_source,
+                    longest_target,
                 )
-        sides = ([side[row] for row in fit] for side in (source_ids, target_ids))
-        found = dict(zip(fit, self._engine.log_probabilities(*sides), strict=True))
+        log_probabilities = self._engine.log_probabilities(
+            [source_ids[row] for row in rows_that_fit], [target_ids[row] for row in rows_that_fit]
+        )
+        found = dict(zip(rows_that_fit, log_probabilities, strict=True))
         return [
             PairScore(found.get(row, -math.inf), len(ids)) for row, ids in enumerate(target_ids)
         ]
@@ -197,7 +224,9 @@ class Translator:
         def protected(engine: Engine) -> Engine:
             return Protected(engine, self._tokenizer, self.config.beam_size, self._protect, terms)
 
-        return self._turns.engine(protected) if self._turns else protected(self._engine)
+        if self._sample_counter:
+            return self._sample_counter.engine(protected)
+        return protected(self._engine)
 
     def _warn_if_untagged(self, number: int, sentences: list[str]) -> None:
         tags = self._tokenizer.tags
@@ -228,30 +257,17 @@ class Translator:
             )
 
 
-def _in_tensorflow(runs: Sequence[TrainedRun], batch_size: int | None) -> ScoringEngine:
-    from tfm_paper.inference.engines.tensorflow import load_graph
-
-    return load_graph(runs, batch_size)
-
-
-def _sampled(
-    runs: Sequence[TrainedRun], batch_size: int | None, sampling: Sampling
-) -> tuple[ScoringEngine, Turns]:
-    from tfm_paper.inference.engines.sampled import SampledGraph
-
-    graph = SampledGraph(runs, batch_size, sampling)
-    return graph, Turns(graph.at_turn)
-
-
 def _search(
     engine: Engine, sentences: list[str], n: int, progress: Callable[[int, int], None] | None
 ) -> list[list[Hypothesis]]:
+    """Translates sentences, in groups if `progress` is to be told how far the work has come."""
     if not progress:
         return engine(sentences, n)
     found: list[list[Hypothesis]] = []
     ends = itertools.accumulate(map(len, sentences))
     for _, group in itertools.groupby(ends, lambda end: end // _CHARACTERS_BETWEEN_REPORTS):
-        found += engine(sentences[len(found) : len(found) + len([*group])], n)
+        start, count = len(found), len(list(group))
+        found += engine(sentences[start : start + count], n)
         progress(len(found), len(sentences))
     return found
 
@@ -262,10 +278,9 @@ def _checked(texts: Iterable[str]) -> list[str]:
     return [SURROGATES.sub("\ufffd", text) for text in texts]
 
 
-def _check_ensemble(runs: Sequence[TrainedRun], engine: str) -> None:
+def _check_ensemble(runs: Sequence[TrainedRun]) -> None:
+    """Refuses runs that cannot decode together, since their directions or vocabularies differ."""
     first, *others = runs
-    if others and engine != "tensorflow":
-        raise UserError(f"--engine={engine} takes one run. An ensemble needs --engine=tensorflow.")
     for other in others:
         names = other.config.target_lang, first.config.source_lang, first.config.target_lang
         its_target, source, target = (language_code(name) or name for name in names)

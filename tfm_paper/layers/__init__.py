@@ -1,11 +1,14 @@
 """The paper's layers. Each serialises, and works in any Keras model on the TensorFlow backend."""
 
+# First, because keras-nlp loads these ops too, and does not explain a failure.
+from tfm_paper.text import tensorflow_ops  # noqa: F401
+
+# isort: split
 from tfm_paper.layers.attention import Attention, KeyValueCache
 from tfm_paper.layers.embedding import TiedEmbedding
 from tfm_paper.layers.positions import PositionalEncoding
 from tfm_paper.layers.stacks import DecoderLayer, EncoderLayer
 from tfm_paper.layers.sublayers import AddNorm, FeedForward
-from tfm_paper.text import tensorflow_ops  # noqa: F401  (keras-nlp loads them too, and explains no failure.)
 
 __all__ = [
     "AddNorm",

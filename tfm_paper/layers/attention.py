@@ -47,7 +47,7 @@ class Attention(keras.layers.MultiHeadAttention):
             self.weights_dropout = Dropout(self.dropout, seed=self.seed, dtype=self.dtype_policy)
 
     def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
-        """W^O starts small, unless the layer has an initializer other than Keras's default."""
+        """Creates the weights. The output projection starts small, unless given an initializer."""
         super().build(query_shape, value_shape, key_shape)
         output = self.output_dense
         if isinstance(output.kernel_initializer, keras.initializers.GlorotUniform):
@@ -58,7 +58,7 @@ class Attention(keras.layers.MultiHeadAttention):
     def attention_weights(
         self, queries: tf.Tensor, keys: tf.Tensor, mask: tf.Tensor | None
     ) -> tf.Tensor:
-        """Returns softmax(QKᵀ / √d_k) as `[batch, heads, queries, keys]`.
+        """Returns the attention weights, softmax(QKᵀ / √d_k), as `[batch, heads, queries, keys]`.
 
         Args:
             queries: `[batch, heads, queries, d_k]`.
@@ -134,7 +134,7 @@ class Attention(keras.layers.MultiHeadAttention):
     def keys_and_values(
         self, value: tf.Tensor, key: tf.Tensor | None = None
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Projects `[batch, length, width]` to what a `KeyValueCache` holds."""
+        """Projects `[batch, length, width]` to keys and values `[batch, heads, length, depth]`."""
         batch, key = ops.shape(value)[0], value if key is None else key
         return (
             self._heads(project(_rows(key), self.key_dense), batch),
@@ -142,7 +142,7 @@ class Attention(keras.layers.MultiHeadAttention):
         )
 
     def _may_fuse(self) -> bool:
-        """Not if that would pass over a subclass's own projections."""
+        """Whether one product may give Q, K and V. It must not skip a subclass's projections."""
         return type(self).keys_and_values is Attention.keys_and_values
 
     def _heads(self, rows: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
@@ -156,6 +156,9 @@ def _rows(x: tf.Tensor) -> tf.Tensor:
 
 
 def _causal_mask(queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
-    """Returns `[1, queries, keys]`. The queries are the last positions; the rest were cached."""
+    """Returns a mask `[1, queries, keys]` that hides later positions from each query.
+
+    The queries are the last positions. Any before them are in the cache.
+    """
     positions = tf.range(keys)
     return (positions[keys - queries :, None] >= positions)[None]

@@ -1,4 +1,4 @@
-"""A user's subclass of one of our layers: how it is found by its name, and built."""
+"""Finds and builds a custom layer: a user's subclass of `Attention` or `FeedForward`."""
 
 import pkgutil
 from typing import TypeVar
@@ -14,7 +14,7 @@ Layer = TypeVar("Layer", bound=keras.Layer)
 
 
 def find_class(name: type[Layer] | str, base: type[Layer], flag: str) -> type[Layer]:
-    """Finds `module:Class` among the classes defined so far, as in a notebook, or imports it."""
+    """Returns the class named `module:Class`. It is imported unless it is already defined."""
     if not isinstance(name, str):
         return name
     defined = [base]
@@ -42,7 +42,7 @@ def find_class(name: type[Layer] | str, base: type[Layer], flag: str) -> type[La
 
 
 def built(layer: Layer, *shapes: Shape) -> Layer:
-    """Returns `layer` with all its weights, for inputs of `shapes`.
+    """Builds a layer for inputs of the given shapes, so that all its weights exist, and returns it.
 
     A user's class may leave its own layers to be built by their first call, as is usual in Keras.
     The functional graph makes no such call, and training must know every weight before it starts.

@@ -32,7 +32,7 @@ class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
             self.output_bias.build((self.input_dim,))
 
     def call(self, inputs: tf.Tensor, reverse: bool = False) -> tf.Tensor:
-        """Maps ids `[...]` to `[..., d_model]`, or in reverse that to `[..., vocabulary]`."""
+        """Embeds ids as vectors `[..., d_model]`. With `reverse`, maps such vectors to logits."""
         if reverse:
             return self.output_layer()(inputs)
         # With int32 ids, the gradient would have a GPU send them back to the host.
@@ -50,7 +50,7 @@ class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
 
 
 class _Bias(keras.layers.Layer):
-    """A layer of its own, since Keras saves only those weights of an embedding that it knows."""
+    """Holds the bias of the logits, which Keras would not save as a weight of the embedding."""
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.bias = self.add_weight(input_shape, "zeros", name="bias")

@@ -1,6 +1,6 @@
-"""What depends on the device: where an op runs, and faster forms of four plain operations.
+"""Faster forms of dense layers, dropout and layer normalisation, and helpers that place ops.
 
-Each of those is tested against the form that it replaces.
+Each faster form is tested against the plain one that it replaces.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ def accelerator() -> str | None:
 
 
 def on_host() -> contextlib.AbstractContextManager[None]:
-    """A scope for values that decide shapes or seeds, which a GPU would have to send back."""
+    """Returns a scope that runs ops on the CPU, so that shapes and seeds never wait for a GPU."""
     return tf.device("CPU:0") if accelerator() == "GPU" else contextlib.nullcontext()
 
 
@@ -36,9 +36,9 @@ def project(x: tf.Tensor, dense: keras.Layer) -> tf.Tensor:
 
 
 def fused_projections(x: tf.Tensor, denses: Sequence[keras.Layer]) -> list[tf.Tensor]:
-    """`project` for each of several layers, by one product with their matrices side by side.
+    """Applies several dense layers to the same rows in one matrix product, and returns each result.
 
-    Joining them takes a copy, which only the backward pass repays.
+    Joining their matrices takes a copy, so this is faster only in training.
     """
     matrices = [ops.reshape(dense.kernel, (x.shape[-1], -1)) for dense in denses]
     y = tf.matmul(x, tf.concat(matrices, axis=1))
@@ -48,7 +48,7 @@ def fused_projections(x: tf.Tensor, denses: Sequence[keras.Layer]) -> list[tf.Te
 
 
 def dropout_mask(like: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
-    """Draws 0 with probability `rate` and 1 / (1 - rate) otherwise, in the shape of `like`.
+    """Returns a dropout mask shaped as `like`: 0 with probability `rate`, and else 1 / (1 - rate).
 
     A CPU is slow to make random bits, so a unit gets 8 of them and not 32. The threshold is
     rounded up or down at random, which keeps the probability exact.
@@ -62,7 +62,7 @@ def dropout_mask(like: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
 
 
 def layer_norm(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float) -> tf.Tensor:
-    """Layer normalisation with its gradient written out, in half the passes over `x`."""
+    """Applies layer normalisation, with a hand-written gradient that reads `x` half as often."""
     width = x.shape[-1]
 
     def mean(rows: tf.Tensor) -> tf.Tensor:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-Product = Callable[[tf.Tensor], tf.Tensor]
-
 
 class OutputLayer(NamedTuple):
-    """The one projection that the model, the loss and the search all go through.
+    """The linear projection to logits, which the model, the loss and the search all use.
 
-    It holds tensors that it does not own, since its matrix is tied to the embedding.
+    It is not a Keras layer, since its matrix is the embedding's.
     """
 
     matrix: tf.Tensor  # [vocabulary, d_model]
@@ -21,26 +19,29 @@ class OutputLayer(NamedTuple):
     def weights(self) -> list[tf.Tensor]:
         return [weight for weight in self if weight is not None]
 
-    def __call__(self, states: tf.Tensor, product: Product | None = None) -> tf.Tensor:
-        """Maps `[..., d_model]` to logits `[..., vocabulary]`, by a faster `product` if given."""
-        if product:
-            logits = product(states)
-        else:
-            logits = tf.matmul(states, tf.cast(self.matrix, states.dtype), transpose_b=True)
-        if self.bias is None:
-            return logits
-        return tf.nn.bias_add(logits, tf.cast(self.bias, states.dtype))
+    def __call__(self, states: tf.Tensor) -> tf.Tensor:
+        """Maps the decoder's states `[..., d_model]` to logits `[..., vocabulary]`."""
+        matrix = tf.cast(self.matrix, states.dtype)
+        return self._add_bias(tf.matmul(states, matrix, transpose_b=True))
 
-    def for_few_rows(self) -> Product:
-        """The same layer for a search, with its matrix transposed once and for all steps.
+    def for_few_rows(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        """Returns the same projection with its matrix transposed in advance, for use in a search.
 
         With few rows, a product that transposes as it goes can take a CPU ten times as long.
         """
         transposed = tf.transpose(self.matrix)
-        return lambda states: self(states, lambda x: tf.matmul(x, tf.cast(transposed, x.dtype)))
+        return lambda states: self._add_bias(tf.matmul(states, tf.cast(transposed, states.dtype)))
+
+    def _add_bias(self, logits: tf.Tensor) -> tf.Tensor:
+        if self.bias is None:
+            return logits
+        return tf.nn.bias_add(logits, tf.cast(self.bias, logits.dtype))
 
     def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns Σ z[id] and Σ mean(z) over `[rows, d_model]`, without making the logits z."""
+        """Returns the sum of the logits of `ids`, and the sum of each row's mean logit.
+
+        Both are computed from `states` `[rows, d_model]` without computing all the logits.
+        """
         of_ids = tf.reduce_sum(states * tf.gather(self.matrix, ids))
         total = tf.reduce_sum(states, axis=0, keepdims=True)  # Its gradient then needs no shape.
         of_mean = tf.reduce_sum(total * tf.reduce_mean(self.matrix, axis=0))

@@ -1,4 +1,4 @@
-"""What keeps sentences apart that share a row, as they do in batches for XLA and TPUs."""
+"""Keeps sentences from attending to each other when several are packed into one row."""
 
 from typing import NamedTuple, Self
 
@@ -7,7 +7,7 @@ from keras import ops
 
 
 class Packing(NamedTuple):
-    """The positions and masks of one stack. Each is None where a row holds a single sentence."""
+    """The positions and attention masks for packed rows. All are None if rows are not packed."""
 
     positions: tf.Tensor | None = None  # [batch, length], from 0 in each sentence.
     self_mask: tf.Tensor | None = None  # [batch, length, length], true within a sentence.
@@ -15,12 +15,17 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, sentences: tf.Tensor, sources: tf.Tensor | None = None) -> Self:
-        """`sentences` numbers each token's sentence, in rising order. `sources` is the memory's."""
-        own, others = ops.expand_dims(sentences, 2), ops.expand_dims(sentences, 1)
-        first = ops.sum(ops.cast(ops.greater(own, others), "int32"), axis=2)
+        """Computes the positions and masks from the number of each token's sentence within its row.
+
+        Args:
+            sentences: `[batch, length]`, such as 0 0 0 1 1 for a row of two sentences.
+            sources: The same for the source, if this is the decoder's packing.
+        """
+        queries, keys = ops.expand_dims(sentences, 2), ops.expand_dims(sentences, 1)
+        first = ops.sum(ops.cast(ops.greater(queries, keys), "int32"), axis=2)
         positions = ops.cumsum(ops.ones_like(sentences), axis=1) - 1 - first
-        cross_mask = None if sources is None else ops.equal(own, ops.expand_dims(sources, 1))
-        return cls(positions, ops.equal(own, others), cross_mask)
+        cross_mask = None if sources is None else ops.equal(queries, ops.expand_dims(sources, 1))
+        return cls(positions, ops.equal(queries, keys), cross_mask)
 
 
 UNPACKED = Packing()

@@ -9,7 +9,7 @@ from keras import ops
 
 
 def sinusoids(positions: tf.Tensor, d_model: int) -> tf.Tensor:
-    """Returns PE as `[..., d_model]`: sines in the even columns, cosines in the odd ones.
+    """Encodes positions as `[..., d_model]`, with sines in even columns and cosines in odd ones.
 
     Always in float32. In bfloat16 the angles are so coarse that values are off by up to 0.96.
     """
@@ -43,9 +43,11 @@ class PositionalEncoding(keras.layers.Layer):
     def call(
         self, x: tf.Tensor, start: int | tf.Tensor = 0, positions: tf.Tensor | None = None
     ) -> tf.Tensor:
-        """`start` is the position of the first element: in decoding, the length so far.
+        """Adds the positional encodings to `x`, `[batch, length, d_model]`.
 
-        `positions`, `[batch, length]`, gives each element its own.
+        Args:
+            start: The position of the first element. In decoding it is the length so far.
+            positions: `[batch, length]`, the position of each element, for packed rows.
         """
         if positions is None:
             positions = start + tf.range(ops.shape(x)[1])

@@ -13,7 +13,7 @@ from tfm_paper.layers.sublayers import EPSILON, AddNorm, FeedForward, Shape
 
 
 class _StackLayer(keras.layers.Layer):
-    """What an encoder layer and a decoder layer share: their settings, and two sub-layers."""
+    """The base of encoder and decoder layers, which both have self-attention and feed-forward."""
 
     def __init__(
         self,
@@ -33,10 +33,16 @@ class _StackLayer(keras.layers.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
-        self.num_heads, self.d_ff, self.d_k, self.d_v = num_heads, d_ff, d_k, d_v
-        self.dropout, self.pre_norm = dropout, pre_norm
-        self.activation, self.epsilon = activation, epsilon
-        self.attention_dropout, self.activation_dropout = attention_dropout, activation_dropout
+        self.num_heads = num_heads
+        self.d_ff = d_ff
+        self.d_k = d_k
+        self.d_v = d_v
+        self.dropout = dropout
+        self.pre_norm = pre_norm
+        self.activation = activation
+        self.epsilon = epsilon
+        self.attention_dropout = attention_dropout
+        self.activation_dropout = activation_dropout
         self.attention = find_class(attention, Attention, "--attention")
         self.feed_forward_class = find_class(feed_forward, FeedForward, "--feed_forward")
 
@@ -49,13 +55,18 @@ class _StackLayer(keras.layers.Layer):
     def _attention(self, name: str, query_shape: Shape, value_shape: Shape) -> Attention:
         depth = (query_shape[-1] or 0) // self.num_heads
         sizes = self.num_heads, self.d_k or depth, self.d_v or depth
-        dropout = _given(dropout=self.attention_dropout or None)
-        layer = self.attention(*sizes, **dropout, dtype=self.dtype_policy, name=name)
+        dropout = self.attention_dropout
+        layer = self.attention(*sizes, dropout=dropout, dtype=self.dtype_policy, name=name)
         return built(layer, query_shape, value_shape)
 
     def _feed_forward(self, name: str, shape: Shape) -> FeedForward:
-        own = _given(activation=self.activation, dropout=self.activation_dropout or None)
-        layer = self.feed_forward_class(self.d_ff, **own, dtype=self.dtype_policy, name=name)
+        layer = self.feed_forward_class(
+            self.d_ff,
+            activation=self.activation,
+            dropout=self.activation_dropout,
+            dtype=self.dtype_policy,
+            name=name,
+        )
         return built(layer, shape)
 
     def _add_norm(self, name: str, shape: Shape) -> AddNorm:
@@ -70,14 +81,16 @@ class _StackLayer(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         names = ("num_heads", "d_ff", "d_k", "d_v", "pre_norm", "activation", "epsilon")
-        own = {name: getattr(self, name) for name in (*names, *DROPOUTS)}
+        settings = {name: getattr(self, name) for name in (*names, *DROPOUTS)}
         classes = {"attention": self.attention, "feed_forward": self.feed_forward_class}
-        return super().get_config() | own | {name: class_name(c) for name, c in classes.items()}
+        return (
+            super().get_config() | settings | {name: class_name(c) for name, c in classes.items()}
+        )
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class EncoderLayer(_StackLayer):
-    """Self-attention, then feed-forward, each inside Add & Norm."""
+    """One layer of the encoder: self-attention, then feed-forward, each inside Add & Norm."""
 
     def call(
         self,
@@ -86,15 +99,14 @@ class EncoderLayer(_StackLayer):
         training: bool = False,
         self_mask: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Maps `[batch, length, d_model]` to the same.
+        """Applies the encoder layer to `[batch, length, d_model]`, and returns the same shape.
 
         Args:
             mask: `[batch, length]`, false at padding.
             self_mask: `[batch, length, length]`, false where a query must not see a key.
         """
         y = self.self_attention_norm.before(x)
-        packed = _given(attention_mask=self_mask)
-        y = self.self_attention(y, y, value_mask=mask, training=training, **packed)
+        y = self.self_attention(y, y, value_mask=mask, attention_mask=self_mask, training=training)
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.feed_forward(self.feed_forward_norm.before(x), training=training)
@@ -103,7 +115,7 @@ class EncoderLayer(_StackLayer):
 
 @dataclasses.dataclass
 class DecoderCache:
-    """What a decoder layer keeps from one step to the next."""
+    """The keys and values that a decoder layer keeps from one step of a search to the next."""
 
     target: KeyValueCache  # Grows with each step.
     memory: KeyValueCache  # Projected once.
@@ -111,7 +123,7 @@ class DecoderCache:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class DecoderLayer(_StackLayer):
-    """Masked self-attention, attention over the encoder's output, then feed-forward."""
+    """One layer of the decoder: masked self-attention, cross-attention, then feed-forward."""
 
     def build(self, x_shape: Shape, memory_shape: Shape) -> None:  # type: ignore[override]
         super().build(x_shape)
@@ -128,35 +140,38 @@ class DecoderLayer(_StackLayer):
         self_mask: tf.Tensor | None = None,
         cross_mask: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Maps `[batch, length, d_model]` to the same.
+        """Applies the decoder layer to `[batch, length, d_model]`, and returns the same shape.
 
         Args:
             x: Target positions, padded on the right, where the causal mask hides the padding.
             memory: The encoder's output `[batch, source length, d_model]`, or None if cached.
             memory_mask: `[batch, source length]`, false at padding.
-            cache: The earlier positions, which `x` continues and joins.
+            cache: The keys and values of the earlier positions. Those of `x` are added to it.
             self_mask: `[batch, length, length]`, false where a query must not see a key.
             cross_mask: `[batch, length, source length]`, likewise for the memory.
         """
         target_cache, memory_cache = (cache.target, cache.memory) if cache else (None, None)
         y = self.self_attention_norm.before(x)
-        packed = _given(attention_mask=self_mask)
         y = self.self_attention(
-            y, y, use_causal_mask=True, cache=target_cache, training=training, **packed
+            y,
+            y,
+            attention_mask=self_mask,
+            use_causal_mask=True,
+            cache=target_cache,
+            training=training,
         )
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.cross_attention_norm.before(x)
-        packed = _given(attention_mask=cross_mask)
         y = self.cross_attention(
-            y, memory, value_mask=memory_mask, cache=memory_cache, training=training, **packed
+            y,
+            memory,
+            value_mask=memory_mask,
+            attention_mask=cross_mask,
+            cache=memory_cache,
+            training=training,
         )
         x = self.cross_attention_norm(x, y, training=training)
 
         y = self.feed_forward(self.feed_forward_norm.before(x), training=training)
         return self.feed_forward_norm(x, y, training=training)
-
-
-def _given(**arguments: Any) -> dict[str, Any]:
-    """Leaves out those that are None, so that a user's class need take only what its run uses."""
-    return {name: value for name, value in arguments.items() if value is not None}

@@ -14,7 +14,7 @@ EPSILON = 1e-6  # Of layer normalisation. Keras's own 1e-3 is large enough to ma
 
 
 def small_start() -> keras.Initializer:
-    """A tenth of Glorot's weights, for the last projection of a sub-layer.
+    """Returns the initializer for a sub-layer's last projection: Glorot's, scaled down by ten.
 
     The paper does not say how weights start. With these, each layer starts close to the identity,
     and post-norm trains at rates under which it would otherwise learn to ignore the source.
@@ -24,7 +24,7 @@ def small_start() -> keras.Initializer:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class FeedForward(keras.layers.Layer):
-    """max(0, xW₁ + b₁)W₂ + b₂ at each position of `[..., d_model]`, or with another activation.
+    """The position-wise feed-forward network, max(0, xW₁ + b₁)W₂ + b₂, on `[..., d_model]`.
 
     To try a network of your own, override `hidden`, or the whole of `call`.
     """
@@ -35,7 +35,7 @@ class FeedForward(keras.layers.Layer):
         super().__init__(**kwargs)
         self.supports_masking = True
         self.d_ff, self.activation, self.dropout = d_ff, activation, dropout
-        if dropout:  # An idle one would shift the seeds of all that follow it.
+        if dropout:  # Even at rate 0, a dropout layer would change the seeds of all later ones.
             self.hidden_dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
 
     def build(self, input_shape: Shape) -> None:
@@ -60,8 +60,8 @@ class FeedForward(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        own = {"d_ff": self.d_ff, "activation": self.activation, "dropout": self.dropout}
-        return super().get_config() | own
+        settings = {"d_ff": self.d_ff, "activation": self.activation, "dropout": self.dropout}
+        return super().get_config() | settings
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -92,9 +92,10 @@ class LayerNorm(keras.layers.LayerNormalization):
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class AddNorm(keras.layers.Layer):
-    """LayerNorm(x + Dropout(Sublayer(x))), used as `add_norm(x, sublayer(add_norm.before(x)))`.
+    """A sub-layer's residual connection and normalisation: LayerNorm(x + Dropout(Sublayer(x))).
 
-    With `pre_norm`, the same line computes x + Dropout(Sublayer(LayerNorm(x))).
+    Use it as `add_norm(x, sublayer(add_norm.before(x)))`. With `pre_norm`, that same line computes
+    x + Dropout(Sublayer(LayerNorm(x))).
     """
 
     def __init__(
@@ -110,7 +111,7 @@ class AddNorm(keras.layers.Layer):
         self.norm.build(x_shape)
 
     def before(self, x: tf.Tensor) -> tf.Tensor:
-        """Returns the sub-layer's input."""
+        """Returns the sub-layer's input: `x` itself, or with `pre_norm` its layer normalisation."""
         return self.norm(x) if self.pre_norm else x
 
     def call(self, x: tf.Tensor, update: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -121,5 +122,5 @@ class AddNorm(keras.layers.Layer):
         return x_shape
 
     def get_config(self) -> dict[str, Any]:
-        own = {"dropout": self.dropout.rate, "pre_norm": self.pre_norm}
-        return super().get_config() | own | {"epsilon": self.norm.epsilon}
+        settings = {"dropout": self.dropout.rate, "pre_norm": self.pre_norm}
+        return super().get_config() | settings | {"epsilon": self.norm.epsilon}

@@ -1,0 +1,1 @@
+"""Converts pretrained models into runs."""

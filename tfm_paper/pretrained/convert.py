@@ -1,4 +1,4 @@
-"""`convert`: from a pretrained Marian model to a run folder."""
+"""Converts a pretrained Marian model, such as one of OPUS-MT's, into a run folder."""
 
 import dataclasses
 import logging
@@ -16,24 +16,29 @@ from tfm_paper.runs.model_card import write_card
 from tfm_paper.runs.provenance import Provenance
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import files, records
+from tfm_paper.storage.arrays import weights_digest
 from tfm_paper.storage.checkpoints import Checkpoint
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.characters import truncate
-from tfm_paper.text.marian_tokenizer import FILES, MarianTokenizer
+from tfm_paper.text.marian_vocabulary import FILES, pack
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
 
 def convert(pretrained: str, model_dir: str) -> TrainedRun:
-    """Writes a new run, whole or not at all. All else is checked before the weights come."""
+    """Writes a new run with a pretrained model's weights, completely or not at all.
+
+    The small files are checked first, so that an unsuitable model's weights are never downloaded.
+    """
     run, repository = RunDir(model_dir), Repository(pretrained)
     _check_is_new(run)
     try:
         network, settings = _read_settings(repository)
-        tokenizer = _read_tokenizer(repository, network)
+        tokenizer, original_ids = _read_tokenizer(repository, network)
         config = _config(run, settings | {"vocab_size": len(tokenizer)})
         theirs = read_weights(repository)
-        weights = marian.to_our_weights(theirs, network, config, tokenizer.original_ids)
+        weights = marian.to_our_weights(theirs, network, config, original_ids)
     except Inexpressible as reason:
         raise UserError(f"{pretrained} cannot be converted: {reason}.") from reason
 
@@ -42,13 +47,13 @@ def convert(pretrained: str, model_dir: str) -> TrainedRun:
         log.warning(
             "The header of the model's card names no licence. Look for one before you share it."
         )
-    basis = provenance.basis_of(run, config)
-    basis |= {"vocabulary": tokenizer.digest, "weights": provenance.digest(weights)}
+    inputs = provenance.current_inputs(run, config)
+    inputs |= {"vocabulary": tokenizer.digest, "weights": weights_digest(weights)}
     data = f"that of {origin.name}"
-    final = Provenance(0, data, basis=basis, weights="the pretrained weights", origin=origin)
-    with files.new_folder(run.path) as folder:
+    final = Provenance(0, data, inputs=inputs, weights="the pretrained weights", origin=origin)
+    with files.atomic_writes(run.path, last="config.json", shared=True) as folder:
         draft = RunDir(folder)
-        Checkpoint(draft.final).save(dataclasses.asdict(final), weights=weights)
+        Checkpoint.final(draft).save(dataclasses.asdict(final), weights=weights)
         del weights
         files.write(draft.vocabulary, tokenizer.serialized)
         dataclasses.replace(config, model_dir=folder).save()
@@ -57,7 +62,7 @@ def convert(pretrained: str, model_dir: str) -> TrainedRun:
 
 
 def _check_is_new(run: RunDir) -> None:
-    files.check_native(run.path)
+    files.check_utf8_name(run.path)
     if files.list_dir(run.path):
         raise UserError(f"--model_dir={run.path} is not empty. Name a new folder.")
 
@@ -84,19 +89,22 @@ def _read_settings(repository: Repository) -> tuple[MarianConfig, dict[str, Any]
     }
 
 
-def _read_tokenizer(repository: Repository, network: MarianConfig) -> MarianTokenizer:
-    files = {name: files.read(repository.require(name)) for name in FILES}
+def _read_tokenizer(repository: Repository, network: MarianConfig) -> tuple[Tokenizer, list[int]]:
+    """Returns the model's tokenizer, and Marian's original id for each of its ids."""
+    contents = {name: files.read(repository.require(name)) for name in FILES}
     try:
-        tokenizer = MarianTokenizer.of(files)
+        tokenizer = Tokenizer(pack(contents))
     except (RuntimeError, ValueError, TypeError) as error:
         cause = truncate(str(error), 200)
         raise Inexpressible(f"one of {', '.join(FILES)} is damaged ({cause})") from error
-    ids, size = tokenizer.original_ids, len(tokenizer) - 1  # BOS is our own.
+    assert tokenizer.marian
+    ids = tokenizer.marian.original_ids
+    size = len(tokenizer) - 1  # Marian has no BOS.
     if size != network.vocab_size:
         raise Inexpressible(f"vocab.json has {size:,} pieces, and the model {network.vocab_size:,}")
     if ids[tokenizer.EOS] != network.eos_token_id or network.decoder_start_token_id not in ids:
         raise Inexpressible("config.json and vocab.json disagree about the special ids")
-    return tokenizer
+    return tokenizer, ids
 
 
 def _config(run: RunDir, settings: dict[str, Any]) -> Config:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tfm_paper.config.settings import DROPOUTS, ModelConfig
+from tfm_paper.storage.arrays import Arrays
 from tfm_paper.storage.checkpoints import EMBEDDINGS, OUTPUT_BIAS
-from tfm_paper.storage.records import Arrays
 from tfm_paper.text.characters import truncate
 from tfm_paper.text.tokenizer import Tokenizer
 

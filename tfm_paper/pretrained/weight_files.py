@@ -13,7 +13,7 @@ import safetensors.numpy
 from tfm_paper.errors import CorruptFileError, UserError
 from tfm_paper.pretrained import marian
 from tfm_paper.pretrained.repository import Repository
-from tfm_paper.storage.records import Arrays
+from tfm_paper.storage.arrays import Arrays
 
 _KERAS_NAMES = {"kernel": "weight", "gamma": "weight", "beta": "bias", "embeddings": "weight"}
 

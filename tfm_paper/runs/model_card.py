@@ -1,4 +1,4 @@
-"""The model card that every export carries, for people as Markdown and for programs as JSON."""
+"""Writes the model card that every export carries, as Markdown for people and JSON for programs."""
 
 import contextlib
 import dataclasses
@@ -23,8 +23,12 @@ _SETTINGS = ("preset", *ModelConfig.names(), *RECIPE, *SearchConfig.names())
 
 
 def card_files(run: TrainedRun, *, scored: bool = True) -> dict[str, bytes]:
-    """Returns the card of the run's weights, by file name. Its scores hold for `scored` exports."""
-    card = _card(run) | ({} if scored else {"valid": None, "test": None})
+    """Returns the contents of the model card's two files, by their names.
+
+    Args:
+        scored: False leaves out the run's scores, for an export that would not reproduce them.
+    """
+    card = card_of(run) | ({} if scored else {"valid": None, "test": None})
     return {
         JSON: json.dumps(card, indent=2).encode(),
         MARKDOWN: _markdown(card).encode(errors="replace"),
@@ -40,29 +44,33 @@ def path_in(saved_model: str) -> str:
     return os.path.join(saved_model, IN_SAVED_MODEL)
 
 
-def export_of(run: TrainedRun) -> str | None:
-    """Returns the run's newest whole SavedModel that has the card which a new one would get."""
-    current = _card(run)
+def current_export(run: TrainedRun) -> str | None:
+    """Returns the path of a complete SavedModel of the current weights and settings, if any."""
+    current = card_of(run)
     for version in reversed(run.folder.export_versions()):
         path = os.path.join(run.folder.export, str(version))
         with contextlib.suppress(CorruptFileError):
             card = records.read_record(path_in(path), dict)
-            same = "step" in card and card.items() <= current.items()  # Older cards say less.
+            same = "step" in card and card.items() <= current.items()
             if same and all(files.exists(f"{path}/{part}") for part in SAVED_MODEL_PARTS):
                 return path
     return None
 
 
-def _card(run: TrainedRun) -> dict[str, Any]:
-    """The recipe is the one that made the last updates, whatever the run's settings are now."""
-    about, history = dataclasses.asdict(run.provenance), run.provenance.history
+def card_of(run: TrainedRun) -> dict[str, Any]:
+    """Returns the facts on a run's model card.
+
+    The training settings are those of the last updates, even if the run's have changed since.
+    """
+    about = dataclasses.asdict(run.provenance)
+    history = run.provenance.history
     if not (run.config.disclose_data or run.config.is_converted):  # A converted run names no files.
         for record in (about, *about["history"]):
             record["data"] = public_description(record["data"])
     manifest = Manifest.read(run.folder)
     return {
         **{name: getattr(run.config, name) for name in ("source_lang", "target_lang", *_SETTINGS)},
-        **(history[-1].whole_recipe if history else dict.fromkeys(RECIPE)),
+        **(history[-1].full_recipe if history else dict.fromkeys(RECIPE)),
         **{name: about[name] for name in ("step", "data", "weights", "valid", "test")},
         **{name: about[name] for name in ("overlap", "history", "origin")},
         "training_pairs": manifest.report.kept if manifest else None,
@@ -70,10 +78,10 @@ def _card(run: TrainedRun) -> dict[str, Any]:
 
 
 def _markdown(card: dict[str, Any]) -> str:
-    def scores(figures: dict[str, Any] | None, name: str) -> str:
+    def scores(metrics: dict[str, Any] | None, name: str) -> str:
         seen = card["overlap"].get(name)
         note = f", with {seen:,} of its sources in the training set" if seen else ""
-        return f"{Scores(**figures)}{note}" if figures else "not scored"
+        return f"{Scores(**metrics)}{note}" if metrics else "not scored"
 
     def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
         other = {name: value for name, value in recipe.items() if value != card.get(name)}
@@ -91,7 +99,9 @@ def _markdown(card: dict[str, Any]) -> str:
     settings = {name: card[name] for name in _SETTINGS if card[name] not in (None, "")}
     settings |= {name: card[name] for name in ("corpus_weights", "loss") if name in card}
     stages, origin = [stage(**each) for each in card["history"]], card["origin"]
-    made = "trained" if not origin else "fine-tuned" if stages else "converted"
+    made = "trained"
+    if origin:
+        made = "fine-tuned" if stages else "converted"
     parts = [
         "# Model card",
         f'A Transformer ("Attention Is All You Need") {made} with tfm-paper. It knows only its '
@@ -114,5 +124,5 @@ def _pretrained(name: str, license: str, credit: str, card: str) -> list[str]:
 
 
 def _block(rows: dict[str, Any]) -> str:
-    """Indented, so that a file's name is never markup."""
+    """Formats names and values as an indented block, in which Markdown leaves users' text alone."""
     return "\n".join(f"    {name:<20}{' '.join(str(v).split())}" for name, v in rows.items())

@@ -1,56 +1,37 @@
-"""What trained a set of weights, and what their figures rest on.
+"""Records what trained a set of weights, and which inputs their metrics were measured on.
 
-A figure is stored with its basis: digests of the weights and the pairs, and the settings that it
-was measured with. It is believed only while those are the same.
+A metric is stored together with its inputs: hashes of the weights and of the validation and test
+sets, and the settings of the model and the search. It is reported only while those are unchanged.
 """
 
 import contextlib
 import dataclasses
-import hashlib
-import json
-import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 from tfm_paper.config import Config
-from tfm_paper.config.flags import each
-from tfm_paper.config.settings import (
-    DROPOUTS,
-    CorpusConfig,
-    LearningConfig,
-    ModelConfig,
-    SearchConfig,
-)
+from tfm_paper.config.settings import DROPOUTS, LearningConfig, ModelConfig, SearchConfig
 from tfm_paper.data import splits
-from tfm_paper.data.manifest import Manifest
 from tfm_paper.errors import CorruptFileError
 from tfm_paper.metrics import Scores
-from tfm_paper.storage import checkpoints, records
-from tfm_paper.storage.records import Arrays, Count
+from tfm_paper.storage import records
+from tfm_paper.storage.records import Count, Json
 from tfm_paper.storage.run_dir import RunDir
 
 Values = dict[str, str | bool | int | float | None]
 
+# The settings that decide how weights are trained, and those that decide what they compute.
 RECIPE = (*DROPOUTS, "batch_tokens", *LearningConfig.names(), "seed", "precision")
-EDITED = "weights that were changed after training"
-
 MODEL = tuple(name for name in ModelConfig.names() if name not in (*DROPOUTS, "vocab_size"))
-
 _SEARCH = (*SearchConfig.names(), "target_lang")
-_FLAGS = {
-    "validation": ("valid_file", "valid_source", "valid_target"),
-    "test": ("test_file", "test_source", "test_target"),
-}
-_RESTS_ON = {
-    "valid_loss": ("weights", *MODEL, "validation"),
-    "valid": ("weights", *MODEL, "validation", *_SEARCH),
-    "test": ("weights", *MODEL, "test", *_SEARCH),
-}
+
+EDITED = "weights that were changed after training"
 
 
 @dataclass
 class Stage:
-    """A stretch of training on one corpus with one recipe."""
+    """A stretch of training on one corpus with one set of hyperparameters, its recipe."""
 
     data: str
     updates: Count
@@ -58,40 +39,41 @@ class Stage:
 
     @classmethod
     def of(cls, config: Config, data: str, updates: int = 0, loss: str = "") -> Self:
-        """`loss` is the name of a user's own."""
-        # The linear schedule's rates depend on the run's length.
-        names = (*RECIPE, "train_steps") if config.schedule == "linear" else RECIPE
-        names += ("corpus_weights",) if config.corpus_weights else ()
-        recipe = {name: getattr(config, name) for name in names}
-        return cls(data, updates, recipe | ({"loss": loss} if loss else {}))
+        """Returns a stage with the recipe of `config`. `loss` is the name of a custom loss."""
+        recipe = {name: getattr(config, name) for name in RECIPE}
+        if config.schedule == "linear":  # Its rates depend on the run's length.
+            recipe["train_steps"] = config.train_steps
+        if config.corpus_weights:
+            recipe["corpus_weights"] = config.corpus_weights
+        if loss:
+            recipe["loss"] = loss
+        return cls(data, updates, recipe)
 
     @property
     def loss(self) -> str:
+        """The name of the custom loss that this stage trained with, or "" for the paper's."""
         return str(self.recipe.get("loss", ""))
 
-    def has_the_recipe_of(self, other: Self) -> bool:
-        return self.whole_recipe == other.recipe
-
     @property
-    def whole_recipe(self) -> Values:
-        """A setting that is newer than this stage had its default."""
+    def full_recipe(self) -> Values:
+        """The recipe, with the default filled in for each setting that it does not list."""
         defaults = Config.defaults()
         return {name: defaults[name] for name in RECIPE} | self.recipe
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The pretrained model that weights descend from. Its terms pass on with them."""
+    """The pretrained model that a run's weights descend from. Its licence applies to them too."""
 
     name: str
     license: str
     credit: str
-    card: str  # Its own, in its makers' words.
+    card: str  # The pretrained model's own card, unchanged.
 
 
 @dataclass(frozen=True)
-class Figures:
-    """Each is None if there was no time for it, or no such set."""
+class Evaluation:
+    """The metrics of one set of weights. One is None if its set is missing, or time ran out."""
 
     valid_loss: float | None
     valid: Scores | None
@@ -100,101 +82,63 @@ class Figures:
 
 @dataclass(frozen=True)
 class Provenance:
-    """What any `state.json` says of its weights. Only `final/` has `weights` to `untouched`."""
+    """What a `state.json` says about the weights beside it. Only `final/` has the metrics."""
 
     step: Count
-    data: str = ""
-    history: list[Stage] = field(default_factory=list)  # From those of `init_from` on.
-    basis: Values = field(default_factory=dict)
-    weights: str | None = None
+    data: str = ""  # Describes the corpus.
+    history: list[Stage] = field(default_factory=list)  # It includes the parent run's stages.
+    inputs: Values = field(default_factory=dict)
+    weights: str | None = None  # Which weights were kept: the last, the best, or an average.
     valid_loss: float | None = None
     valid: Scores | None = None
     test: Scores | None = None
     overlap: dict[str, Count] = field(default_factory=dict)  # By set: sources also in training.
-    untouched: Figures | None = None  # Those of the weights that fine-tuning started from.
+    parent: Evaluation | None = None  # Of the weights that a fine-tuning started from.
     origin: Origin | None = None
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
+    def from_state(cls, state: Json) -> Self:
         return records.convert(state, cls)
 
-    def completed(self, run: RunDir) -> Self:
-        """Format 1 stored no history and no basis. The folder's settings and data stand in."""
-        if self.origin or self.basis.keys() >= set(splits.NAMES):
-            return self
-        config = Config.for_run(run.path)
-        basis = basis_of(run, config)
-        if manifest := Manifest.read(run):
-            basis["vocabulary"] = manifest.vocabulary
-        overlap = self.overlap or (manifest.report.overlap if manifest else {})
-        history = self.history or [Stage.of(config, self.data, self.step)]
-        return dataclasses.replace(self, history=history, basis=basis | self.basis, overlap=overlap)
-
-    def checked(self, weights: Arrays, basis: Values) -> Self:
-        """Returns this without the figures that rest on other weights, or on another basis."""
-        # Where the folder has lost a set, only its flags are left to go by.
-        lost = {name: "lost" for name, flags in _FLAGS.items() if differ(self.basis, basis, *flags)}
-        basis = lost | basis | {"weights": digest(weights)}
-        figures = (figure for figure, keys in _RESTS_ON.items() if differ(self.basis, basis, *keys))
-        stale: dict[str, Any] = dict.fromkeys(figures)
-        for figure, name in (("valid", "validation"), ("test", "test")):  # All that format 1 tells.
-            scores = getattr(self, figure)
-            if scores and basis.get(f"{name}_pairs", scores.sentences) != scores.sentences:
-                stale[figure] = None
-        if differ(self.basis, basis, "weights"):
-            stale["weights"] = EDITED
-        return dataclasses.replace(self, **stale)
+    def without_stale_metrics(self, inputs: Values) -> Self:
+        """Returns a copy without the metrics that were measured on other inputs than these."""
+        result = self
+        model_changed = changed(self.inputs, inputs, ["weights", *MODEL, *_SEARCH])
+        if model_changed or changed(self.inputs, inputs, ["validation"]):
+            result = dataclasses.replace(result, valid_loss=None, valid=None)
+        if model_changed or changed(self.inputs, inputs, ["test"]):
+            result = dataclasses.replace(result, test=None)
+        if changed(self.inputs, inputs, ["weights"]):
+            result = dataclasses.replace(result, weights=EDITED)
+        return result
 
 
-def basis_of(run: RunDir, config: Config) -> Values:
-    """Returns what a figure would rest on now. A set that the folder lacks is left out."""
-    settings = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
-    basis = {name: getattr(config, name) for name in settings}
+def current_inputs(run: RunDir, config: Config) -> Values:
+    """Returns the settings, and hashes of the sets, that a metric would be measured with now."""
+    names = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
+    inputs = {name: getattr(config, name) for name in names}
     for name in splits.NAMES:
-        basis |= {flag: ",".join(each(getattr(config, flag))) for flag in _FLAGS[name]}
-        with contextlib.suppress(CorruptFileError):
-            pairs = splits.read_stored(run.data, name)
-            basis[name] = hashlib.sha256(json.dumps(pairs).encode()).hexdigest()
-            basis[f"{name}_pairs"] = len(pairs)
-    return basis
+        with contextlib.suppress(CorruptFileError):  # A run may be copied without its data.
+            inputs[name] = records.pairs_digest(splits.read_stored(run.data, name))
+    return inputs
 
 
-def name_of(loss: object) -> str:
-    """Returns what a run notes of a user's loss, whose code it cannot hold."""
+def changed(before: Values, now: Values, names: Iterable[str]) -> bool:
+    """Whether any of the named inputs differs. One that either side lacks counts as unchanged."""
+    return any(before[name] != now[name] for name in names if name in before and name in now)
+
+
+def loss_name(loss: object) -> str:
+    """Returns the name that a run stores for a custom loss, or "" for none."""
     return "" if loss is None else getattr(loss, "__name__", type(loss).__name__)
 
 
-def digest(weights: Arrays) -> str:
-    checksums = sorted((name, zlib.crc32(array.tobytes())) for name, array in weights.items())
-    return hashlib.sha256(repr(checksums).encode()).hexdigest()
-
-
-def differ(then: Values, now: Values, *keys: str) -> bool:
-    """What only one side knows is no evidence of a change."""
-    return any(then[key] != now[key] for key in keys if key in then and key in now)
-
-
-def rewound(history: list[Stage], updates: int) -> list[Stage]:
-    """Returns the history of the weights that were there so many updates before its end."""
-    left, stages = sum(stage.updates for stage in history) - updates, []
+def history_before(history: list[Stage], updates: int) -> list[Stage]:
+    """Returns a training history with its last `updates` updates taken off."""
+    remaining = sum(stage.updates for stage in history) - updates
+    stages = []
     for stage in history:
-        if left > 0 and stage.updates:
-            stages.append(dataclasses.replace(stage, updates=min(stage.updates, left)))
-        left -= stage.updates
+        if remaining > 0 and stage.updates:
+            stages.append(dataclasses.replace(stage, updates=min(stage.updates, remaining)))
+        remaining -= stage.updates
     return stages
-
-
-def write_down(run: RunDir, config: Config) -> None:
-    """Completes a format-1 run's states on disk, before `config` changes its settings or data."""
-    for checkpoint in checkpoints.to_translate_with(run):
-        with contextlib.suppress(CorruptFileError):  # Whoever needs that one warns of it.
-            found = checkpoint.state(Provenance.from_state)
-            if (whole := found.completed(run)) is found:
-                continue
-            # If its sets were deleted, other flags bring back others, and so may the same flags.
-            same_corpus = CorpusConfig.of(config) == CorpusConfig.of(Config.for_run(run.path))
-            lost = not same_corpus or (found.weights and checkpoints.saved_steps(run))
-            basis = (dict.fromkeys(splits.NAMES, "lost") if lost else {}) | whole.basis
-            added = {"history": dataclasses.asdict(whole)["history"], "basis": basis}
-            added |= {"overlap": whole.overlap} if found.weights else {}
-            checkpoint.write_state(checkpoint.state(dict) | added)

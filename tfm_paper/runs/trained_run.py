@@ -1,4 +1,4 @@
-"""A trained run, opened once for whatever is done with it. Only `load_model` loads TensorFlow."""
+"""Opens a trained run for translating, exporting or fine-tuning."""
 
 import dataclasses
 import functools
@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.runs import trust
-from tfm_paper.runs.provenance import Provenance, basis_of
+from tfm_paper.runs.provenance import Provenance, current_inputs
 from tfm_paper.storage import checkpoints
+from tfm_paper.storage.arrays import Arrays, weights_digest
 from tfm_paper.storage.checkpoints import EMBEDDINGS
-from tfm_paper.storage.records import Arrays
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class TrainedRun:
+    """A run's settings, tokenizer and newest weights. Each is read when it is first needed."""
+
     folder: RunDir
     config: Config
 
@@ -28,7 +30,12 @@ class TrainedRun:
     def open(
         cls, model_dir: str | os.PathLike[str], *, needs_weights: bool = True, **settings: Any
     ) -> Self:
-        """Says at once if the folder holds no model. `settings` override the run's, unless None."""
+        """Opens a run's folder, and raises `UserError` at once if it holds no trained model.
+
+        Args:
+            needs_weights: False also admits a run that holds only its settings and an export.
+            settings: Values to use in place of the saved ones. A value of None is ignored.
+        """
         folder = RunDir(model_dir)
         if not folder.read_settings() or (needs_weights and not checkpoints.has_weights(folder)):
             raise UserError(
@@ -42,31 +49,33 @@ class TrainedRun:
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        """Refuses a vocabulary that the weights were not trained with."""
-        tokenizer, folder = Tokenizer.load(self.folder.path), self.folder
-        state = checkpoints.first_state(
-            checkpoints.to_translate_with(folder), Provenance.from_state
-        )
-        if state and state.completed(folder).basis.get("vocabulary") not in (
-            None,
-            tokenizer.digest,
-        ):
-            raise self._foreign_vocabulary()
+        """The run's tokenizer. A vocabulary that the weights were not trained with is refused."""
+        tokenizer = Tokenizer.load(self.folder.path)
+        candidates = checkpoints.to_translate_with(self.folder)
+        state = checkpoints.first_state(candidates, Provenance.from_state)
+        if state and state.inputs.get("vocabulary", tokenizer.digest) != tokenizer.digest:
+            raise self._wrong_vocabulary()
         return tokenizer
 
     @property
     def weights(self) -> Arrays:
+        """The newest intact weights, as NumPy arrays by name."""
         return self._newest[1]
 
     @functools.cached_property
+    def digest(self) -> str:
+        """A hash that identifies the run's newest weights."""
+        return weights_digest(self.weights)
+
+    @functools.cached_property
     def provenance(self) -> Provenance:
-        """That of `weights`, with the figures that hold for these settings and the run's data."""
-        state, weights = self._newest
-        return state.completed(self.folder).checked(weights, basis_of(self.folder, self.config))
+        """The history of the newest weights, with those of their metrics that are still valid."""
+        inputs = current_inputs(self.folder, self.config) | {"weights": self.digest}
+        return self._newest[0].without_stale_metrics(inputs)
 
     def load_model(self) -> "Transformer":
-        """Returns the model with its trained weights, in float32 however it was trained."""
-        weights = self.weights
+        """Returns the Keras model with its trained weights, in float32 however it was trained."""
+        weights = self.weights  # Read first, so that damage is reported before TensorFlow loads.
 
         from tfm_paper.model import new_model
 
@@ -74,27 +83,30 @@ class TrainedRun:
         checkpoints.assign(checkpoints.by_name(model.weights), weights)
         return model
 
-    def let_go_of_weights(self) -> None:
-        """Frees their arrays, and keeps their `provenance`."""
-        self.provenance  # noqa: B018
+    def free_weights(self) -> None:
+        """Releases the memory of the weight arrays. Their `provenance` stays available."""
+        self.provenance  # noqa: B018  (It is cached while the weights are still there.)
         vars(self).pop("_newest", None)
 
     @functools.cached_property
     def _newest(self) -> tuple[Provenance, Arrays]:
-        """Read together and once, since the run may still be training."""
-        pieces, candidates = len(self.tokenizer), checkpoints.to_translate_with(self.folder)
-        state, (weights,) = checkpoints.first_good(candidates, Provenance.from_state, "weights")
+        """The newest state and weights. They are read together, as the run may be training."""
+        vocabulary_size = len(self.tokenizer)
+        candidates = checkpoints.to_translate_with(self.folder)
+        state, (weights,) = checkpoints.load_first_intact(
+            candidates, Provenance.from_state, "weights"
+        )
         if EMBEDDINGS not in weights:
             raise UserError(f"The weights in {self.folder.path} are not a model's. Restore them.")
-        if weights[EMBEDDINGS].shape[:1] != (pieces,):  # All that format 1 may have to go by.
-            raise self._foreign_vocabulary()
+        if weights[EMBEDDINGS].shape[:1] != (vocabulary_size,):
+            raise self._wrong_vocabulary()
         return state, weights
 
-    def _foreign_vocabulary(self) -> UserError:
+    def _wrong_vocabulary(self) -> UserError:
         path = self.folder.vocabulary
         return UserError(f"{path} is not the one that this run trained with. Restore it.")
 
 
 def load_model(model_dir: str | os.PathLike[str]) -> "Transformer":
-    """Returns a run's functional Keras model, from `[source, target]` ids to logits."""
+    """Returns a run's functional Keras model, which maps `[source, target]` ids to logits."""
     return TrainedRun.open(model_dir).load_model()

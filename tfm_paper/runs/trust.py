@@ -1,4 +1,7 @@
-"""A run folder is data. Its settings may name a class, but not one whose code came with it."""
+"""Keeps a run that someone else made from executing its own code, unless `--trust_code` is given.
+
+A run's settings may name a custom class, but not one whose source file lies in the run's folder.
+"""
 
 import dataclasses
 import importlib.machinery
@@ -16,11 +19,11 @@ _trusted = False
 
 
 class UntrustedCode(UserError):
-    """Code that came with a run, and that runs only with `--trust_code`."""
+    """The error for a run that would execute code which came with it, without `--trust_code`."""
 
 
 def trust_code() -> None:
-    """What `--trust_code` does. A Python program imports the class itself instead."""
+    """Allows code that came with a run to be executed, as the `--trust_code` flag asks."""
     global _trusted
     _trusted = True
 
@@ -30,7 +33,7 @@ def is_code_trusted() -> bool:
 
 
 def check_classes(config: Config) -> None:
-    """Refuses a setting whose class could be had only by running a file in the run's folder."""
+    """Refuses a custom class if importing it would execute a file inside the run's folder."""
     folder = Path(config.model_dir).expanduser().resolve()
     for field in dataclasses.fields(config):
         if not (field.metadata["names_class"] and (name := getattr(config, field.name))):
@@ -46,7 +49,7 @@ def check_classes(config: Config) -> None:
 
 
 def _files_to_run(name: str) -> Iterator[str]:
-    """Yields the files that importing `package.module:Class` would run, and runs none."""
+    """Yields the files that importing `package.module:Class` would execute, and executes none."""
     parts = name.partition(":")[0].split(".")
     within: list[str] = []
     for depth, part in enumerate(parts, 1):
@@ -66,6 +69,9 @@ def _files_to_run(name: str) -> Iterator[str]:
 
 
 def _is_in(file: str, folder: Path) -> bool:
-    """By either end of a link: a download cache makes each file of a folder one."""
+    """Whether a file lies in a folder, either itself or as the target of a symbolic link.
+
+    Both count because a download cache, such as Hugging Face's, stores every file as a link.
+    """
     parents = [*Path(file).absolute().parents, *Path(file).resolve().parents]
     return any(parent.resolve() == folder for parent in parents)

@@ -113,7 +113,7 @@ def _describe_corpora(card: Json, run: RunDir, disclose: bool) -> list[str]:
     """
     if disclose:  # A checkpoint's state has the same fields as a model card, and hides no name.
         card = checkpoints.first_state(checkpoints.to_translate_with(run), dict) or card
-    stages = card.get("history") or ([] if card.get("origin") else [card])
+    stages = card.get("history", [])
     descriptions = [stage["data"] for stage in stages if stage.get("data")]
     if not disclose:
         descriptions = [privacy.public_description(text) for text in descriptions]

@@ -5,11 +5,9 @@ from dataclasses import dataclass
 
 from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engines import engine_setting
 from tfm_paper.inference.options import Protection
 
 SENTENCE = 50  # Pieces. In a batch and in a queue, a longer text counts as several.
-LANES = (0, 64, 512, 4_096, 32_768)  # The least pieces of a request in each.
 MOST_EXPLAINED = 128  # Pieces. A report grows with their square, to tens of megabytes.
 REPORT_WEIGHT = 32  # In a queue, a report counts as so many texts.
 MAX_CONNECTIONS = 2_000
@@ -18,14 +16,14 @@ BODY_SECONDS = 20  # For a request's body to arrive.
 
 @dataclass(frozen=True, kw_only=True)
 class Limits(Settings):
-    """Limits."""
+    """Limits on the size of a request, and on the requests that wait."""
 
     max_body_bytes: int = setting(1 << 20, "A larger request gets 413.", least=1)
     max_texts: int = setting(1_024, "A request with more texts gets 413.", least=1)
     max_characters: int = setting(10_000, "A request with a longer text gets 413.", least=1)
     max_queue: int = setting(
         2_048,
-        f"Texts that may wait in a lane, one counting for each {SENTENCE} pieces that it starts. "
+        f"Texts that may wait in a queue, one counting for each {SENTENCE} pieces that it starts. "
         "A request that does not fit gets 429.",
         least=1,
     )
@@ -33,7 +31,7 @@ class Limits(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ServerOptions(Limits, Protection):
-    """Server."""
+    """Server settings."""
 
     model_dir: tuple[str, ...] = setting(
         (), "A run's folder, or a folder of numbered SavedModels. Repeat it for each language pair."
@@ -41,8 +39,12 @@ class ServerOptions(Limits, Protection):
     host: str = setting("127.0.0.1", "The address to listen on. 0.0.0.0 lets other machines in.")
     port: int = setting(8501, "The port to listen on. 0 takes a free one.", least=0, below=65_536)
     model_name: str = setting("translator", "The first model's NAME in /v1/models/NAME.")
-    engine: str = engine_setting()
-    stop_loops: bool = setting(True, "--nostop_loops searches without the ban on loops.")
+    engine: str = setting(
+        "tensorflow",
+        "tensorflow serves the SavedModel. ctranslate2 serves the run's weights, with no export.",
+        choices=("tensorflow", "ctranslate2"),
+    )
+    stop_loops: bool = setting(True, "--nostop_loops searches without the ban on repetition.")
     encoding: str = setting(
         "", "The glossary's encoding. Default: UTF-8, or UTF-16 where it shows."
     )

@@ -102,8 +102,8 @@ class ReportRoutes:
 
     async def _make_report(self, model: Model, text: str) -> bytes:
         version = model.watcher.current
-        max_pieces = min(MOST_EXPLAINED, version.card.get("max_length", MOST_EXPLAINED))
-        recase = version.card.get("recase", False)
+        max_pieces = min(MOST_EXPLAINED, version.card["max_length"])
+        recase = version.card["recase"]
         (source,) = await map_without_blocking(
             lambda sentence: encode_source(sentence, version.tokenizer, recase), [text]
         )
@@ -193,7 +193,7 @@ def _load_explainer(folder: str, card: Json) -> Explainer:
         search: Json = {name: card.get(name) for name in SearchConfig.names()}
         run = TrainedRun.open(folder, **search)
         explainer = Explainer(run)
-        run.let_go_of_weights()
+        run.free_weights()
         explainer.explain(WARM_UP_TEXTS[0])
     except UserError as error:  # Its message holds file paths, which clients must not see.
         log.warning("No report can be made: %s", error)

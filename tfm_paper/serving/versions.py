@@ -12,11 +12,12 @@ from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import CorruptFileError, UserError
-from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine
+from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine, ctranslate2_model
+from tfm_paper.inference.engines.choice import choose_engine
 from tfm_paper.runs import model_card, trust
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.serving.options import LANES
-from tfm_paper.storage import files, records
+from tfm_paper.serving.batching import QUEUES
+from tfm_paper.storage import checkpoints, files, migration, records
 from tfm_paper.storage.run_dir import (
     ASSETS,
     SAVED_MODEL_PARTS,
@@ -28,11 +29,13 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
-Stamp = tuple[int, ...]  # Tells one export from another, and from itself before a change.
+Stamp = tuple[int, ...]  # Numbers that identify a model's files, and change when those do.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Version:
+    """One loaded version of a served model."""
+
     number: int
     engine: Engine
     tokenizer: Tokenizer  # To count what a text costs, and to take a line apart.
@@ -43,7 +46,7 @@ class Version:
 
 
 class Watcher:
-    """Keeps `current` at the newest export that works. A request keeps the one it began with."""
+    """Keeps `current` at the newest model version that loads, as new ones appear in a folder."""
 
     def __init__(self, exports: "Exports") -> None:
         self._exports = exports
@@ -54,7 +57,7 @@ class Watcher:
             raise UserError(f"No export in {exports.folder} can be loaded. {cause}")
 
     def refresh(self) -> bool:
-        """Looks at the exports once, and returns whether `current` has changed."""
+        """Loads a newer version if the folder has one. Returns whether `current` has changed."""
         for stamp in self._exports.stamps():
             if stamp == self._serving:
                 break
@@ -77,26 +80,23 @@ class Watcher:
 def find_exports(
     model_dir: str, engine: str, batch_size: int, stop_loops: bool = True
 ) -> "Exports":
-    """Returns a folder's exports, or says at once that it has none."""
-    run, command = RunDir(model_dir), f"python -m trainers.export --model_dir={model_dir}"
+    """Returns the source of a folder's model versions. Raises `UserError` if it has none."""
+    run = RunDir(model_dir)
     try:
         config = Config.for_run(run.path)
-    except UserError:  # A SavedModel needs nothing of its run, whatever has become of that.
+    except UserError:  # A SavedModel can be served even if its run's settings are damaged.
         pass
     else:
         trust.check_classes(config)
     exports: Exports
     if engine == "ctranslate2":
-        exports, command = (
-            _CTranslate2(run, batch_size, stop_loops),
-            f"{command} --format=ctranslate2",
-        )
+        exports = _CTranslate2(run, batch_size, stop_loops)
     else:
-        folder = run.export if run.export_versions() else run.path
-        exports = _SavedModels(folder, stop_loops)
+        exports = _SavedModels(run.export if run.export_versions() else run.path, stop_loops)
     if exports.stamps():
         return exports
-    if run.read_settings():
+    if run.read_settings() and checkpoints.has_weights(run):
+        command = f"python -m trainers.export --model_dir={model_dir}"
         raise UserError(f"{run.path} has no export to serve. Make one with: {command}")
     raise UserError(
         f"{run.path} holds no model. Give --model_dir the folder of a trained run, "
@@ -108,39 +108,42 @@ class _SavedModels:
     """A folder of numbered SavedModels. As with TensorFlow Serving, the highest number wins."""
 
     def __init__(self, folder: str, stop_loops: bool) -> None:
-        self.folder, self._stop_loops = folder, stop_loops
+        self.folder = folder
+        self._stop_loops = stop_loops
 
     def stamps(self) -> list[Stamp]:
-        """Returns a stamp for each export, newest first. One with no graph is still arriving."""
+        """Returns a stamp for each export, newest first, skipping any that has no graph yet."""
         parts = (*SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL, f"{ASSETS}/{VOCABULARY}")
         return [
-            (n, *_stamp(os.path.join(self.folder, str(n)), *parts))
-            for n in reversed(numbered_versions(self.folder))
-            if files.exists(os.path.join(self.folder, str(n), SAVED_MODEL_PARTS[0]))
+            (number, *_stamp(os.path.join(self.folder, str(number)), *parts))
+            for number in reversed(numbered_versions(self.folder))
+            if files.exists(os.path.join(self.folder, str(number), SAVED_MODEL_PARTS[0]))
         ]
 
     def load(self, stamp: Stamp) -> Version:
-        number, path = stamp[0], os.path.join(self.folder, str(stamp[0]))
-        with _blaming_the_export(path):
+        number = stamp[0]
+        path = os.path.join(self.folder, str(number))
+        with _as_load_error(path):
             card = json.loads(files.read(model_card.path_in(path)))
+            card = migration.upgrade_model_card(card, path)
             about = card["beam_size"], card["source_lang"], card["target_lang"]
             cpu.choose_kernels_for_decoding(card["d_model"])
 
         from tfm_paper.inference.engines.saved_model import SavedModelEngine
         from tfm_paper.serving.graph_check import check_saved_model
 
-        with _blaming_the_export(path):
+        with _as_load_error(path):
             if not trust.is_code_trusted():
                 check_saved_model(path)
-            engine = SavedModelEngine(path, card["d_model"], self._stop_loops)
-            if self._stop_loops and "stop_loops" not in card:
-                log.warning("%s cannot stop loops. For that, export its run again.", path)
-            card["stop_loops"] = self._stop_loops and card.get("stop_loops", False)
+            plain_search = card["stop_loops"] and not self._stop_loops
+            engine = SavedModelEngine(path, card["d_model"], plain_search)
+            card["stop_loops"] = card["stop_loops"] and self._stop_loops
             return Version(number, engine, engine.tokenizer, *about, card)
 
 
 @contextlib.contextmanager
-def _blaming_the_export(path: str) -> Iterator[None]:
+def _as_load_error(path: str) -> Iterator[None]:
+    """Turns any failure to load a SavedModel into a `UserError` that says to export it again."""
     try:
         yield
     except trust.UntrustedCode:
@@ -150,30 +153,48 @@ def _blaming_the_export(path: str) -> Iterator[None]:
 
 
 class _CTranslate2:
-    """A run's one export for CTranslate2. It has no number, so each that loads takes the next."""
+    """A run's newest weights in CTranslate2, from its export if that is current.
+
+    These have no version numbers on the disk, so each model that loads takes the next number.
+    """
 
     def __init__(self, run: RunDir, batch_size: int, stop_loops: bool) -> None:
-        self.folder, self._run, self._batch_size = run.ctranslate2, run, batch_size
-        self._loaded, self._search = 0, {} if stop_loops else {"stop_loops": False}
+        self.folder = run.path
+        self._run = run
+        self._batch_size = batch_size
+        self._stop_loops = None if stop_loops else False  # None keeps the run's own setting.
+        self._loaded = 0
 
     def stamps(self) -> list[Stamp]:
-        return [stamp] if (stamp := _stamp(self.folder, "model.bin")) else []
+        """Returns one stamp, which changes when the run gets new weights or a new export."""
+        stamp = _stamp(self._run.ctranslate2, ctranslate2_model.MODEL_FILE)
+        for newest in checkpoints.to_translate_with(self._run)[:1]:
+            stamp += _stamp(newest.path, "weights.npz")
+        return [stamp] if stamp else []
 
     def load(self, stamp: Stamp) -> Version:
-        from tfm_paper.inference.engines.ctranslate2 import load_engine
+        from tfm_paper.inference.engines import ctranslate2_loading as loading
 
-        config = Config.for_run(self._run.path, **self._search)
-        engine = load_engine(TrainedRun(self._run, config), self._batch_size, callers=len(LANES))
+        run = TrainedRun.open(self.folder, needs_weights=False, stop_loops=self._stop_loops)
+        config = run.config
+        choose_engine("ctranslate2", ctranslate2_model.obstacles(config))
+        card = {}
+        if loading.has_current_export(run):
+            engine = loading.load_export(run, self._batch_size, callers=len(QUEUES))
+            with contextlib.suppress(CorruptFileError):  # The engine works without a card.
+                card = records.read_record(f"{self._run.ctranslate2}/{model_card.JSON}", dict)
+        else:
+            card = model_card.card_of(run)
+            engine = loading.load_weights(run, self._batch_size, callers=len(QUEUES))
         self._loaded += 1
+        card |= SearchConfig.of(config) | {"max_length": config.max_length}
+        card = migration.upgrade_model_card(card, self.folder)
         about = config.beam_size, config.source_lang, config.target_lang
-        card = SearchConfig.of(config)
-        with contextlib.suppress(CorruptFileError):  # The engine needs none.
-            card = records.read_record(os.path.join(self.folder, model_card.JSON), dict) | card
-        return Version(self._loaded, engine, Tokenizer.load(self.folder), *about, card)
+        return Version(self._loaded, engine, engine.tokenizer, *about, card)
 
 
 def _stamp(folder: str, *names: str) -> Stamp:
-    """Changes when an export is made anew in the same place, and while `cp` is writing it."""
+    """Returns the sizes and dates of some files, which change when a model is written or copied."""
     paths = filter(files.exists, (os.path.join(folder, name) for name in names))
     return tuple(fact(path) for path in paths for fact in (files.size, files.modified))
 

@@ -1,147 +1,173 @@
 """Checkpoints: arrays by name in `.npz` files, and a `state.json` that marks a finished save.
 
-Nothing here loads TensorFlow. `tf.train.Checkpoint` is no option in any case: it silently leaves
-out the layers that a Keras model holds in lists.
+This module does not import TensorFlow, so that CTranslate2 can use the weights without it.
+`tf.train.Checkpoint` is unsafe anyway: it silently skips layers that a Keras model holds in lists.
 """
 
 import collections
 import contextlib
 import dataclasses
-import functools
-import json
 import logging
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from tfm_paper.errors import CorruptFileError, UserError
-from tfm_paper.storage import files, records
-from tfm_paper.storage.records import Arrays, Record
+from tfm_paper.storage import files, migration, records
+from tfm_paper.storage.arrays import Arrays, each_array, read_arrays
+from tfm_paper.storage.records import Json, Record
 from tfm_paper.storage.run_dir import RunDir
 
 log = logging.getLogger(__name__)
 
-Parser = Callable[[dict[str, Any]], Record]  # Raises `ValueError` if a state will not do.
+Parser = Callable[[Json], Record]  # Raises `ValueError` if the state is not valid.
 
-EMBEDDINGS, OUTPUT_BIAS = "embedding/embeddings", "embedding/output/bias"  # Among the weights.
+EMBEDDINGS = "embedding/embeddings"
+OUTPUT_BIAS = "embedding/output/bias"
 
-_STEP = re.compile(r"step-([0-9]{8,})")
-_FILES = ("state.json", "weights.npz", "optimizer.npz")
+_STATE = "state.json"
+_STEP_FOLDER = re.compile(r"step-([0-9]{8,})")
 
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoint:
-    """A folder with `weights.npz`, `state.json` and, for resuming, `optimizer.npz`."""
+    """A folder with `weights.npz`, `state.json` and, if training can resume, `optimizer.npz`."""
 
-    path: str
+    run_path: str
+    step: int | None  # None stands for `final/`, which holds the weights chosen at the run's end.
 
     @classmethod
-    def at(cls, run: RunDir, step: int) -> "Checkpoint":
-        return cls(os.path.join(run.checkpoints, f"step-{step:08d}"))
+    def at(cls, run: RunDir, step: int) -> Self:
+        return cls(run.path, step)
+
+    @classmethod
+    def final(cls, run: RunDir) -> Self:
+        return cls(run.path, None)
 
     @property
-    def _marker(self) -> str:
-        return os.path.join(self.path, "state.json")
+    def path(self) -> str:
+        run = RunDir(self.run_path)
+        if self.step is None:
+            return run.final
+        return os.path.join(run.checkpoints, f"step-{self.step:08d}")
+
+    @property
+    def weights_path(self) -> str:
+        return os.path.join(self.path, "weights.npz")
+
+    @property
+    def state_path(self) -> str:
+        return os.path.join(self.path, _STATE)
 
     def is_finished(self) -> bool:
-        return files.exists(self._marker)
+        return files.exists(self.state_path)
 
-    def save(self, state: dict[str, Any], **parts: Mapping[str, Any]) -> None:
-        """Writes each part, then the marker. If that fails, all that was there before stays."""
-
-        contents: dict[str, files.Content] = {
-            os.path.join(self.path, f"{part}.npz"): functools.partial(records.write_arrays, arrays)
-            for part, arrays in parts.items()
-        }
-        contents[self._marker] = json.dumps(state, indent=2).encode()
+    def save(self, state: Json, **archives: Mapping[str, Any]) -> None:
+        """Writes the state, and each group of arrays as `NAME.npz`. A failure changes nothing."""
         try:
-            files.write_together(contents.items())
+            with files.atomic_writes(self.path, last=_STATE) as draft:
+                for name, arrays in archives.items():
+                    with files.open_file(os.path.join(draft, f"{name}.npz"), "w") as file:
+                        np.savez(file, **arrays)
+                files.write(os.path.join(draft, _STATE), _serialize(state))
         except OSError as error:
-            if not self.is_finished():
-                self.remove()
             raise UserError(
                 f"Could not save {self.path}: {error}. The earlier checkpoints are safe. "
                 "Free some space, and repeat the command to continue from the last one."
             ) from error
 
-    def write_state(self, state: dict[str, Any]) -> None:
-        files.write(self._marker, json.dumps(state, indent=2).encode())
+    def write_state(self, state: Json) -> None:
+        files.write(self.state_path, _serialize(state))
 
     def remove(self) -> None:
-        """Removes our files, the marker first, and then the folder unless it holds a user's."""
-        for path in (os.path.join(self.path, name) for name in _FILES):
-            files.remove(path)
-            files.remove(files.draft_of(path))
-        if files.is_empty_folder(self.path):
+        """Removes the checkpoint's files, and then its folder unless a user has put more there."""
+        for name in (_STATE, "weights.npz", "optimizer.npz"):
+            files.remove(os.path.join(self.path, name))
+        if not files.list_dir(self.path):
             files.remove(self.path)
 
     def state(self, parse: Parser[Record]) -> Record:
-        def of_this_step(state: dict[str, Any]) -> Record:
-            named = _STEP.fullmatch(os.path.basename(self.path))
-            if named and state.get("step") != int(named[1]):
+        """Reads `state.json` and passes it to `parse`. Damage raises `CorruptFileError`."""
+
+        def check_and_parse(state: Json) -> Record:
+            if self.step is not None and state.get("step") != self.step:
                 raise ValueError("it does not hold its folder's step")
-            return parse(state)
+            return parse(migration.upgrade_state(state, self.run_path))
 
-        return records.read_record(self._marker, of_this_step)
+        return records.read_record(self.state_path, check_and_parse)
 
-    def arrays(self, part: str = "weights") -> Arrays:
-        return records.read_arrays(os.path.join(self.path, f"{part}.npz"))
+    def arrays(self, archive: str = "weights") -> Arrays:
+        return read_arrays(os.path.join(self.path, f"{archive}.npz"))
+
+
+def _serialize(state: Json) -> bytes:
+    return records.to_json(state | {"format_version": migration.FORMAT_VERSION})
 
 
 def begun_steps(run: RunDir) -> list[int]:
-    """Returns the steps of all checkpoints, finished or not, oldest first."""
-    names = map(_STEP.fullmatch, files.list_dir(run.checkpoints))
-    return sorted(int(name[1]) for name in names if name)
+    """Returns the steps of all checkpoint folders, finished or not, oldest first."""
+    matches = map(_STEP_FOLDER.fullmatch, files.list_dir(run.checkpoints))
+    return sorted(int(match[1]) for match in matches if match)
 
 
 def saved_steps(run: RunDir) -> list[int]:
+    """Returns the steps of the finished checkpoints, oldest first."""
     return [step for step in begun_steps(run) if Checkpoint.at(run, step).is_finished()]
 
 
 def newest_first(run: RunDir) -> list[Checkpoint]:
+    """Returns the checkpoints that training could resume from, newest first."""
     return [Checkpoint.at(run, step) for step in reversed(saved_steps(run))]
 
 
 def to_translate_with(run: RunDir) -> list[Checkpoint]:
-    """Returns the newest weights first. A step's final weights are newer than its checkpoint."""
-    steps, final = saved_steps(run)[::-1], Checkpoint(run.final)
-    found = [Checkpoint.at(run, step) for step in steps]
+    """Returns the checkpoints and `final/`, newest first. At the same step, `final/` leads."""
+    steps = saved_steps(run)
+    candidates = [Checkpoint.at(run, step) for step in reversed(steps)]
+    final = Checkpoint.final(run)
     if final.is_finished():
-        final_step = math.inf  # If it is damaged, so that the user hears of that.
+        final_step = math.inf  # If it is damaged it comes first, so that the user is warned.
         with contextlib.suppress(CorruptFileError):
             final_step = final.state(lambda state: records.convert(state.get("step"), int))
-        found.insert(sum(step > final_step for step in steps), final)
-    return found
+        newer_checkpoints = sum(step > final_step for step in steps)
+        candidates.insert(newer_checkpoints, final)
+    return candidates
 
 
 def has_weights(run: RunDir) -> bool:
-    return Checkpoint(run.final).is_finished() or bool(saved_steps(run))
+    return Checkpoint.final(run).is_finished() or bool(saved_steps(run))
 
 
-def first_good(
-    candidates: Iterable[Checkpoint], parse: Parser[Record], *parts: str
+def load_first_intact(
+    candidates: Iterable[Checkpoint], parse: Parser[Record], *archives: str
 ) -> tuple[Record, list[Arrays]]:
-    """Returns the state and `parts` of the first candidate that is whole, warning of the others."""
-    faults: list[CorruptFileError] = []
+    """Returns the state and the named archives of the first checkpoint that is not damaged.
+
+    Each damaged checkpoint before it is named in a warning.
+    """
+    errors: list[CorruptFileError] = []
     for checkpoint in candidates:
         try:
-            found = checkpoint.state(parse), [checkpoint.arrays(part) for part in parts]
-        except CorruptFileError as fault:
-            faults.append(fault)
+            state = checkpoint.state(parse)
+            arrays = [checkpoint.arrays(archive) for archive in archives]
+        except CorruptFileError as error:
+            errors.append(error)
             continue
-        for passed_over in faults:
-            log.warning("%s Falling back on %s.", passed_over, checkpoint.path)
-        return found
-    remedy = "No whole checkpoint is left. Restore one, or train anew in another --model_dir."
-    raise UserError(" ".join([*map(str, faults[:1]), remedy]))
+        for skipped in errors:
+            log.warning("%s Falling back on %s.", skipped, checkpoint.path)
+        return state, arrays
+    cause = f"{errors[0]} " if errors else ""
+    raise UserError(
+        f"{cause}No whole checkpoint is left. Restore one, or train anew in another --model_dir."
+    )
 
 
 def first_state(candidates: Iterable[Checkpoint], parse: Parser[Record]) -> Record | None:
-    """Returns the first state that can be read. Whoever loads the arrays warns of damage."""
+    """Returns the state of the first checkpoint whose `state.json` can be read, with no warning."""
     for checkpoint in candidates:
         with contextlib.suppress(CorruptFileError):
             return checkpoint.state(parse)
@@ -149,29 +175,32 @@ def first_state(candidates: Iterable[Checkpoint], parse: Parser[Record]) -> Reco
 
 
 def average(checkpoints: Sequence[Checkpoint]) -> Arrays:
-    """Returns the mean of the weights (section 6.1), holding one array of them at a time."""
-    total: Arrays = {}
+    """Returns the mean of several checkpoints' weights (section 6.1), summed in float64."""
+    sums: Arrays = {}
     for checkpoint in checkpoints:
-        for name, array in records.each_array(os.path.join(checkpoint.path, "weights.npz")):
-            if total.setdefault(name, np.zeros(array.shape)).shape != array.shape:
-                raise CorruptFileError(
-                    checkpoint.path, f"{name} has another shape in the one before"
-                )
-            total[name] += array
-    return {name: (total.pop(name) / len(checkpoints)).astype(np.float32) for name in [*total]}
+        for name, array in each_array(checkpoint.weights_path):
+            if name not in sums:
+                sums[name] = np.zeros(array.shape)
+            if sums[name].shape != array.shape:
+                cause = f"{name} has another shape in the one before"
+                raise CorruptFileError(checkpoint.path, cause)
+            sums[name] += array
+    # Each sum is freed as soon as its mean exists.
+    return {name: (sums.pop(name) / len(checkpoints)).astype(np.float32) for name in list(sums)}
 
 
 def by_name(weights: Iterable[Any]) -> dict[str, Any]:
-    """Names Keras weights by their paths, such as `encoder0/self_attention/query/kernel`.
+    """Returns Keras weights by their stored names, such as `encoder0/self_attention/query/kernel`.
 
-    Keras numbers unnamed layers (`dense_7`) by what else the process has built, so those numbers
-    give way to a count within the model.
+    Keras numbers unnamed layers (`dense_7`) across the whole process. Those numbers are replaced by
+    a count within the model, so that the names are the same in every process.
     """
-    named, seen = {}, collections.Counter[str]()
+    named = {}
+    times_seen = collections.Counter[str]()
     for weight in weights:
         name = re.sub(r"_\d+(?=/|$)", "", weight.path)
-        seen[name] += 1
-        named[name if seen[name] == 1 else f"{name}#{seen[name]}"] = weight
+        times_seen[name] += 1
+        named[name if times_seen[name] == 1 else f"{name}#{times_seen[name]}"] = weight
     return named
 
 
@@ -180,26 +209,25 @@ def values(variables: Mapping[str, Any]) -> Arrays:
 
 
 def assign(variables: Mapping[str, Any], arrays: Arrays) -> None:
-    """Sets every variable from the array of its name."""
-    check_fit(variables, arrays)
+    """Sets each variable to the array of the same name."""
+    check_shapes({name: tuple(variable.shape) for name, variable in variables.items()}, arrays)
     for name, variable in variables.items():
         variable.assign(arrays[name])
 
 
-def matrix_shape(name: str, shape: Sequence[int]) -> tuple[int, int]:
-    """Returns a kernel's (inputs, outputs). Those of attention have an axis for the heads."""
-    inputs = math.prod(shape[:-1]) if "attention_output" in name else shape[0]
-    return inputs, math.prod(shape) // inputs
-
-
-def check_fit(variables: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-    """Nothing may be missing on either side."""
-    for name in sorted(variables.keys() | arrays.keys()):
-        wanted, saved = (
-            tuple(side[name].shape) if name in side else "absent" for side in (variables, arrays)
-        )
+def check_shapes(expected: Mapping[str, tuple[int, ...]], arrays: Arrays) -> None:
+    """Refuses saved arrays unless they have exactly the names and shapes that the model expects."""
+    for name in sorted(expected.keys() | arrays.keys()):
+        wanted = expected.get(name, "absent")
+        saved = arrays[name].shape if name in arrays else "absent"
         if wanted != saved:
             raise UserError(
                 f"The checkpoint does not fit the model: {name} is {saved} there, and {wanted} "
-                "in the model. Has config.json or a class of your own changed?"
+                "in the model. Has config.json or a custom class changed?"
             )
+
+
+def matrix_shape(name: str, shape: Sequence[int]) -> tuple[int, int]:
+    """Returns a kernel's shape as a plain matrix, (inputs, outputs), without an axis for heads."""
+    inputs = math.prod(shape[:-1]) if "attention_output" in name else shape[0]
+    return inputs, math.prod(shape) // inputs

@@ -1,19 +1,24 @@
-"""Files of a run folder, which may be local or on any file system of `tf.io.gfile`.
+"""Reads and writes files on a local disk, or on any file system of `tf.io.gfile`, such as a bucket.
 
-Local paths never load TensorFlow, so that settings and CTranslate2 models open at once.
+Local paths never import TensorFlow, so a command that does not need it starts at once. All of a
+run's files are written through `atomic_writes`.
 """
 
 import contextlib
+import errno
 import functools
 import os
 import shutil
+import tempfile
 import types
-from collections.abc import Callable, Iterable, Iterator
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO
 
-Content = bytes | Callable[[BinaryIO], object]  # A file's bytes, or what writes them to it.
+DRAFT_SUFFIX = ".tfm-draft"  # Of the hidden folders that hold files which are not complete yet.
 
-# The part of `tf.io.gfile` that is used here, for local paths.
+# The functions of `tf.io.gfile` that are used here, for local paths.
 _LOCAL = types.SimpleNamespace(
     exists=os.path.exists,
     isdir=os.path.isdir,
@@ -29,32 +34,31 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
-def check_native(path: str) -> None:
-    """Refuses a path that Python can open, and TensorFlow and CTranslate2 cannot."""
+def check_utf8_name(path: str) -> None:
+    """Refuses a path that is not valid UTF-8, which TensorFlow and CTranslate2 cannot open."""
     if path.encode(errors="replace").decode() != path:
         raise OSError(f"The name {path!a} is not UTF-8. Choose or give it another.")
 
 
 @contextlib.contextmanager
-def tensorflow_writing() -> Iterator[None]:
-    """Reports a full disk or a blocked path as the `OSError` that any other writer would raise."""
+def tensorflow_errors_as_os_errors() -> Iterator[None]:
+    """Turns TensorFlow's errors for a full disk or a blocked path into the usual `OSError`."""
     import tensorflow as tf
 
-    errors = tf.errors
     try:
         yield
     except (
-        errors.ResourceExhaustedError,
-        errors.FailedPreconditionError,
-        errors.PermissionDeniedError,
-        errors.NotFoundError,
+        tf.errors.ResourceExhaustedError,
+        tf.errors.FailedPreconditionError,
+        tf.errors.PermissionDeniedError,
+        tf.errors.NotFoundError,
     ) as error:
         raise OSError(error.message) from error
 
 
 @contextlib.contextmanager
 def _file_system(path: str) -> Iterator[Any]:
-    """Yields `tf.io.gfile` or its local stand-in. Both raise `OSError`."""
+    """Yields `tf.io.gfile` for a remote path and `_LOCAL` for a local one. Both raise `OSError`."""
     if not is_remote(path):
         yield _LOCAL
         return
@@ -73,89 +77,68 @@ def _file_system(path: str) -> Iterator[Any]:
 
 
 def exists(path: str) -> bool:
-    with _file_system(path) as files:
-        return files.exists(path)
+    with _file_system(path) as system:
+        return system.exists(path)
 
 
 def size(path: str) -> int:
-    with _file_system(path) as files:
-        return files.stat(path).length if is_remote(path) else os.path.getsize(path)
+    with _file_system(path) as system:
+        return system.stat(path).length if is_remote(path) else os.path.getsize(path)
 
 
 def modified(path: str) -> int:
-    """Returns the time of a file's last change, in nanoseconds."""
-    with _file_system(path) as files:
-        return files.stat(path).mtime_nsec if is_remote(path) else os.stat(path).st_mtime_ns
+    """Returns the time at which a file was last changed, in nanoseconds."""
+    with _file_system(path) as system:
+        return system.stat(path).mtime_nsec if is_remote(path) else os.stat(path).st_mtime_ns
 
 
 def list_dir(path: str) -> list[str]:
-    """Returns the sorted names in a folder, or none if it is missing."""
-    with _file_system(path) as files:
-        return sorted(name.rstrip("/") for name in files.listdir(path)) if files.isdir(path) else []
+    """Returns the sorted names in a folder, without unfinished drafts. A missing one has none."""
+    with _file_system(path) as system:
+        names = system.listdir(path) if system.isdir(path) else []
+    return sorted(name.rstrip("/") for name in names if not name.endswith(DRAFT_SUFFIX))
 
 
 def is_empty_folder(path: str) -> bool:
-    with _file_system(path) as files:
-        return files.isdir(path) and not files.listdir(path)
+    with _file_system(path) as system:
+        return system.isdir(path) and not system.listdir(path)
 
 
 def make_dirs(path: str) -> None:
-    with _file_system(path) as files:
-        files.makedirs(path or ".")
+    with _file_system(path) as system:
+        system.makedirs(path or ".")
 
 
-def rename(source: str, target: str, last: str = "") -> None:
-    """On a bucket, a folder moves file by file. Its file named `last` then arrives last."""
+def rename(source: str, target: str) -> None:
+    """Moves a file or a local folder within one file system, replacing any file at `target`."""
     if not is_remote(source):
         os.replace(source, target)
         return
-    with _file_system(source) as gfile:
-        if not gfile.isdir(source):
-            gfile.rename(source, target, overwrite=True)
-            return
-        # Its own files follow its folders, and so mark it whole.
-        # Backwards, because ram:// takes `assets.extra` for a part of `assets` while both exist.
-        make_dirs(target)
-        names = sorted(list_dir(source), key=lambda n: (n != last, gfile.isdir(f"{source}/{n}"), n))
-        for name in reversed(names):
-            rename(f"{source}/{name}", f"{target}/{name}")
-        remove(source)
+    with _file_system(source) as system:
+        system.rename(source, target, overwrite=True)
 
 
 def remove(path: str) -> None:
-    """Removes a file or a whole folder, if it exists."""
-    with _file_system(path) as files:
+    """Removes a file or a whole folder, if it exists. A link is removed, and its target stays."""
+    with _file_system(path) as system:
         if os.path.islink(path):
-            os.remove(path)  # And never what it leads to.
-        elif files.exists(path):
-            (files.rmtree if files.isdir(path) else files.remove)(path)
-
-
-@contextlib.contextmanager
-def draft_folder(path: str) -> Iterator[str]:
-    """Yields `path` as an empty folder, whatever a killed process left, and then removes it."""
-    remove(path)
-    make_dirs(path)
-    try:
-        yield path
-    finally:
-        remove(path)
-
-
-@contextlib.contextmanager
-def new_folder(path: str) -> Iterator[str]:
-    """Yields a folder whose files, once all are written, arrive in the new or empty `path`."""
-    path = path.rstrip("/") if is_remote(path) else os.path.realpath(path)
-    with draft_folder(draft_of(path, f".{os.getpid()}")) as draft:
-        yield draft
-        rename(draft, path)
+            os.remove(path)
+        elif system.isdir(path):
+            system.rmtree(path)
+        elif system.exists(path):
+            system.remove(path)
 
 
 @contextlib.contextmanager
 def open_file(path: str, mode: str) -> Iterator[BinaryIO]:
-    """Opens a file for bytes. `mode` is "r", "w" or "a"."""
-    with _file_system(path) as files, files.GFile(path, mode + "b") as file:
-        yield file
+    """Opens a file for reading or writing bytes. `mode` is "r", "w" or "a"."""
+    try:
+        with _file_system(path) as system, system.GFile(path, mode + "b") as file:
+            yield file
+    except OSError as error:
+        if error.errno == errno.ENOSPC:  # This error names no file by itself.
+            error.filename = path
+        raise
 
 
 def read(path: str) -> bytes:
@@ -163,67 +146,80 @@ def read(path: str) -> bytes:
         return file.read()
 
 
-def draft_of(path: str, writer: str = "") -> str:
-    """Where a file is written before it takes its place: under a name that can only be ours."""
-    folder, name = os.path.split(path)
-    return os.path.join(folder, f".{name}{writer}.tfm-draft")
-
-
-@contextlib.contextmanager
-def replacing(path: str, *, shared: bool = False) -> Iterator[BinaryIO]:
-    """Yields a file that takes the place of `path` once it is whole. Until then the old stays.
-
-    If the path is `shared`, no lock keeps other processes off it, and each has a draft of its own.
-    """
-    draft = draft_of(path, f".{os.getpid()}" if shared else "")
-    with _writing(draft, path) as file:
-        yield file
-    try:
-        rename(draft, path)
-    finally:
-        remove(draft)
-
-
 def write(path: str, content: bytes) -> None:
-    """Writes a file atomically: a crash or a full disk leaves what was there before."""
-    with replacing(path) as file:
+    """Writes one file atomically: a crash or a full disk leaves what was there before."""
+    folder, name = os.path.split(path)
+    with atomic_writes(folder, last=name) as draft, open_file(f"{draft}/{name}", "w") as file:
         file.write(content)
 
 
-def write_together(files: Iterable[tuple[str, Content]]) -> None:
-    """Writes files that belong together, and touches none of the old ones until all are whole.
-
-    The last marks the set as finished: its old self goes first, and it arrives last.
-    """
-    paths = []
-    with contextlib.ExitStack() as undo:
-        for path, content in files:
-            with _writing(draft_of(path), path) as file:
-                if callable(content):
-                    content(file)
-                else:
-                    file.write(content)
-            undo.callback(remove, draft_of(path))
-            paths.append(path)
-        undo.pop_all()
-    remove(paths[-1])
-    for path in paths:
-        rename(draft_of(path), path)
+def draft_path(folder: str, name: str) -> str:
+    """Returns the hidden path inside `folder` at which the file `name` is drafted."""
+    digest = uuid.uuid5(uuid.NAMESPACE_OID, ascii(name)).hex[
+        :8
+    ]  # A name may be too long to extend.
+    return os.path.join(folder, f".{digest}{DRAFT_SUFFIX}")
 
 
 @contextlib.contextmanager
-def _writing(draft: str, path: str) -> Iterator[BinaryIO]:
-    """Yields the draft of `path`, which is then whole on the disk, or gone."""
-    make_dirs(os.path.dirname(path))
-    remove(draft)
+def atomic_writes(folder: str, last: str, *, shared: bool = False) -> Iterator[str]:
+    """Yields an empty local folder. When the block ends, all that it holds moves into `folder`.
+
+    Until then nothing in `folder` changes, so an error or a full disk leaves the old files.
+
+    Args:
+        last: The name of the file whose presence tells readers that the set is complete. Its old
+            version is removed before any other file is replaced, and the new one arrives last.
+        shared: Whether other processes may write to `folder` at the same time. Otherwise the draft
+            has a fixed name, so that the next writer clears away what a killed process left.
+    """
+    if is_remote(folder):
+        with tempfile.TemporaryDirectory() as draft:
+            yield draft
+            _upload(Path(draft), folder, last)
+        return
+
+    is_new = not exists(folder or ".")
+    draft = draft_path(folder, uuid.uuid4().hex if shared else last)
     try:
-        with open_file(draft, "w") as file:
-            yield file
-            if not is_remote(path):
-                file.flush()
-                os.fsync(file.fileno())
-    except BaseException as error:
         remove(draft)
-        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
-            error.filename = path  # A full disk names no file.
+        make_dirs(draft)
+        yield draft
+        for path in filter(Path.is_file, Path(draft).rglob("*")):
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
+        _move_into_place({f"{draft}/{n}": os.path.join(folder, n) for n in list_dir(draft)}, last)
+    except OSError as error:
+        if error.filename:  # Name the real file, and not its draft.
+            error.filename = str(error.filename).replace(draft, folder or ".")
         raise
+    finally:
+        remove(draft)
+        if is_new and is_empty_folder(folder):
+            remove(folder)
+
+
+def _upload(draft: Path, folder: str, last: str) -> None:
+    """Copies a local folder's files to a bucket, under hidden names until all have arrived."""
+    moves = {}
+    try:
+        for path in filter(Path.is_file, draft.rglob("*")):
+            target = os.path.join(folder, path.relative_to(draft))
+            hidden = draft_path(*os.path.split(target))
+            moves[hidden] = target
+            make_dirs(os.path.dirname(target))
+            with path.open("rb") as local, open_file(hidden, "w") as remote:
+                shutil.copyfileobj(local, remote)
+        _move_into_place(moves, last)
+    finally:
+        for hidden in moves:
+            remove(hidden)
+
+
+def _move_into_place(moves: dict[str, str], last: str) -> None:
+    """Renames each draft to its target, ending with the target whose file name is `last`."""
+    drafts = sorted(moves, key=lambda draft: os.path.basename(moves[draft]) == last)
+    if len(drafts) > 1 and os.path.basename(moves[drafts[-1]]) == last:
+        remove(moves[drafts[-1]])
+    for draft in drafts:
+        rename(draft, moves[draft])

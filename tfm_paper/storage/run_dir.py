@@ -1,4 +1,4 @@
-"""The run folder: the names of its parts, and the version of its format."""
+"""The run folder: the paths of its parts, its settings file, and its lock."""
 
 import contextlib
 import fcntl
@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from tfm_paper.errors import UserError
-from tfm_paper.storage import files
+from tfm_paper.storage import files, migration, records
+from tfm_paper.storage.migration import FORMAT_VERSION
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 VOCABULARY = "vocab.model"
-ASSETS = "assets.extra"  # Where a SavedModel keeps files that are not its own.
+ASSETS = "assets.extra"  # The folder in a SavedModel for further files, such as its model card.
 SAVED_MODEL_PARTS = (
     "saved_model.pb",
     "variables/variables.index",
@@ -25,7 +25,7 @@ SAVED_MODEL_PARTS = (
 
 
 class RunDir:
-    """The paths of one run. Nothing stored in it names the folder, so it can be moved."""
+    """The paths inside one run's folder. They are never stored, so a run can be moved."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.expanduser(path)
@@ -47,12 +47,12 @@ class RunDir:
         self.keras = os.path.join(self.path, "model.keras")
 
     def read_settings(self) -> dict[str, Any]:
-        """Returns the saved settings, or none for a new run."""
+        """Returns the contents of `config.json`, or an empty dictionary for a new run."""
         if not files.exists(self.config):
             return {}
         try:
             settings = json.loads(files.read(self.config))
-            version = operator.index(settings.pop("format_version"))
+            version = operator.index(settings["format_version"])
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise UserError(
                 f"{self.config} is damaged, or another program wrote it ({error}). "
@@ -63,11 +63,12 @@ class RunDir:
                 f"{self.path} has format version {version}, and this tfm-paper reads up to "
                 f"{FORMAT_VERSION}. Upgrade tfm-paper to open it."
             )
+        settings = migration.upgrade_settings(settings)
+        del settings["format_version"]
         return settings
 
     def write_settings(self, settings: dict[str, Any]) -> None:
-        text = json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2)
-        files.write(self.config, f"{text}\n".encode())
+        files.write(self.config, records.to_json({"format_version": FORMAT_VERSION, **settings}))
 
     def export_versions(self) -> list[int]:
         """Returns the numbers of the exported SavedModels, oldest first."""
@@ -75,7 +76,7 @@ class RunDir:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Refuses a second writer of a local folder. The lock dies with its process."""
+        """Keeps other processes from training in a local folder while the block runs."""
         if files.is_remote(self.path):
             yield
             return
@@ -98,5 +99,5 @@ class RunDir:
 
 
 def numbered_versions(folder: str) -> list[int]:
-    """Returns the versions in a folder that is laid out for TensorFlow Serving, oldest first."""
+    """Returns the numbers of the SavedModels in `folder/1`, `folder/2` and so on, oldest first."""
     return sorted(int(name) for name in files.list_dir(folder) if name.isdecimal())

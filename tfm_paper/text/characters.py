@@ -17,15 +17,15 @@ def one_line(text: str) -> str:
 
 
 def plainly_spaced(text: str) -> str:
-    """Leaves out what is invisible, and puts plain spaces for odd ones."""
+    """Removes invisible characters, and replaces unusual spaces with plain ones."""
     return re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text))
 
 
 def escaped(text: str) -> str:
-    """Spells out invisible characters, such as a no-break space or a terminal's escape."""
+    """Replaces unprintable characters, such as a terminal's escape, with their backslash codes."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def truncate(text: str, width: int = 100) -> str:
-    """Returns users' text cut short and escaped, to put in a message."""
+    """Shortens a user's text and escapes its control characters, to make it safe in a message."""
     return escaped(text if len(text) <= width else text[: width - 1] + "…")

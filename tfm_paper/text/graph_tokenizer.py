@@ -1,4 +1,4 @@
-"""A `Tokenizer` as TensorFlow ops, which a SavedModel can hold."""
+"""The tokenizer as TensorFlow ops, so that a SavedModel can take text and return text."""
 
 import tensorflow as tf
 
@@ -6,7 +6,13 @@ from tfm_paper.text.tensorflow_ops import sentencepiece
 
 
 class GraphTokenizer(tf.Module):
-    """`vocabulary` is the SentencePiece model that has the ids. Unless `source` does, it splits."""
+    """Converts between strings and token ids inside a graph.
+
+    Args:
+        vocabulary: The SentencePiece model that defines the ids.
+        source: A second model that splits source text into pieces, if the first does not.
+        tag_pattern: Matches the target-language tags that a source may start with.
+    """
 
     def __init__(self, vocabulary: bytes, source: bytes = b"", tag_pattern: str = "") -> None:
         super().__init__()
@@ -14,7 +20,7 @@ class GraphTokenizer(tf.Module):
         self._source = sentencepiece(source, tf.string) if source else None
 
     def encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Maps strings `[batch]` to the id of each one's tag, if any, and its ids without EOS."""
+        """Tokenizes strings `[batch]`. Returns the id of any language tag, and the other ids."""
         tags = tf.zeros_like(text)
         if self._tag_pattern:
             tags = tf.strings.regex_replace(text, f"(?s)^({self._tag_pattern})?.*", r"\1")

@@ -1,4 +1,4 @@
-"""The ops of tensorflow-text, which load only beside the TensorFlow that they were built for."""
+"""Imports the ops of tensorflow-text, and explains the failure if its version does not match."""
 
 import hashlib
 
@@ -20,7 +20,7 @@ __all__ = ["normalize_utf8", "regex_split", "sentencepiece"]
 
 
 def sentencepiece(model: bytes, out_type: tf.DType = tf.int32) -> SentencepieceTokenizer:
-    """Returns a tokenizer whose model is a resource with a name of its own.
+    """Returns a SentencePiece tokenizer whose model is a TensorFlow resource with a unique name.
 
     Without a name, `tf.saved_model.load` takes a graph's two models for one. And before version
     2.22, any later `tf.random.set_seed` frees the model.

@@ -23,7 +23,7 @@ _OUR_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 @contextlib.contextmanager
 def workers(config: Config, is_chief: bool) -> Iterator["Workers"]:
-    """Yields the run's workers with their strategy, and explains the loss of one."""
+    """Sets up the devices and yields the run's `Workers`. A lost worker becomes a `UserError`."""
     try:
         found = Workers(make_strategy(config), is_chief)
         # A TPU takes the training step alone. It cannot search, since the shapes keep changing.
@@ -37,9 +37,12 @@ def workers(config: Config, is_chief: bool) -> Iterator["Workers"]:
 
 
 def make_strategy(config: Config) -> tf.distribute.Strategy:
-    """Call it before anything else computes: TensorFlow fixes its devices at the first op."""
-    cores, side_by_side = cpu.cores(), max(batch_threads(config), config.cpu_replicas)
-    if side_by_side >= cores:
+    """Returns the distribution strategy that the settings ask for.
+
+    Call it before anything else computes, since TensorFlow fixes its devices at the first op.
+    """
+    cores = cpu.cores()
+    if max(batch_threads(config), config.cpu_replicas) >= cores:  # Each core has its own rows.
         cpu.set_threads(within_op=1, across_ops=cores)
     if config.cpu_replicas:
         return _mirrored(_logical_cpus(config.cpu_replicas))
@@ -63,10 +66,10 @@ def collective_strategy(*devices: str) -> tf.distribute.Strategy:
 
 
 def batch_threads(config: Config) -> int:
-    """Returns how many threads share out each micro-batch of a device.
+    """Returns the number of threads among which each micro-batch's rows are split.
 
-    On a CPU with few cores, it is faster to give each core some of the rows to itself than to share
-    out each op. A wide model needs enough rows, since each part makes a gradient of its own.
+    On a CPU with few cores, giving each core its own rows is faster than splitting every op across
+    the cores. A wide model gains only with many rows, since each thread computes a full gradient.
     """
     one_cpu = not (config.cpu_replicas or tf.config.list_physical_devices("GPU"))
     plain = config.strategy != "multi_worker" and not config.fixed_shapes
@@ -76,12 +79,12 @@ def batch_threads(config: Config) -> int:
 
 
 class Workers:
-    """The processes of a run: one, unless the strategy is `multi_worker`."""
+    """The processes that train a run together. There is just one, except with `multi_worker`."""
 
     def __init__(self, strategy: tf.distribute.Strategy, is_chief: bool) -> None:
         self.strategy, self.is_chief = strategy, is_chief
         self._several = isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy)
-        # All must deal a batch out alike, so the chief's GPUs stand for the others'.
+        # All workers must split a batch in the same way, so all go by the chief's GPU memory.
         (limit,) = self.total((memory.gpu_memory() or 0) if is_chief else 0)
         self.gpu_memory = int(limit) or None
 
@@ -89,13 +92,13 @@ class Workers:
         count, first = self.strategy.num_replicas_in_sync, self.strategy.extended.worker_devices[0]
         kind = tf.DeviceSpec.from_string(first).device_type.replace("TPU", "TPU core")
         free = f" with {self.gpu_memory / 2**30:.0f} GB free" if self.gpu_memory else ""
-        return f"{count} {kind}{'s' * (count > 1)}{free}"
+        return f"{count} {kind}{'s' if count > 1 else ''}{free}"
 
     def total(self, *numbers: float) -> list[float]:
-        """Returns the numbers summed over all workers, and so waits for them all."""
+        """Sums each number over all workers. It returns only when every worker has called it."""
         if not self._several:
             return list(numbers)
-        # Only a worker's first device speaks for it.
+        # Only a worker's first device contributes its numbers.
         local = len(self.strategy.extended.worker_devices)
         values = self.strategy.experimental_distribute_values_from_function(
             lambda device: tf.constant(
@@ -116,7 +119,7 @@ def _mirrored(cpus: list[str]) -> tf.distribute.Strategy:
 
 
 def _multi_worker(nccl: bool) -> tf.distribute.Strategy:
-    """Left to choose, TensorFlow sums over gRPC even between GPUs."""
+    """Returns a cluster's strategy. GPUs must ask for NCCL, or TensorFlow would sum over gRPC."""
     log.info("Waiting for the other workers of TF_CONFIG.")
     kinds = tf.distribute.experimental.CommunicationImplementation
     options = tf.distribute.experimental.CommunicationOptions(

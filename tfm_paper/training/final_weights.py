@@ -1,4 +1,4 @@
-"""The end of a run: averages its checkpoints, chooses the final weights, scores and saves them."""
+"""Ends a run: chooses its final weights by their validation loss, scores them and saves them."""
 
 import contextlib
 import dataclasses
@@ -9,117 +9,130 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tfm_paper import metrics
-from tfm_paper.data.prepare import PreparedData
 from tfm_paper.errors import CorruptFileError
 from tfm_paper.runs import provenance
-from tfm_paper.runs.provenance import Figures, Provenance, Stage
+from tfm_paper.runs.provenance import Evaluation, Provenance, Stage
+from tfm_paper.runs.trainer_state import TrainingResult
 from tfm_paper.storage import checkpoints
+from tfm_paper.storage.arrays import Arrays, weights_digest
 from tfm_paper.storage.checkpoints import Checkpoint
-from tfm_paper.storage.records import Arrays
-from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.training.callbacks.validation import Pairs, Validation
-from tfm_paper.training.state import TrainerState, TrainingResult, result_of
 from tfm_paper.training.trainer import Trainer
+from tfm_paper.training.validation import Pairs, Validation
 
 log = logging.getLogger(__name__)
 
 
 class _Candidate(NamedTuple):
+    """Weights that the run might end with."""
+
     name: str
-    read: Callable[[], Arrays]  # So that only one is in memory at a time.
+    read: Callable[[], Arrays]  # Reads them on demand, so that only one set is in memory.
     history: list[Stage]
     loss: float | None = None
 
 
-def save_final_weights(
-    run: RunDir,
-    trainer: Trainer,
-    validation: Validation,
-    data: PreparedData,
-    candidates: dict[str, list[int]],
-    out_of_time: Callable[[], bool],
-) -> TrainingResult:
-    """Keeps the weights with the lowest validation loss, and leaves them in `validation.model`."""
-    config, state = trainer.config, trainer.state
+def save_final_weights(trainer: Trainer) -> TrainingResult:
+    """Saves to `final/` the weights with the lowest validation loss, and returns their scores.
 
-    # These rows come after the checkpoint, so they go again if the run is extended.
+    The candidates are the last weights, the best checkpoint, the average of the last checkpoints,
+    and a fine-tuning's parent. The winner is left loaded in the trainer's validation model.
+    """
+    state, validation = trainer.state, trainer.validation
+    last = _last_weights(trainer)
+    candidates: list[_Candidate | None] = [last]
+
+    # Step 0 has the parent's weights. However short the time is, no run may end on worse ones.
+    parent = None
+    if Checkpoint.at(trainer.run, 0).is_finished():
+        parent = _with_loss(_parent_weights(trainer), validation)
+        candidates = [last if last.loss else _with_loss(last, validation), parent]
+    candidates += [_with_loss(other, validation) for other in _other_weights(trainer)]
+    best = min(filter(None, candidates), key=lambda c: math.inf if c.loss is None else c.loss)
+    log.info("Scoring and exporting %s.", best.name)
+
+    weights = best.read()
+    validation.load(weights)
+    after = _evaluate(trainer, best.loss)
+    before = after if parent is best else None
+    if parent and parent is not best:
+        validation.load(parent.read())
+        before = _evaluate(trainer, parent.loss)
+        validation.load(weights)
+
+    final = Provenance(
+        step=state.step,
+        data=state.data,
+        history=best.history,
+        inputs=state.inputs | {"weights": weights_digest(weights)},
+        weights=best.name,
+        valid_loss=after.valid_loss,
+        valid=after.valid,
+        test=after.test,
+        overlap=trainer.data.report.overlap,
+        parent=before,
+        origin=state.origin,
+    )
+    Checkpoint.final(trainer.run).save(dataclasses.asdict(final), weights=weights)
+    return TrainingResult.of(final)
+
+
+def _last_weights(trainer: Trainer) -> _Candidate:
+    """Returns the last step's weights, after logging and validating that step if necessary."""
+    state = trainer.state
+    # These rows are logged after the checkpoint, so they are removed again if the run is extended.
     if state.window:
         trainer.report_metrics()
     loss = state.valid_losses.get(state.step)
     if loss is None:
-        loss = validation.validate(trainer, out_of_time)
+        loss = trainer.validate(trainer.time_limit.must_stop_scoring)
     trainer.flush_logs()
-    history = provenance.rewound(state.history, 0)
-    last = _Candidate(f"the weights of step {state.step}", trainer.weights, history, loss)
+    history = provenance.history_before(state.history, 0)
+    return _Candidate(f"the weights of step {state.step}", trainer.weights, history, loss)
 
-    def measured(candidate: _Candidate) -> _Candidate | None:
-        try:
-            return candidate._replace(loss=validation.loss_of(candidate.read()))
-        except CorruptFileError as error:
-            log.warning("%s So %s cannot be used.", error, candidate.name)
-            return None
 
-    found, untouched = [last], None
-    # Step 0 has the parent's weights. However short the time is, no run may end on worse ones.
-    if Checkpoint.at(run, 0).is_finished():
-        untouched = measured(_untouched(run, state))
-        found = [*filter(None, [last if last.loss else measured(last), untouched])]
-    found += filter(None, map(measured, _others(run, state, candidates, out_of_time)))
-    best = min(found, key=lambda candidate: math.inf if candidate.loss is None else candidate.loss)
-    log.info("Scoring and exporting %s.", best.name)
+def _parent_weights(trainer: Trainer) -> _Candidate:
+    history = provenance.history_before(trainer.state.history, trainer.state.step)
+    return _Candidate("the parent's weights", Checkpoint.at(trainer.run, 0).arrays, history)
+
+
+def _other_weights(trainer: Trainer) -> Iterator[_Candidate]:
+    """Yields the averages and earlier weights that may beat the last ones, while time remains."""
+    run, state = trainer.run, trainer.state
+    # An earlier command may have chosen weights at this step, from checkpoints that are now gone.
+    with contextlib.suppress(CorruptFileError):
+        final = Checkpoint.final(run)
+        earlier = final.state(Provenance.from_state)
+        other_averaging = provenance.changed(earlier.inputs, state.inputs, ["average_checkpoints"])
+        if earlier.weights and earlier.step == state.step and not other_averaging:
+            yield _Candidate(earlier.weights, final.arrays, earlier.history)
+    for name, steps in trainer.checkpoints.candidates(state, trainer.config).items():
+        if trainer.time_limit.must_stop_scoring():
+            return
+        read = functools.partial(checkpoints.average, [Checkpoint.at(run, step) for step in steps])
+        history = provenance.history_before(state.history, state.step - max(steps))
+        yield _Candidate(name, read, history)
+
+
+def _with_loss(candidate: _Candidate, validation: Validation) -> _Candidate | None:
+    """Measures a candidate's validation loss. Returns None if its files are damaged."""
+    try:
+        return candidate._replace(loss=validation.loss_of(candidate.read()))
+    except CorruptFileError as error:
+        log.warning("%s So %s cannot be used.", error, candidate.name)
+        return None
+
+
+def _evaluate(trainer: Trainer, valid_loss: float | None) -> Evaluation:
+    """Scores the validation model's weights on the validation and test sets, with beam search."""
+    config, validation = trainer.config, trainer.validation
 
     def score(pairs: Pairs, name: str) -> metrics.Scores | None:
+        out_of_time = trainer.time_limit.must_stop_scoring
         translations = validation.translate(pairs, config.beam_size, out_of_time)
         if translations is None:
             log.warning("--max_minutes left no time to score the %s set. Use `evaluate`.", name)
         references = [target for _, target in pairs]
         return metrics.score(translations, references, config.target_lang) if translations else None
 
-    def figures(loss: float | None) -> Figures:
-        return Figures(loss, score(validation.pairs, "validation"), score(data.test, "test"))
-
-    validation.load(weights := best.read())
-    after = figures(best.loss)
-    before = after if untouched is best else None
-    if untouched and untouched is not best:
-        validation.load(untouched.read())
-        before = figures(untouched.loss)
-        validation.load(weights)
-    final = Provenance(
-        step=state.step,
-        data=state.data,
-        history=best.history,
-        basis=state.basis | {"weights": provenance.digest(weights)},
-        weights=best.name,
-        **vars(after),
-        overlap=data.report.overlap,
-        untouched=before,
-        origin=state.origin,
-    )
-    Checkpoint(run.final).save(dataclasses.asdict(final), weights=weights)
-    return result_of(final)
-
-
-def _untouched(run: RunDir, state: TrainerState) -> _Candidate:
-    history = provenance.rewound(state.history, state.step)
-    return _Candidate("the untouched weights", Checkpoint.at(run, 0).arrays, history)
-
-
-def _others(
-    run: RunDir,
-    state: TrainerState,
-    candidates: dict[str, list[int]],
-    out_of_time: Callable[[], bool],
-) -> Iterator[_Candidate]:
-    """Yields each of the others that may beat the last weights."""
-    # Those that an earlier command chose at this step. Their checkpoints may have gone since.
-    with contextlib.suppress(CorruptFileError):
-        earlier = Checkpoint(run.final).state(Provenance.from_state)
-        other_choice = provenance.differ(earlier.basis, state.basis, "average_checkpoints")
-        if earlier.weights and earlier.step == state.step and not other_choice:
-            yield _Candidate(earlier.weights, Checkpoint(run.final).arrays, earlier.history)
-    for name, steps in candidates.items():
-        if out_of_time():
-            return
-        read = functools.partial(checkpoints.average, [Checkpoint.at(run, step) for step in steps])
-        yield _Candidate(name, read, provenance.rewound(state.history, state.step - max(steps)))
+    valid_scores = score(validation.pairs, "validation")
+    return Evaluation(valid_loss, valid_scores, score(trainer.data.test, "test"))

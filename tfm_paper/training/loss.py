@@ -1,40 +1,73 @@
-"""Cross-entropy with label smoothing (section 5.4), from the decoder's states."""
+"""Cross-entropy with label smoothing (section 5.4), computed from the decoder's output."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.layers import kernels
 from tfm_paper.layers.output import OutputLayer
+from tfm_paper.model import Transformer
 from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import r_drop
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
 _LOGITS_AT_ONCE_ON_A_GPU = 2**26
 
-# A user's: from logits `[batch, length, vocabulary]` and ids `[batch, length]` to the ids' shape.
-Loss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
+# Maps logits `[batch, length, vocabulary]` and target ids `[batch, length]` to `[batch, length]`.
+CustomLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 class Totals(NamedTuple):
-    """Sums over target tokens, without padding. Sums add up over replicas; means would not."""
+    """The loss and accuracy of a batch, as sums over its target tokens without the padding.
 
-    loss: tf.Tensor  # With label smoothing: what training lowers.
-    nll: tf.Tensor  # Without: perplexity comes from this.
+    They are sums because those can be added up over replicas and micro-batches, and means cannot.
+    """
+
+    loss: tf.Tensor  # With label smoothing. This is what training minimises.
+    nll: tf.Tensor  # The negative log-likelihood, without smoothing. It gives the perplexity.
     correct: tf.Tensor
     tokens: tf.Tensor
 
 
+# Maps the decoder's output `[batch, length, d_model]` and target ids `[batch, length]` to `Totals`.
+TokenLoss = Callable[[tf.Tensor, tf.Tensor], Totals]
+
+
+def training_loss(
+    model: Transformer, config: Config, custom: CustomLoss | None = None
+) -> TokenLoss:
+    """Returns the loss function for training: a custom one, or the paper's in its fastest form."""
+    smoothing, alpha = config.label_smoothing, config.r_drop
+
+    def of_all_rows(states: tf.Tensor, target: tf.Tensor) -> Totals:
+        output = model.embedding.output_layer()
+        if custom is not None:
+            return custom_loss(states, output, target, custom, alpha)
+        if config.fixed_shapes:
+            return cross_entropy(states, output, target, smoothing, alpha)
+        if alpha:  # Flattened position by position, a token's two passes stay next to each other.
+            states, target = tf.transpose(states, [1, 0, 2]), tf.transpose(target)
+        states, target = without_padding(states, target)
+        return chunked_cross_entropy(states, output, target, smoothing, alpha)
+
+    def mean_of_two_passes(states: tf.Tensor, target: tf.Tensor) -> Totals:
+        return Totals(*(total / 2 for total in of_all_rows(states, target)))
+
+    return mean_of_two_passes if alpha else of_all_rows
+
+
 def is_real(target: tf.Tensor) -> tf.Tensor:
+    """Returns a mask that is true at each token of the target, and false at its padding."""
     return target != Tokenizer.PAD
 
 
 def cross_entropy(
     states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float, alpha: float = 0.0
 ) -> Totals:
-    """The plain form, whose shapes are static.
+    """Sums the label-smoothed cross-entropy in the plain way, from all the logits at once.
 
     Args:
         states: `[..., d_model]`, the decoder's output.
@@ -46,9 +79,9 @@ def cross_entropy(
 
 
 def custom_loss(
-    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: Loss, alpha: float = 0.0
+    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: CustomLoss, alpha: float = 0.0
 ) -> Totals:
-    """The totals with a user's loss. Perplexity and accuracy keep their meaning."""
+    """Sums a user's loss function over the target tokens, with the likelihood and the accuracy."""
     logits = tf.cast(output(states), tf.float32)
     values = tf.cast(loss(logits, target), tf.float32)
     if not values.shape.is_compatible_with(target.shape):
@@ -76,7 +109,7 @@ def _of_logits(logits: tf.Tensor, target: tf.Tensor, smoothing: float) -> Totals
 
 
 def without_padding(states: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Returns the states `[tokens, d_model]` and the ids `[tokens]` of the real positions."""
+    """Drops the padding, and returns flat states `[tokens, d_model]` and target ids `[tokens]`."""
     with kernels.on_host():
         real = tf.where(is_real(target))
         ids = tf.gather_nd(target, real)
@@ -86,10 +119,10 @@ def without_padding(states: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf
 def chunked_cross_entropy(
     states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float, alpha: float = 0.0
 ) -> Totals:
-    """The same totals for real tokens, without ever holding all their logits.
+    """Sums the label-smoothed cross-entropy over unpadded tokens, a chunk of logits at a time.
 
     With logits z, the loss is log Σ exp(z) - (1 - ε) z[target] - ε mean(z).
-    Only its first term needs every logit.
+    Only its first term needs every logit. The result is that of `cross_entropy`, in less memory.
     """
     weights = [tf.cast(weight, states.dtype) for weight in output.weights]
     with_gradient = tf.custom_gradient(lambda *tensors: _log_partition(alpha, *tensors))
@@ -104,8 +137,8 @@ def _log_partition(
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
     """Returns the sum of log Σ exp(z) over tokens, and how many targets have the highest logit.
 
-    The gradient with respect to z is softmax(z), so it is taken while a chunk is still at hand.
-    R-Drop's is added to it there. `weights` are those of the output layer.
+    The gradient with respect to the logits z is softmax(z). It is computed in the forward pass,
+    while each chunk is still in the cache. `weights` are those of the output layer.
     """
     vocabulary, d_model = OutputLayer(*weights).matrix.shape
     at_once = _LOGITS_AT_ONCE_ON_A_GPU if kernels.accelerator() else _LOGITS_AT_ONCE
@@ -123,7 +156,7 @@ def _log_partition(
         hits = tf.gather(logits, ids, batch_dims=1) >= highest
         probs = tf.nn.softmax(logits)
         d_logits = probs + r_drop.gradient(probs, alpha) if alpha else probs
-        d_x, *own = tape.gradient(logits, [x, *weights], output_gradients=d_logits)
+        d_x, *d_of_chunk = tape.gradient(logits, [x, *weights], output_gradients=d_logits)
         # log p = z - log Σ exp(z) for every piece. The likeliest one cannot underflow.
         likeliest = tf.cast(tf.reduce_max(probs, axis=1), tf.float32)
         return (
@@ -131,7 +164,7 @@ def _log_partition(
             total + tf.reduce_sum(tf.cast(highest, tf.float32) - tf.math.log(likeliest)),
             correct + tf.reduce_sum(tf.cast(hits, tf.float32)),
             tf.concat([d_states, d_x], axis=0),
-            *(d + tf.cast(more, tf.float32) for d, more in zip(d_weights, own, strict=True)),
+            *(d + tf.cast(more, tf.float32) for d, more in zip(d_weights, d_of_chunk, strict=True)),
         )
 
     shapes = [[], [], [], [None, d_model], *(weight.shape for weight in weights)]

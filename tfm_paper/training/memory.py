@@ -1,4 +1,4 @@
-"""How many tokens a device takes at once. A batch that has more goes in several micro-batches."""
+"""Estimates how many tokens fit on a device. A larger batch is split into micro-batches."""
 
 import tensorflow as tf
 
@@ -18,8 +18,13 @@ def gpu_memory() -> int | None:
 
 
 def device_tokens(config: Config, parameters: int = 0, memory: int | None = None) -> int:
-    """Returns `--device_tokens`, or its default for a GPU with `memory` or for any other device."""
-    layers = sum(config.depths) * (2 if config.r_drop else 1)  # That a token goes through.
+    """Returns the most tokens in a micro-batch: `--device_tokens`, or else an estimate.
+
+    Args:
+        parameters: The size of the model.
+        memory: The bytes that are free on the GPU, or None for any other device.
+    """
+    layers = sum(config.depths) * (2 if config.r_drop else 1)  # Passes through a layer, per token.
     if config.device_tokens:
         return config.device_tokens
     if memory is None:  # `base` takes 4,096, in about 2 GB.

@@ -1,6 +1,6 @@
 """R-Drop (Liang et al. 2021): a pair goes through the model twice, and the two passes must agree.
 
-Each pass has dropout masks of its own. With predictions p, and q from the other pass, its loss
+The two passes have different dropout masks. If one predicts p and the other q, the first one's loss
 gains α KL(q ‖ p), in which q is held fixed. The gradient with respect to the logits is α (p - q),
 which costs almost nothing. Where p is near q, it is also the gradient of the published loss.
 """
@@ -14,16 +14,19 @@ def twice(ids: tf.Tensor) -> tf.Tensor:
 
 
 def gradient(probs: tf.Tensor, alpha: float) -> tf.Tensor:
-    """Returns α (p - q) for `[2 * rows, ..., vocabulary]`, whose neighbours are two passes."""
+    """Returns R-Drop's gradient for the logits, α (p - q).
+
+    `probs` is `[2 * rows, ..., vocabulary]`, and each two adjacent rows are passes over one pair.
+    """
     shape = tf.shape(probs)
     passes = tf.reshape(probs, tf.concat([[-1, 2], shape[1:]], axis=0))
     return alpha * (probs - tf.reshape(tf.reverse(passes, [1]), shape))
 
 
 def term(logits: tf.Tensor, real: tf.Tensor, alpha: float) -> tf.Tensor:
-    """Returns a zero that has that gradient at the `real` positions.
+    """Returns a loss term whose value is 0, and whose gradient is R-Drop's at the `real` positions.
 
-    So the loss that is logged stays one that compares with other runs'.
+    Since it adds nothing to the value, the logged loss stays comparable with that of other runs.
     """
     wanted = tf.stop_gradient(gradient(tf.nn.softmax(logits), alpha))
     at_each = tf.reduce_sum(wanted * (logits - tf.stop_gradient(logits)), axis=-1)

@@ -1,4 +1,4 @@
-"""The environment in which TensorFlow finds a TPU. TensorFlow reads it once, as it is imported.
+"""Sets the environment variables by which TensorFlow finds a TPU, before it is imported.
 
 TPUs from v5e on work only through the PJRT runtime, which TensorFlow loads as a plug-in.
 """

@@ -1,12 +1,14 @@
-"""The training loop. It makes the updates and owns the state; callbacks do all the rest.
+"""The training loop: it takes steps, and between them logs, validates and saves checkpoints.
 
-Rates, batches, dropout, logging and validation all depend on the step alone. A run that is stopped
-and resumed therefore makes the same updates, and logs the same metrics, as one that is not.
+Learning rates, batches, dropout, logging and validation all depend only on the seed and the step.
+A run that is stopped and resumed therefore makes the same updates as one that is not.
 """
 
 import contextlib
+import dataclasses
 import itertools
 import logging
+import math
 import time
 from collections.abc import Iterator, Sequence
 
@@ -19,114 +21,168 @@ from tfm_paper.data.shards import read_shard
 from tfm_paper.data.variation import Variation
 from tfm_paper.errors import CorruptFileError, UserError
 from tfm_paper.runs import provenance
-from tfm_paper.storage import checkpoints, files
-from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.training.callbacks import TrainerCallback
-from tfm_paper.training.callbacks.stopping import Interruption, is_finished
+from tfm_paper.runs.plan import Plan
+from tfm_paper.runs.provenance import Stage
+from tfm_paper.runs.trainer_state import TrainerState, diverged
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.arrays import Arrays
+from tfm_paper.training import hparams
+from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.callbacks.console import Console
+from tfm_paper.training.callbacks.run_logs import RunLogs
+from tfm_paper.training.checkpoint_manager import CheckpointManager
 from tfm_paper.training.devices import Workers
-from tfm_paper.training.loss import Loss
+from tfm_paper.training.distributed_step import DistributedStep, FixedShapeStep
+from tfm_paper.training.interruption import Interruption
+from tfm_paper.training.loss import CustomLoss
+from tfm_paper.training.profiler import Profiler
+from tfm_paper.training.run_length import RunLength
 from tfm_paper.training.schedule import learning_rate
-from tfm_paper.training.state import Metrics, TrainerState
-from tfm_paper.training.step import FixedShapeTrainStep, TrainStep
+from tfm_paper.training.time_limit import TimeLimit
+from tfm_paper.training.validation import ShouldStop, Validation
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_UPLOADS = 120  # On a bucket, each flush uploads the whole of a log again.
-
 
 class Trainer:
-    def __init__(
-        self, config: Config, data: PreparedData, workers: Workers, loss: Loss | None = None
-    ) -> None:
-        self.config, self.workers, self._data = config, workers, data
-        self._tokenizer, self._interruption = data.tokenizer, Interruption()
-        saved = checkpoints.newest_first(RunDir(config.model_dir))
-        earlier = checkpoints.first_state(saved, TrainerState.from_state)
-        packs = earlier.packs if earlier else True
-        self.state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0], packs=packs)
-        self.train_step = step = _new_step(config, data, workers, packs, loss)
-        self._loss = provenance.name_of(loss)
-        log.info("Model: %s parameters.", f"{step.model.count_params():,}")
-        log.info(
-            "Devices: %s, in %s. An update takes up to %s tokens%s, %s on each device.",
-            *(workers, config.precision, f"{config.batch_tokens:,}"),
-            f" packed in rows of {step.lengths[0]}" if step.packed else "",
-            f"in {step.micro_batches} micro-batch{'es' * (step.micro_batches > 1)}",
-        )
+    """Builds the model, restores the weights that a plan starts from, and trains them in `fit`.
 
-    def fit(self, callbacks: Sequence[TrainerCallback]) -> None:
-        """Trains until the steps or the patience run out, or a callback or a signal stops it."""
-        self._callbacks, config, state = callbacks, self.config, self.state
-        basis = provenance.basis_of(RunDir(config.model_dir), config)
-        state.go_on_with(config, basis | {"vocabulary": self._tokenizer.digest}, self._loss)
-        dataset = pipeline.training_batches(
-            self._data.mixture or self._data.shards,
-            config.batch_tokens,
-            config.seed,
-            state.position,
-            lengths=self.train_step.lengths,
-            vary=Variation(self._tokenizer, config.recase) if config.vary_pairs else None,
-            packed=self.train_step.packed,
-        )
-        batches = iter(dataset)
-        self._flushed = time.monotonic()
+    In a cluster every worker has a trainer, and only the chief's validates and writes files.
+    Call `close` at the end, to close the logs.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        data: PreparedData,
+        workers: Workers,
+        time_limit: TimeLimit,
+        custom_loss: CustomLoss | None = None,
+        callbacks: Sequence[Callback] = (),
+    ) -> None:
+        self.run = plan.run
+        self.config = config = plan.config
+        self.data = data
+        self.workers = workers
+        self.time_limit = time_limit
+        self.stopped_by_callback = False
+        self._interruption = Interruption()
+
+        self.train_step = _new_step(config, data, workers, custom_loss)
+        self.checkpoints = CheckpointManager(plan, self.train_step)
+        new_state = TrainerState(data.report.description, data.fingerprint, 0, [0, 0])
+        self.state = self.checkpoints.restore(new_state)
+        inputs = provenance.current_inputs(self.run, config) | {"vocabulary": data.tokenizer.digest}
+        self.state.begin_stage(config, inputs, provenance.loss_name(custom_loss))
+
+        self.validation = Validation(config, data.tokenizer, data.valid)
+        # The end of the run validates once more, and scores both sets. A parent is scored too.
+        scored = (self.validation.pairs + data.test) * (2 if config.init_from else 1)
+        time_limit.expect_to_score(self.validation.pairs + scored, self.validation.pairs)
+        time_limit.tracing_seconds = self.train_step.tracing_seconds
+        self._run_length = RunLength(config, self.state, time_limit, data)
+
+        self._console = Console(time_limit, self.state.step)
+        self._logs = RunLogs(self.run, self.state, self.validation) if workers.is_chief else None
+        self._callbacks = [self._logs, self._console, *callbacks] if self._logs else [self._console]
+        self._profiler = Profiler(self.run.logs, config.profile_step if workers.is_chief else 0)
+        self._hparams_written = False
+
+    def fit(self) -> None:
+        """Trains until the steps, the patience or the time run out, or until it is told to stop."""
+        state, first_step = self.state, self.state.step
+        batches = self._training_batches()
         self._restart_stopwatch()
-        with self._interruption.deferred(), contextlib.ExitStack() as self.exits:
-            for callback in callbacks:
-                callback.on_train_begin(self)
-            while not (is_finished(state, self.config) or self.workers.any(self.must_stop())):
-                for callback in callbacks:
-                    callback.on_step_begin(self)
+        with (
+            self._interruption.deferred(),
+            contextlib.closing(self._console),
+            contextlib.closing(self._profiler),
+        ):
+            self._validate_if_due()  # An interruption may have cut a validation short.
+            if self.config.init_from and state.step == 0:
+                self._save()  # Keeps the parent's weights, to compare the result with.
+
+            while not (state.is_finished(self.config) or self.workers.any(self._must_stop())):
+                self.time_limit.begin_steps(state)
                 self._take_steps(batches)
-                if state.step % config.log_every == 0:
+                if state.step % self.config.log_every == 0:
                     self.report_metrics()
-                for callback in callbacks:
-                    callback.on_step_end(self)
-            for callback in callbacks:
-                callback.on_train_end(self)
+                self.time_limit.end_steps(state)
+                if not self.config.train_steps:
+                    self._choose_length_if_due()
+                elif not self._hparams_written:
+                    self._write_hparams()
+                self._console.advance(state.step, self.config.train_steps)
+                self._validate_if_due()
+                if state.step % self.config.checkpoint_every == 0:
+                    self._save()
+
+            if state.step > first_step:  # Running out of memory may have changed a setting.
+                self._write_hparams()
+            if state.step:
+                self._save()
         if self.workers.any(bool(self._interruption.signal)):
             log.info("Stopped and saved at step %d. Repeat the command to continue.", state.step)
-            self._interruption.act()
+            self._interruption.exit()
 
-    def weights(self) -> checkpoints.Arrays:
+    def weights(self) -> Arrays:
         return checkpoints.values(self.train_step.weights)
 
-    def must_stop(self) -> bool:
-        return bool(self._interruption.signal) or any(c.should_stop(self) for c in self._callbacks)
-
     def report_metrics(self) -> None:
-        """Tells the callbacks of the updates since the last time."""
-        speed = (self.state.target_tokens - self._tokens_then) / (time.perf_counter() - self._since)
+        """Passes the mean training metrics since the last report to the callbacks."""
+        tokens = self.state.target_tokens - self._stopwatch_tokens
+        speed = tokens / (time.perf_counter() - self._stopwatch_start)
         metrics = self.state.take_metrics() | {"target_tokens_per_second": speed}
         for callback in self._callbacks:
-            callback.on_log(self, metrics)
-        self._flush_if_due()
+            if callback.on_log(self.state.step, dict(metrics), self.train_step.model):
+                self.stopped_by_callback = True
         self._restart_stopwatch()
 
-    def report_validation(self, metrics: Metrics) -> None:
+    def validate(self, should_stop: ShouldStop) -> float | None:
+        """Validates the weights and tells the callbacks. Returns the loss, or None if stopped."""
+        metrics = self.validation.validate(self.weights(), should_stop)
+        if metrics is None:
+            return None
+        if not math.isfinite(metrics["loss"] or 0):
+            raise diverged(self.state.step)
         for callback in self._callbacks:
-            callback.on_validation(self, metrics)
-        self._flush_if_due()
+            if callback.on_validation(self.state.step, dict(metrics), self.train_step.model):
+                self.stopped_by_callback = True
         self._restart_stopwatch()
+        return metrics["loss"]
 
     def flush_logs(self) -> None:
-        for callback in self._callbacks:
-            callback.on_flush(self)
-        self._flushed = time.monotonic()
+        if self._logs:
+            self._logs.flush()
 
-    def _flush_if_due(self) -> None:
-        pause = _SECONDS_BETWEEN_UPLOADS if files.is_remote(self.config.model_dir) else 0
-        if time.monotonic() - self._flushed >= pause:
-            self.flush_logs()
+    def close(self) -> None:
+        if self._logs:
+            self._logs.close()
+
+    def _training_batches(self) -> Iterator[pipeline.Batch]:
+        config, data = self.config, self.data
+        dataset = pipeline.training_batches(
+            data.mixture or data.shards,
+            config.batch_tokens,
+            config.seed,
+            self.state.position,
+            lengths=self.train_step.lengths,
+            vary=Variation(data.tokenizer, config.recase) if config.vary_pairs else None,
+            packed=self.train_step.packed,
+        )
+        return iter(dataset)
 
     def _take_steps(self, dataset: Iterator[pipeline.Batch]) -> None:
-        """Calls the step once, for as many updates as it takes before anything else is due."""
-        config, state, first = self.config, self.state, self.state.step + 1
+        """Makes one or more updates, but never goes past a step that is to be logged or saved."""
+        config, state = self.config, self.state
+        first = state.step + 1
         count = min(
             self.train_step.steps_a_call,
             max((config.train_steps or config.warmup_steps) - state.step, 1),
-            *(n - state.step % n for n in (config.log_every, config.checkpoint_every)),
+            config.log_every - state.step % config.log_every,
+            config.checkpoint_every - state.step % config.checkpoint_every,
         )
+        self._profiler.before_steps(first, self.train_step.steps_a_call)
         batches = self._next_batches(dataset, count)
         rates = [learning_rate(step, config) for step in range(first, first + count)]
         with tf.profiler.experimental.Trace("train", step_num=first, _r=1):
@@ -138,27 +194,95 @@ class Trainer:
     def _next_batches(self, dataset: Iterator[pipeline.Batch], count: int) -> list[pipeline.Batch]:
         try:
             return list(itertools.islice(dataset, count))
-        except tf.errors.OpError:  # All that `tf.data` leaves of an error is its traceback's text.
+        except tf.errors.OpError:  # `tf.data` hides the original error, so look for a bad shard.
             try:
-                for path in self._data.shards:
+                for path in self.data.shards:
                     read_shard(path)
-            except CorruptFileError as fault:
-                raise UserError(f"{fault} Repeat the command to prepare it again.") from fault
+            except CorruptFileError as error:
+                raise UserError(f"{error} Repeat the command to prepare it again.") from error
             raise
 
+    def _must_stop(self) -> bool:
+        steps_left = (self.config.train_steps or math.inf) - self.state.step
+        was_asked = bool(self._interruption.signal) or self.stopped_by_callback
+        return was_asked or self.time_limit.must_stop_training(steps_left)
+
+    def _validate_if_due(self) -> None:
+        step, losses = self.state.step, self.state.valid_losses
+        # Step 0 is worth validating only in fine-tuning, where it has the parent's weights.
+        is_due = step % self.config.checkpoint_every == 0 if step else self.config.init_from
+        if not is_due or step in losses:
+            return
+        loss = self.validate(self._must_stop) if self.workers.is_chief else None
+        # Every worker counts its own patience, so all of them need the chief's result.
+        was_completed, loss = self.workers.total(loss is not None, loss or 0.0)
+        if was_completed:
+            losses[step] = loss
+
+    def _choose_length_if_due(self) -> None:
+        """Times the updates, and after the warm-up converts `max_minutes` to `train_steps`."""
+        state, time_limit = self.state, self.time_limit
+        if not time_limit.seconds_an_update:
+            return
+        state.timings.append(time_limit.seconds_an_update)
+        choice = 0, 0
+        if self.workers.is_chief and self._run_length.is_due():
+            time_limit.validation_seconds = self.validation.time_one(
+                self.weights(), self._must_stop
+            )
+            choice = self._run_length.choose()
+        steps, every = map(int, self.workers.total(*choice))  # The chief chooses for all workers.
+        if not steps:
+            return
+        self.config = dataclasses.replace(self.config, train_steps=steps, checkpoint_every=every)
+        state.timings = []
+        stage = state.history[-1]
+        state.history[-1] = Stage.of(self.config, state.data, stage.updates, stage.loss)
+        if self.workers.is_chief:
+            self.config.save()
+
+    def _save(self) -> None:
+        if self._logs:
+            self._logs.flush()
+            self.state.log_sizes = self._logs.sizes()
+            self.checkpoints.save(self.state, self.config)
+
+    def _write_hparams(self) -> None:
+        self._hparams_written = True
+        if self.workers.is_chief:
+            shares = self.workers.strategy.num_replicas_in_sync * self.train_step.micro_batches
+            values = hparams.in_effect(self.config, self.data.report, self.state.step, shares)
+            hparams.write_hparams(values, self.run.logs)
+
     def _restart_stopwatch(self) -> None:
-        self._since, self._tokens_then = time.perf_counter(), self.state.target_tokens
+        self._stopwatch_start = time.perf_counter()
+        self._stopwatch_tokens = self.state.target_tokens
 
 
 def _new_step(
-    config: Config, data: PreparedData, workers: Workers, packs: bool, loss: Loss | None
-) -> TrainStep:
-    parts, longest = (config, data.tokenizer, workers.strategy), data.report.longest
+    config: Config, data: PreparedData, workers: Workers, custom_loss: CustomLoss | None
+) -> DistributedStep:
+    """Builds the model and traces its training step, in the form that suits the devices."""
+    tokenizer, strategy, gpu_memory = data.tokenizer, workers.strategy, workers.gpu_memory
+    step: DistributedStep
     if not config.fixed_shapes:
-        return TrainStep(*parts, workers.gpu_memory, loss)
-    # A user's layer may read positions off its shapes, which packing would make wrong.
-    if packed := packs and not config.has_custom_layers:
-        lengths = [packing.row_length(longest, config.batch_tokens)]
+        step = DistributedStep(config, tokenizer, strategy, gpu_memory, custom_loss)
     else:
-        lengths = pipeline.fixed_lengths(longest, config.batch_tokens)
-    return FixedShapeTrainStep(*parts, lengths, packed, workers.gpu_memory, loss)
+        # A custom layer may read positions off its shapes, which packing would make wrong.
+        packed = not config.has_custom_layers
+        if packed:
+            lengths = [packing.row_length(data.report.longest, config.batch_tokens)]
+        else:
+            lengths = pipeline.fixed_lengths(data.report.longest, config.batch_tokens)
+        step = FixedShapeStep(config, tokenizer, strategy, lengths, packed, gpu_memory, custom_loss)
+
+    log.info("Model: %s parameters.", f"{step.model.count_params():,}")
+    log.info(
+        "Devices: %s, in %s. An update takes up to %s tokens%s, in %s on each device.",
+        workers,
+        config.precision,
+        f"{config.batch_tokens:,}",
+        f" packed in rows of {step.lengths[0]}" if step.packed else "",
+        "1 micro-batch" if step.micro_batches == 1 else f"{step.micro_batches} micro-batches",
+    )
+    return step

@@ -1,29 +1,29 @@
-"""What every engine agrees on: texts in, ranked hypotheses out."""
+"""The interface of an engine, which takes sentences and returns their ranked translations.
 
-import dataclasses
+There are two engines, TensorFlow and CTranslate2. `choice.py` picks one for a run.
+"""
+
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
-from tfm_paper.config import Config
-from tfm_paper.config.flags import setting
 from tfm_paper.errors import UserError
 
-ENGINES = ("tensorflow", "ctranslate2")
-GPU_FACTOR = 4  # By default, a GPU's batches are so many times a CPU's.
-LONGEST_WORD = 4  # A long text is cut between words, and a longer word counts as several.
+GPU_FACTOR = 4  # By default, a GPU's batches are so many times as large as a CPU's.
 SCORED_TOKENS = 1_024  # In a batch of given translations, whose logits are all held at once.
 WARM_UP_TEXTS = ["A first text.", "你好。"]
 _PIECES = 4_096  # In a CPU's batch, by default.
 _SHORT = 32  # A shorter source counts as this, since its translation may grow to any length.
 _SENTENCE = 64  # Pieces. `--batch_size` counts sentences of up to this length.
-_FULL_BEAM = 8  # The widest beam for which a batch is full.
+_FULL_BEAM = 8  # A wider beam gets smaller batches.
 
-Ids = Sequence[int]  # A text's, with EOS.
+Ids = Sequence[int]  # A text's token ids, ending in EOS.
 
 
 class Hypothesis(NamedTuple):
+    """A translation and its score: its log-probability divided by the length penalty."""
+
     text: str
-    score: float  # Log-probability / length penalty: 0 at best.
+    score: float
 
 
 class Engine(Protocol):
@@ -33,33 +33,23 @@ class Engine(Protocol):
 
 class ScoringEngine(Engine, Protocol):
     def log_probabilities(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[float]:
-        """Returns that of each target, given its source."""
-
-
-def engine_setting() -> Any:
-    """Declares `--engine`, for each command that has it."""
-    hint = "ctranslate2 starts sooner, and needs: export --format=ctranslate2."
-    return setting(ENGINES[0], hint, choices=ENGINES)
+        """Returns the log-probability of each target, given the source at the same index."""
 
 
 class Budget(NamedTuple):
-    """Sources are searched together while their number x the longest stays within `pieces`."""
+    """The size limit of a batch: its number of sentences times its longest source, in pieces."""
 
     pieces: int
-    shortest: int  # The least that a source counts for.
+    shortest: int  # A shorter source counts as this long.
 
     @classmethod
     def of(cls, batch_size: int | None, beam_size: int, on_gpu: bool) -> Self:
-        """A wide beam gets fewer pieces, to bound the memory."""
-        pieces, shortest = _PIECES * (GPU_FACTOR if on_gpu else 1), _SHORT
+        """Returns the limit for `--batch_size`, or the default. It shrinks for a wide beam."""
         if batch_size:
             pieces, shortest = min(batch_size, 1 << 20) * _SENTENCE, _SENTENCE
+        else:
+            pieces, shortest = _PIECES * (GPU_FACTOR if on_gpu else 1), _SHORT
         return cls(pieces * min(beam_size, _FULL_BEAM) // beam_size, shortest)
-
-
-def ensemble_config(members: Sequence[Config]) -> Config:
-    """The first member's settings hold, but a source must fit them all."""
-    return dataclasses.replace(members[0], max_length=min(own.max_length for own in members))
 
 
 def check_n_best(n_best: int, beam_size: int) -> None:

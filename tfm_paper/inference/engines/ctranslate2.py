@@ -1,194 +1,178 @@
-"""CTranslate2 as an engine. It answers as `TranslationGraph` does, and loads no TensorFlow."""
+"""Translates with CTranslate2, by the same rules as the TensorFlow engine."""
 
-import dataclasses
-import hashlib
-import io
 import itertools
-import json
-import logging
 import math
-import os
-import zipfile
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.config.settings import EXTRA_LENGTH
-from tfm_paper.errors import UserError, require_extra
-from tfm_paper.inference import engines
+from tfm_paper.data.batching import batches_by_length
+from tfm_paper.inference import chunks, engines
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
-from tfm_paper.inference.engines.parts import Parts, Pieces
 from tfm_paper.inference.length_penalty import length_penalty
-from tfm_paper.inference.loops import BANNED_RUN, Loops
-from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.storage import checkpoints, files
-from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.inference.repetition import Repetition
+from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.characters import one_line
+from tfm_paper.text.languages import joiner
 from tfm_paper.text.tokenizer import Tokenizer
 
-log = logging.getLogger(__name__)
-
-FINGERPRINT_FILE = "weights.fingerprint"  # In an export: which weights it was made from.
+Pieces = list[str]  # A source's pieces, without EOS, which CTranslate2 adds.
 
 
-def load_engine(
-    trained: TrainedRun, batch_size: int | None = None, callers: int = 1
-) -> engines.ScoringEngine:
-    """Opens the export in a run's `ctranslate2` folder, on a GPU if one works.
+class _Translation(NamedTuple):
+    ids: list[int]  # With EOS.
+    log_probability: float
 
-    So many `callers` can search side by side.
+
+class CTranslate2Engine:
+    """Tokenizes sentences, searches with a `ctranslate2.Translator`, and returns their texts.
+
+    Args:
+        searches: The number of parts into which a batch is split, to be searched in parallel.
     """
-    require_extra("ctranslate2", "ctranslate2")
-    import ctranslate2
 
-    run = trained.folder
-    folder, marker = run.ctranslate2, os.path.join(run.ctranslate2, FINGERPRINT_FILE)
-    command = f"python -m trainers.export --model_dir={run.path} --format=ctranslate2"
-    files.check_native(folder)
-    if not files.exists(marker):
-        raise UserError(f"{run.path} has no model for CTranslate2. Make one with: {command}")
-    if (current := weights_fingerprint(run)) and current.encode() != files.read(marker):
-        log.warning("%s is older than the run's weights. Renew it with: %s", folder, command)
-
-    if cpu.is_claimed():
-        cpu.keep_freed_memory()
-    # Teams of threads for each caller would spend longer on waking than on a narrow model's ops.
-    narrow = trained.config.d_model <= cpu.NARROW
-    shares, team = (cpu.cores(), 1) if narrow and callers > 1 else (1, 0)
-    try:
-        on_gpu = _on_a_gpu(folder, callers) if ctranslate2.get_cuda_device_count() else None
-        translator = on_gpu or _open(
-            folder, "cpu", inter_threads=callers * shares, intra_threads=team
-        )
-        pieces = json.loads(files.read(os.path.join(folder, "shared_vocabulary.json")))
-    except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-        raise UserError(
-            f"CTranslate2 cannot open {folder} ({error}). Make it anew with: {command}"
-        ) from error
-    if (tokenizer := Tokenizer.load(folder)).pieces != pieces:
-        raise UserError(
-            f"{RunDir(folder).vocabulary} is not this export's. Renew it with: {command}"
-        )
-    budget = Budget.of(batch_size, trained.config.beam_size, bool(on_gpu))
-    return _Engine(translator, tokenizer, trained.config, budget, 1 if on_gpu else shares)
-
-
-def _on_a_gpu(folder: str, callers: int) -> Any:
-    try:
-        return _open(folder, "cuda", inter_threads=callers)
-    except RuntimeError as error:  # It needs the system's CUDA 12, and does not find pip's.
-        log.warning("CTranslate2 cannot use the GPU (%s), so it takes the CPU.", error)
-        return None
-
-
-def _open(folder: str, device: str, **threads: int) -> Any:
-    import ctranslate2
-
-    contents = None
-    if files.is_remote(folder):
-        names = files.list_dir(folder)
-        contents = {name: io.BytesIO(files.read(os.path.join(folder, name))) for name in names}
-    translator = ctranslate2.Translator(folder, device, files=contents, **threads)
-    # Only now does it read its config, and load cuBLAS.
-    translator.translate_batch([["a"]], max_decoding_length=1)
-    return translator
-
-
-def weights_fingerprint(run: RunDir) -> str:
-    """Tells a run's newest weights from any others, by the checksums that their archive lists.
-
-    Dates would not survive a copy of the folder. Returns "" if the run has no readable weights.
-    """
-    try:
-        newest, *_ = checkpoints.to_translate_with(run)
-        with files.open_file(os.path.join(newest.path, "weights.npz"), "r") as file:
-            checksums = sorted((m.filename, m.CRC) for m in zipfile.ZipFile(file).infolist())
-    except (OSError, ValueError, RuntimeError, zipfile.BadZipFile):
-        return ""
-    return hashlib.sha256(repr(checksums).encode()).hexdigest()
-
-
-@dataclasses.dataclass
-class _Engine:
-    translator: Any
-    tokenizer: Tokenizer
-    config: Config
-    budget: Budget
-    shares: int  # The parts of a batch that are searched side by side.
-
-    def __post_init__(self) -> None:
-        self._loops, self._parts = Loops(self.tokenizer), Parts(self.tokenizer, self.config)
+    def __init__(
+        self,
+        translator: Any,
+        tokenizer: Tokenizer,
+        config: Config,
+        budget: Budget,
+        searches: int = 1,
+    ) -> None:
+        self.translator = translator
+        self.tokenizer = tokenizer
+        self._config = config
+        self._budget = budget
+        self._searches = searches
+        self._recase = Recaser(tokenizer)
+        self._repetition = Repetition(tokenizer)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        engines.check_n_best(n_best, self.config.beam_size)
-        return self._parts.translate(texts, n_best, self._search_in_batches)
+        engines.check_n_best(n_best, self._config.beam_size)
+        valid_texts = (text.encode(errors="replace").decode() for text in texts)
+        lines = [one_line(self.tokenizer.normalize(text)) for text in valid_texts]
+        chunks_of_lines = [self._encode(line) for line in lines]
+        found = iter(self._search_in_batches(list(itertools.chain(*chunks_of_lines)), n_best))
+        return [
+            self._join(line, [next(found) for _ in line_chunks], n_best)
+            for line, line_chunks in zip(lines, chunks_of_lines, strict=True)
+        ]
 
     def log_probabilities(self, sources: Sequence[Ids], targets: Sequence[Ids]) -> list[float]:
         results = self.translator.score_batch(
-            *([self._pieces(ids) for ids in side] for side in (sources, targets)),
+            [self.tokenizer.to_pieces(ids[:-1]) for ids in sources],
+            [self.tokenizer.to_pieces(ids[:-1]) for ids in targets],
             max_batch_size=engines.SCORED_TOKENS,
             batch_type="tokens",
             max_input_length=0,
         )
         return [sum(result.log_probs) for result in results]
 
-    def _pieces(self, ids: Ids) -> Pieces:
-        return self.tokenizer.to_pieces(ids[:-1])  # CTranslate2 adds EOS.
+    def _encode(self, line: str) -> list[Pieces]:
+        """Splits a line into chunks of pieces, usually one. Each starts with any language tag."""
+        if self._config.recase:
+            line = self._recase(line)
+        pieces = self.tokenizer.to_pieces(self.tokenizer.encode(line)[:-1])
+        tag = [pieces.pop(0)] if self.tokenizer.split_tag(line)[0] else []
+        return [tag + chunk for chunk in chunks.cut(pieces, self._config.max_length)]
 
-    def _search_in_batches(self, parts: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
-        """Translates parts of similar length together, and returns them in their order."""
-        waiting = sorted(range(len(parts)), key=lambda row: -len(parts[row]))
+    def _join(self, line: str, found: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
+        """Makes a line's k-th best translation from the k-th best of each of its chunks."""
+        between = joiner(self._config.target_lang) if len(found) > 1 else ""
+        capitals = self._config.recase and is_in_capitals(line)
+        hypotheses = []
+        for k in range(n_best):
+            text = one_line(between.join(chunk[k].text for chunk in found))
+            text = in_capitals(text) if capitals else text
+            # A model can write nothing but spaces. The source is then more use than an empty line.
+            hypotheses.append(Hypothesis(text or line, sum((c[k].score for c in found), 0.0)))
+        return hypotheses
+
+    def _search_in_batches(self, sources: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
+        """Translates sources of similar length together, and returns the results in their order."""
+        lengths = [max(len(source) + 1, self._budget.shortest) for source in sources]
         found: dict[int, list[Hypothesis]] = {}
-        while waiting:
-            longest = max(len(parts[waiting[0]]) + 1, self.budget.shortest)
-            size = max(self.budget.pieces // longest, 1)
-            rows, waiting = waiting[:size], waiting[size:]
-            results = dict(zip(rows, self._search([parts[row] for row in rows]), strict=True))
-            # CTranslate2 has one limit for a batch. What overran its own goes again, with its like.
-            overran = [r for r in rows if max(map(len, results[r].hypotheses)) > _limit(parts[r])]
-            for _, group in itertools.groupby(overran, key=lambda row: len(parts[row])):
-                again = list(group)
-                results.update(zip(again, self._search([parts[r] for r in again]), strict=True))
-            found |= {row: self._best(parts[row], results[row], n_best) for row in rows}
-        return [found[row] for row in range(len(parts))]
+        for rows in batches_by_length(lengths, self._budget.pieces):
+            batch = [sources[row] for row in rows]
+            for row, translations in zip(rows, self._search(batch), strict=True):
+                best = self._corrected(sources[row], translations)[:n_best]
+                best += best[-1:] * (n_best - len(best))
+                found[row] = [
+                    Hypothesis(self.tokenizer.decode(t.ids), self._score(t)) for t in best
+                ]
+        return [found[row] for row in range(len(sources))]
 
-    def _best(self, source: Pieces, result: Any, n_best: int) -> list[Hypothesis]:
-        ranked, ids = self._rank(result), self.tokenizer.to_ids(source)
-        if self.config.stop_loops and self._loops.first(ids, ranked[0][1]):
-            # CTranslate2 has one kind of ban, which suits no source that repeats itself, and lets
-            # a few loops through. Those are cut out.
-            if self._loops.allowed(ids)[True] == 1:
-                ranked = self._rank(*self._search([source], banned_run=BANNED_RUN))
-            ranked = [(score, self._loops.cut_out(ids, target)) for score, target in ranked]
-        return [Hypothesis(self.tokenizer.decode(target), s) for s, target in ranked[:n_best]]
+    def _corrected(self, source: Pieces, translations: list[_Translation]) -> list[_Translation]:
+        """Searches a source again, with bans, if its first translations break one of our rules.
 
-    def _search(self, sources: list[Pieces], banned_run: int = 0) -> list[Any]:
-        return self.translator.translate_batch(
-            sources,
-            max_batch_size=math.ceil(len(sources) / self.shares),
-            beam_size=self.config.beam_size,
-            num_hypotheses=self.config.beam_size,
-            length_penalty=self.config.alpha,
-            suppress_sequences=[self.tokenizer.to_pieces([i]) for i in Tokenizer.NEVER_WRITTEN],
-            no_repeat_ngram_size=banned_run,
+        The first search has no bans, because CTranslate2 gives a banned piece's probability to the
+        others, which would make every score a little too high.
+        """
+        if not all(_is_well_formed(t.ids, _most_pieces(source)) for t in translations):
+            translations = self._search_with_bans(source)
+        source_ids = self.tokenizer.to_ids(source)
+        repetition = self._repetition
+        if self._config.stop_loops and repetition.is_repetitive(source_ids, translations[0].ids):
+            allowance = repetition.allowance(source_ids)
+            sequences = repetition.banned_sequences(allowance)
+            translations = self._search_with_bans(source, sequences, allowance.banned_ngram)
+        return translations
+
+    def _search_with_bans(
+        self, source: Pieces, sequences: Sequence[Ids] = (), ngram_size: int = 0
+    ) -> list[_Translation]:
+        """Searches one source so that every translation is well formed, and then scores them."""
+        banned = [*([id_] for id_ in Tokenizer.NEVER_WRITTEN), *sequences]
+        pieces = self.tokenizer.pieces
+        (found,) = self._search(
+            [source],
             min_decoding_length=1,
-            max_decoding_length=max(map(_limit, sources)),
+            suppress_sequences=[[pieces[id_] for id_ in sequence] for sequence in banned],
+            no_repeat_ngram_size=ngram_size,
+        )
+        # A translation that was cut off at the length limit has no EOS yet.
+        targets = [[*(i for i in t.ids if i != Tokenizer.EOS), Tokenizer.EOS] for t in found]
+        sources = [[*self.tokenizer.to_ids(source), Tokenizer.EOS]] * len(targets)
+        translations = map(_Translation, targets, self.log_probabilities(sources, targets))
+        return sorted(translations, key=self._score, reverse=True)
+
+    def _search(self, sources: list[Pieces], **bans: Any) -> list[list[_Translation]]:
+        """Runs CTranslate2's beam search, and ranks its results by the paper's length penalty."""
+        alpha = self._config.alpha
+        results = self.translator.translate_batch(
+            sources,
+            max_batch_size=math.ceil(len(sources) / self._searches),
+            beam_size=self._config.beam_size,
+            num_hypotheses=self._config.beam_size,
+            length_penalty=alpha,
+            max_decoding_length=max(map(_most_pieces, sources)),
             max_input_length=0,
             return_end_token=True,
             return_scores=True,
+            **{"min_decoding_length": 0} | bans,
         )
+        ranked = []
+        for result in results:
+            # Its scores are log-probabilities divided by its own length penalty, length^α.
+            translations = [
+                _Translation(self.tokenizer.to_ids(pieces), score * len(pieces) ** alpha)
+                for pieces, score in zip(result.hypotheses, result.scores, strict=True)
+            ]
+            ranked.append(sorted(translations, key=self._score, reverse=True))
+        return ranked
 
-    def _rank(self, result: Any) -> list[tuple[float, list[int]]]:
-        """Trades CTranslate2's length penalty, length^α, for the paper's. The best comes first."""
-        alpha = self.config.alpha
-        scored = [
-            (score * len(pieces) ** alpha / length_penalty(len(pieces), alpha), pieces)
-            for pieces, score in zip(result.hypotheses, result.scores, strict=True)
-        ]
-        scored.sort(key=lambda pair: -pair[0])
-        return [(score, self.tokenizer.to_ids(pieces)) for score, pieces in scored]
+    def _score(self, translation: _Translation) -> float:
+        penalty = length_penalty(len(translation.ids), self._config.alpha)
+        return translation.log_probability / penalty
 
 
-def _limit(source: Pieces) -> int:
-    """Returns the most pieces in a translation. Neither side's EOS is counted."""
+def _most_pieces(source: Pieces) -> int:
+    """Returns the length limit of a source's translation, not counting EOS."""
     return len(source) + EXTRA_LENGTH
+
+
+def _is_well_formed(ids: list[int], most_pieces: int) -> bool:
+    """Whether a translation is some text within the length limit, followed by EOS."""
+    text = ids[:-1]
+    return 0 < len(text) <= most_pieces and min(text) > Tokenizer.EOS and ids[-1] == Tokenizer.EOS

@@ -1,28 +1,28 @@
-"""The one text-to-text graph, which validation, `translate` and the SavedModel share."""
+"""Translates in TensorFlow, with one graph from text to text that the SavedModel also holds."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import tensorflow as tf
 
 from tfm_paper.config import Config
 from tfm_paper.config.settings import EXTRA_LENGTH
-from tfm_paper.inference import decoder_step, engines
+from tfm_paper.inference import chunks, decoder_step, engines
 from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
-from tfm_paper.inference.graph_loops import GraphLoops
+from tfm_paper.inference.repetition import Allowance, GraphRepetition
 from tfm_paper.inference.scoring import Scorer
-from tfm_paper.inference.search import Hypotheses, State, Step, beam_search
+from tfm_paper.inference.search import LogitsProcessor, beam_search
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.text import graph_case
-from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES
+from tfm_paper.text import case
 from tfm_paper.text.languages import joiner
-from tfm_paper.text.tensorflow_ops import normalize_utf8
+from tfm_paper.text.normalization import normalize_in_graph, one_line_in_graph
 from tfm_paper.text.tokenizer import Tokenizer
 
 _COUNT = tf.TensorSpec([], tf.int32)
-INPUTS = (
+_INPUTS = (
     tf.TensorSpec([None], tf.string),
     _COUNT,
     tf.TensorSpec([], tf.bool),
@@ -31,7 +31,7 @@ INPUTS = (
 
 
 class TranslationGraph:
-    """Tokenizer, beam search and detokenizer in one function that is traced once. An `Engine`."""
+    """The TensorFlow engine: tokenizer, beam search and detokenizer, traced once as one graph."""
 
     def __init__(
         self,
@@ -40,11 +40,14 @@ class TranslationGraph:
         config: Config,
         batch_size: int | None = None,
     ) -> None:
-        self.models, self.config = models, config
+        self.models = models
+        self.config = config
         self.budget = Budget.of(batch_size, config.beam_size, kernels.accelerator() == "GPU")
-        self.tokenizer, self.log_probabilities = tokenizer.in_graph(), Scorer(models)
-        self._loops, self._unicode_form = GraphLoops(tokenizer), tokenizer.unicode_form
-        self.translate = tf.function(self.run, input_signature=INPUTS, autograph=False)
+        self.tokenizer = tokenizer.in_graph()
+        self.log_probabilities = Scorer(models)
+        self.translate = tf.function(self.run, input_signature=_INPUTS, autograph=False)
+        self._repetition = GraphRepetition(tokenizer)
+        self._unicode_form = tokenizer.unicode_form
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
@@ -53,70 +56,71 @@ class TranslationGraph:
         return in_threads(lambda x: translate(tf.constant(x, tf.string), *search), texts)
 
     def run(
-        self, text: tf.Tensor, n_best: tf.Tensor, stop_loops: tf.Tensor, budget: Budget
+        self, text: tf.Tensor, n_best: tf.Tensor, stop_repetition: tf.Tensor, budget: Budget
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
-        source = text = _one_line(_normalized(text, self._unicode_form))
+        source = text = one_line_in_graph(normalize_in_graph(text, self._unicode_form))
         if self.config.recase:
-            source, capitals = graph_case.recase(text, self.tokenizer)
-        parts, owners = self._cut(*self.tokenizer.encode(source))
-        translations, scores = self._search_in_batches(parts, n_best, stop_loops, budget)
+            source, capitals = case.recase_in_graph(text, self.tokenizer)
+        sources, lines = self._encode(source)
+        translations, scores = self._search_in_batches(sources, n_best, stop_repetition, budget)
 
         count, between = tf.size(text), joiner(self.config.target_lang)
-        joined = _one_line(tf.strings.unsorted_segment_join(translations, owners, count, between))
+        joined = tf.strings.unsorted_segment_join(translations, lines, count, between)
+        joined = one_line_in_graph(joined)
         if self.config.recase:
-            upper = graph_case.in_capitals(tf.reshape(joined, [-1]))
+            upper = case.in_capitals_in_graph(tf.reshape(joined, [-1]))
             joined = tf.where(capitals[:, None], tf.reshape(upper, [count, n_best]), joined)
         # A model can write nothing but spaces. The source is then more use than an empty line.
         joined = tf.where(joined == "", text[:, None], joined)
-        return joined, tf.math.unsorted_segment_sum(scores, owners, count)
+        return joined, tf.math.unsorted_segment_sum(scores, lines, count)
 
-    def _cut(
-        self, tags: tf.RaggedTensor, ids: tf.RaggedTensor
-    ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """Cuts texts into parts that the model can take: none for a blank text, one for most.
+    def _encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """Tokenizes lines and cuts long ones into chunks. Returns their ids, and the line of each.
 
-        Returns the parts `[parts, (length)]`, each with its tag and EOS, and its text's index.
+        A blank line has no chunk. Each chunk starts with its line's language tag, and ends in EOS.
         """
-        owners, lengths = ids.value_rowids(), ids.row_lengths()
-        place = tf.ragged.range(lengths).values
+        tags, ids = self.tokenizer.encode(text)
         pieces = self.tokenizer.to_pieces(ids.values)
-        opens_word = (place == 0) | tf.strings.regex_full_match(pieces, "▁.*")
-        word = tf.cumsum(tf.cast(opens_word, tf.int64)) - 1
-        in_word = place - tf.gather(tf.boolean_mask(place, opens_word), word)
-        # Each word goes to the part in which it starts.
-        max_length, longest_word = self.config.max_length, engines.LONGEST_WORD
-        part = (place - in_word % longest_word) // (max_length - longest_word)
-        part = tf.where(tf.gather(lengths, owners) < max_length, tf.zeros_like(part), part)
-        starts = tf.where((place == 0) | (part != tf.roll(part, 1, axis=0)))[:, 0]
-        parts = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
-        ends = tf.fill([tf.size(starts), 1], Tokenizer.EOS)
-        owners = tf.gather(owners, starts)
-        return tf.concat([tf.gather(tags, owners), parts, ends], 1), owners
+        ids, lines = chunks.cut_in_graph(ids, pieces, self.config.max_length)
+        ends = tf.fill([tf.size(lines), 1], Tokenizer.EOS)
+        return tf.concat([tf.gather(tags, lines), ids, ends], 1), lines
 
     def _search_in_batches(
-        self, parts: tf.RaggedTensor, n_best: tf.Tensor, stop_loops: tf.Tensor, budget: Budget
+        self,
+        sources: tf.RaggedTensor,
+        n_best: tf.Tensor,
+        stop_repetition: tf.Tensor,
+        budget: Budget,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Translates parts of similar length together. Returns `[parts, n_best]` in their order."""
-        lengths = tf.cast(parts.row_lengths(), tf.int32)
+        """Translates sources of similar length together. Returns `[sources, n_best]` in order."""
+        lengths = tf.cast(sources.row_lengths(), tf.int32)
 
-        def translate_batch(waiting: tf.Tensor, new: tf.Tensor, *results: tf.Tensor) -> tuple:
-            """The first `new` of the `waiting` parts have had no search. The others have looped."""
-            longest = tf.maximum(lengths[waiting[0]], budget.shortest)
-            size, again = tf.maximum(budget.pieces // longest, 1), new <= 0
-            size = tf.where(again, size, tf.minimum(size, new))
-            rows = waiting[:size]
-            *found, loops = self._search(
-                tf.gather(parts, rows).to_tensor(), tf.gather(lengths, rows), n_best, again
+        def translate_batch(
+            queue: tf.Tensor, unsearched: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
+            # The queue starts with the sources that are unsearched. Behind them wait those whose
+            # translation was repetitive, for their second search.
+            is_retry = unsearched <= 0
+            longest = tf.maximum(lengths[queue[0]], budget.shortest)
+            size = tf.maximum(budget.pieces // longest, 1)
+            size = tf.where(is_retry, size, tf.minimum(size, unsearched))
+            rows = queue[:size]
+            new_texts, new_scores, is_repetitive = self._search(
+                tf.gather(sources, rows).to_tensor(), tf.gather(lengths, rows), n_best, is_retry
             )
-            filled = map(tf.tensor_scatter_nd_update, results, [rows[:, None]] * 2, found)
-            looped = rows[loops & stop_loops & ~again]
-            return tf.concat([waiting[size:], looped], 0), new - size, *filled
+            retries = rows[is_repetitive & stop_repetition & ~is_retry]
+            return (
+                tf.concat([queue[size:], retries], 0),
+                unsearched - size,
+                tf.tensor_scatter_nd_update(texts, rows[:, None], new_texts),
+                tf.tensor_scatter_nd_update(scores, rows[:, None], new_scores),
+            )
 
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)
         shape = [tf.size(order), n_best]
         *_, texts, scores = tf.while_loop(
-            lambda waiting, *_: tf.size(waiting) > 0,
+            lambda queue, *_: tf.size(queue) > 0,
             translate_batch,
             (order, tf.size(order), tf.zeros(shape, tf.string), tf.zeros(shape)),
             shape_invariants=tuple(tf.TensorShape([None] * rank) for rank in (1, 0, 2, 2)),
@@ -125,46 +129,55 @@ class TranslationGraph:
         return texts, scores
 
     def _search(
-        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor, ban_loops: tf.Tensor
+        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor, ban_repetition: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Returns translations and scores, and for each sentence whether its best one loops."""
-        beam_size, allowed = self.config.beam_size, self._loops.allowed(source)
+        """Searches one batch. Returns texts, scores, and whether each best text is repetitive."""
+        config, max_lengths = self.config, lengths + EXTRA_LENGTH
+        allowance = self._repetition.allowance(source)
+        processors = [
+            repetition_ban(self._repetition, allowance, ban_repetition),
+            *self._further_processors(source, max_lengths),
+        ]
         step, state = decoder_step.begin(self.models, source)
-        step = self._loops.guarded(step, beam_size, ban_loops)
-        state = self._loops.remembering(state, allowed, beam_size)
-        found = self._decode(step, state, source, lengths + EXTRA_LENGTH, n_best)
+        found = beam_search(
+            step, state, max_lengths, config.beam_size, config.alpha, n_best, processors
+        )
         ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
         texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
-        loops = self._loops.found_in(found.ids[:, 0], allowed)
-        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], loops
+        is_repetitive = self._repetition.is_repetitive(allowance, found.ids[:, 0])
+        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], is_repetitive
 
-    def _decode(
-        self, step: Step, state: State, source: tf.Tensor, limits: tf.Tensor, n_best: tf.Tensor
-    ) -> Hypotheses:
-        return beam_search(step, state, limits, self.config.beam_size, self.config.alpha, n_best)
+    def _further_processors(self, source: tf.Tensor, limits: tf.Tensor) -> list[LogitsProcessor]:
+        """Lets a subclass change each step's log-probabilities, as sampling does."""
+        return []
+
+
+def repetition_ban(
+    repetition: GraphRepetition, allowance: Allowance, is_on: tf.Tensor
+) -> LogitsProcessor:
+    """Returns a processor for beam search that bans repetition if the scalar `is_on` is true."""
+
+    def process(log_probs: tf.Tensor, written: tf.Tensor, sentences: tf.Tensor) -> tf.Tensor:
+        def ban() -> tf.Tensor:
+            of_rows = Allowance(*(tf.gather(limit, sentences) for limit in allowance))
+            return repetition.ban(of_rows, log_probs, written)
+
+        return tf.cond(is_on, ban, lambda: log_probs)
+
+    return process
 
 
 def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> TranslationGraph:
-    """Returns the graph of one run, or of an ensemble."""
+    """Returns the TensorFlow engine for one run, or for an ensemble of several."""
     return TranslationGraph(*load_for_decoding(runs), batch_size)
 
 
 def load_for_decoding(runs: Sequence[TrainedRun]) -> tuple[list[Transformer], Tokenizer, Config]:
+    """Returns the runs' models, and the first run's tokenizer and settings.
+
+    `max_length` is the smallest among the runs, since a source must fit every model.
+    """
     tune_for_decoding(max(run.config.d_model for run in runs))
-    config = engines.ensemble_config([run.config for run in runs])
+    max_length = min(run.config.max_length for run in runs)
+    config = dataclasses.replace(runs[0].config, max_length=max_length)
     return [run.load_model() for run in runs], runs[0].tokenizer, config
-
-
-def _normalized(text: tf.Tensor, form: str) -> tf.Tensor:
-    """`Tokenizer.normalize` inside the graph, for any bytes."""
-    text = tf.strings.regex_replace(
-        tf.strings.unicode_transcode(text, "UTF-8", "UTF-8"), INVISIBLE, ""
-    )
-    return normalize_utf8(tf.strings.regex_replace(text, ODD_SPACES, " "), form)
-
-
-def _one_line(text: tf.Tensor) -> tf.Tensor:
-    """`text.one_line` inside the graph, for any bytes."""
-    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8")
-    text = tf.strings.regex_replace(text, LINE_BREAKS, " ")
-    return tf.strings.regex_replace(text, f"^{BLANKS}+|{BLANKS}+$", "")

@@ -1,4 +1,4 @@
-"""Several searches side by side, so that no core of a CPU waits for a small op of another."""
+"""Runs several TensorFlow searches in parallel, since a small model cannot keep all cores busy."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,9 +16,9 @@ _ENOUGH_FOR_TWO = 32  # Sentences. With fewer, each search would spend its time 
 
 
 def tune_for_decoding(d_model: int) -> None:
-    """Tunes the allocator, and gives a narrow model a whole search on each core of a CPU.
+    """In a command, tunes the allocator, and gives each op one thread if the model is narrow.
 
-    Both hold for the whole process, so a program that uses us as a library is left as it is.
+    Both affect the whole process, so a program that imports the package is left as it is.
     """
     if not cpu.is_claimed():
         return
@@ -28,28 +28,34 @@ def tune_for_decoding(d_model: int) -> None:
 
 
 def thread_count(texts: int) -> int:
-    """Returns one for each core if an op has one thread. Otherwise a second fills the gaps."""
+    """Returns how many searches to run in parallel for so many texts.
+
+    If each op has one thread, each core gets a search. Otherwise a second search fills the pauses
+    between the first one's ops.
+    """
     threading = tf.config.threading
     if threading.get_intra_op_parallelism_threads() == 1:
         return min(threading.get_inter_op_parallelism_threads(), texts)
-    own_cpu = cpu.is_claimed() and not tf.config.list_physical_devices("GPU")
-    return min(cpu.cores(), 2) if own_cpu and texts >= _ENOUGH_FOR_TWO else 1
+    command_on_cpu = cpu.is_claimed() and not tf.config.list_physical_devices("GPU")
+    return min(cpu.cores(), 2) if command_on_cpu and texts >= _ENOUGH_FOR_TWO else 1
 
 
 def in_threads(graph: Graph, texts: Sequence[str]) -> list[list[Hypothesis]]:
-    """Returns an engine's answer, for which each thread has `graph` translate some of the texts."""
+    """Translates texts with a graph, splitting them among parallel threads where that is faster."""
     found: list[list[Hypothesis]] = [[] for _ in texts]
 
-    def translate(rows: list[int]) -> None:
-        text = np.array([texts[row].encode(errors="replace") for row in rows], object)
-        for row, *own in zip(rows, *(np.asarray(x).tolist() for x in graph(text)), strict=True):
-            found[row] = [Hypothesis(t.decode(), score) for t, score in zip(*own, strict=True)]
+    def translate(rows: range) -> None:
+        encoded = np.array([texts[row].encode(errors="replace") for row in rows], object)
+        translations, scores = (np.asarray(output).tolist() for output in graph(encoded))
+        for row, row_texts, row_scores in zip(rows, translations, scores, strict=True):
+            found[row] = [
+                Hypothesis(t.decode(), s) for t, s in zip(row_texts, row_scores, strict=True)
+            ]
 
-    # Dealt out in order of length, so that each thread has the same work.
-    order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
-    if (threads := thread_count(len(texts))) < 2:
-        translate(order)
+    threads = thread_count(len(texts))
+    if threads < 2:
+        translate(range(len(texts)))
     else:
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(translate, [order[i::threads] for i in range(threads)]))
+            list(pool.map(translate, [range(i, len(texts), threads) for i in range(threads)]))
     return found

@@ -1,37 +1,22 @@
-"""All that happens round the updates. A callback reads the trainer's state at these moments."""
+"""The `Callback` interface, through which both users' code and the run's logs follow training."""
 
 from typing import TYPE_CHECKING
 
-from tfm_paper.training.state import Metrics
+from tfm_paper.runs.trainer_state import Metrics
 
 if TYPE_CHECKING:
-    from tfm_paper.training.trainer import Trainer
+    from tfm_paper.model import Transformer
 
 
-class TrainerCallback:
-    """Override what you need. Callbacks are called in the order in which the trainer got them."""
+class Callback:
+    """Watches training. Override either method, and return True from it to stop the run.
 
-    def on_train_begin(self, trainer: "Trainer") -> None:
-        """Before this process's first update. Give `trainer.exits` what must be closed after it."""
+    A run that is stopped is still saved and exported. The `model` argument is the model that is
+    being trained. In a cluster, only the chief worker calls the user's callbacks.
+    """
 
-    def on_step_begin(self, trainer: "Trainer") -> None:
-        """Before each call of the training step."""
+    def on_log(self, step: int, metrics: Metrics, model: "Transformer") -> bool | None:
+        """Is called every `log_every` updates, with the mean `loss`, `accuracy` and more."""
 
-    def on_step_end(self, trainer: "Trainer") -> None:
-        """After it. On a GPU or under XLA, a call makes several updates, up to the next logged."""
-
-    def on_log(self, trainer: "Trainer", metrics: Metrics) -> None:
-        """Every `log_every` updates, with the means since the last time."""
-
-    def on_validation(self, trainer: "Trainer", metrics: Metrics) -> None:
-        """After each validation, on the chief worker."""
-
-    def on_flush(self, trainer: "Trainer") -> None:
-        """When logs should reach their files: at once on a disk, and less often on a bucket."""
-
-    def on_train_end(self, trainer: "Trainer") -> None:
-        """After the last update of this process, unless an error ended it."""
-
-    def should_stop(self, trainer: "Trainer") -> bool:
-        """Whether to end training now. The run is saved, and can be resumed."""
-        return False
+    def on_validation(self, step: int, metrics: Metrics, model: "Transformer") -> bool | None:
+        """Is called after each validation, with that set's `loss`, `bleu` and more."""

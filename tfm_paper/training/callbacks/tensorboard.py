@@ -1,4 +1,4 @@
-"""What goes to TensorBoard: curves, samples, attention, weights, embeddings and profiles."""
+"""Writes what TensorBoard shows: curves, sample translations, attention, weights and embeddings."""
 
 import contextlib
 import logging
@@ -14,13 +14,12 @@ from tensorboard.plugins.histogram import metadata as histogram_metadata
 from tfm_paper.errors import UserError
 from tfm_paper.explain.recording import record
 from tfm_paper.model import Transformer
+from tfm_paper.runs.trainer_state import Metrics
 from tfm_paper.storage import checkpoints, files
 from tfm_paper.text.characters import escaped
 from tfm_paper.text.tokenizer import Tokenizer
-from tfm_paper.training.callbacks import TrainerCallback
-from tfm_paper.training.callbacks.validation import Validation
-from tfm_paper.training.state import Metrics
-from tfm_paper.training.trainer import Trainer
+from tfm_paper.training.callbacks import Callback
+from tfm_paper.training.validation import Validation
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ EVENT_FILE = re.compile(r"events\.out\.tfevents\..*\.from-([0-9]+)\.v2")
 
 # Every metric of `TrainerState.take_metrics` and of `Validation` gets a curve, but for these.
 _COUNTS = ("target_tokens", "tokens", "sentences")
-_SAMPLES, _PROFILED_STEPS = 5, 5
+_SAMPLES = 5
 _STEPS_BETWEEN_PICTURES = 250  # At the least. Pictures and histograms cost a few steps' time.
 _MOST_PIECES = 50  # Of each side of the pictured sentence.
 _BUCKETS = 30
@@ -37,48 +36,50 @@ _NEVER = 2**21  # Events, or milliseconds: the trainer says when to flush. More 
 _FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)], np.uint8)
 
 
-class TensorBoard(TrainerCallback):
-    def __init__(self, log_dir: str, validation: Validation, step: int) -> None:
-        self._validation, self._log_dir = validation, log_dir
-        self._profile, self._open = contextlib.ExitStack(), contextlib.ExitStack()
-        with files.tensorflow_writing():
+class TensorBoard(Callback):
+    """Writes curves at each logged step, and samples, attention and histograms at validations.
+
+    Args:
+        first_step: The step at which this process begins, which becomes part of the file's name.
+        last_validated: The step of the run's latest validation so far, if any.
+    """
+
+    def __init__(
+        self, log_dir: str, validation: Validation, first_step: int, last_validated: int | None
+    ) -> None:
+        self._validation = validation
+        self._last_validated = (
+            -_STEPS_BETWEEN_PICTURES if last_validated is None else last_validated
+        )
+        with files.tensorflow_errors_as_os_errors():
+            suffix = f".from-{first_step}.v2"
             self._writer = tf.summary.create_file_writer(
-                log_dir, max_queue=_NEVER, flush_millis=_NEVER, filename_suffix=f".from-{step}.v2"
+                log_dir, max_queue=_NEVER, flush_millis=_NEVER, filename_suffix=suffix
             )
+        self._open = contextlib.ExitStack()
         self._open.callback(self._writer.close)
         self._open.enter_context(self._writer.as_default())  # Only once, since leaving it flushes.
 
-    def on_train_begin(self, trainer: Trainer) -> None:
-        trainer.exits.enter_context(self._profile)
+    def on_log(self, step: int, metrics: Metrics, model: Transformer) -> None:
+        with files.tensorflow_errors_as_os_errors():
+            _write_scalars("train", metrics, step)
 
-    def on_step_begin(self, trainer: Trainer) -> None:
-        ahead = trainer.config.profile_step - trainer.state.step - 1
-        if ahead <= -_PROFILED_STEPS:
-            self._profile.close()
-        elif 0 <= ahead < trainer.train_step.steps_a_call:
-            self._profile.close()
-            self._profile.enter_context(tf.profiler.experimental.Profile(self._log_dir))
-
-    def on_log(self, trainer: Trainer, metrics: Metrics) -> None:
-        with files.tensorflow_writing():
-            _write_scalars("train", metrics, trainer.state.step)
-
-    def on_validation(self, trainer: Trainer, metrics: Metrics) -> None:
-        step, model, pairs = trainer.state.step, self._validation.model, self._validation.pairs
-        spread = range(0, len(pairs), math.ceil(len(pairs) / _SAMPLES))
-        previous = max(trainer.state.valid_losses, default=-_STEPS_BETWEEN_PICTURES)
-        with files.tensorflow_writing():
+    def on_validation(self, step: int, metrics: Metrics, model: Transformer) -> None:
+        validation, pairs = self._validation, self._validation.pairs
+        sampled = range(0, len(pairs), math.ceil(len(pairs) / _SAMPLES))
+        with files.tensorflow_errors_as_os_errors():
             _write_scalars("valid", metrics, step)
-            write_samples([(*pairs[i], self._validation.translations[i]) for i in spread], step)
-            if step // _STEPS_BETWEEN_PICTURES > previous // _STEPS_BETWEEN_PICTURES:
-                write_histograms(model, step)
+            write_samples([(*pairs[i], validation.translations[i]) for i in sampled], step)
+            if step // _STEPS_BETWEEN_PICTURES > self._last_validated // _STEPS_BETWEEN_PICTURES:
+                write_histograms(validation.model, step)
                 try:
-                    write_attention(model, self._validation.tokenizer, pairs[0], step)
+                    write_attention(validation.model, validation.tokenizer, pairs[0], step)
                 except UserError as error:  # A missing picture is no reason to stop training.
                     log.warning("%s", error)
+        self._last_validated = step
 
-    def on_flush(self, trainer: Trainer) -> None:
-        with files.tensorflow_writing():
+    def flush(self) -> None:
+        with files.tensorflow_errors_as_os_errors():
             self._writer.flush()
 
     def close(self) -> None:
@@ -93,7 +94,7 @@ def _write_scalars(group: str, metrics: Metrics, step: int) -> None:
 
 
 def write_samples(samples: Iterable[tuple[str, str, str]], step: int) -> None:
-    """Shows (source, reference, translation) under the text tab."""
+    """Writes each (source, reference, translation) for TensorBoard's text tab."""
     labels = ("source:     ", "reference:  ", "translation:")
     # TensorBoard reads Markdown. In an indented block, markup in a sentence stays text.
     blocks = (
@@ -130,7 +131,7 @@ def write_histograms(model: Transformer, step: int) -> None:
         tf.summary.write(f"weights/{name}", _histogram(weight.numpy()), step, metadata)
 
 
-@files.tensorflow_writing()
+@files.tensorflow_errors_as_os_errors()
 def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step: int) -> None:
     """Writes the embedding projector's files, in place of those of an earlier step."""
     name = f"embedding at step {step}"
@@ -156,7 +157,7 @@ def write_projector(model: Transformer, tokenizer: Tokenizer, log_dir: str, step
 
 
 def _histogram(weight: np.ndarray) -> np.ndarray:
-    """Returns rows of left edge, right edge and count. `tf.summary` takes many times as long."""
+    """Returns a histogram as rows of (left edge, right edge, count), faster than `tf.summary`."""
     counts, edges = np.histogram(weight[np.isfinite(weight)].astype(np.float64), _BUCKETS)
     return np.stack([edges[:-1], edges[1:], counts], axis=1)
 

@@ -1,7 +1,7 @@
-"""From gradients to an update: loss scaling for float16, weight decay, and Adam or Muon.
+"""Applies gradients to the weights, with loss scaling for float16, weight decay, and Adam or Muon.
 
-Keras's optimizers will not do here. They take a dozen ops for each weight where one is enough, and
-with several replicas they look for an overflow on the first alone.
+Keras's optimizers are not used, for two reasons. They run a dozen ops for each weight where one is
+enough, and with several replicas they check only the first for an overflow.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from tfm_paper.config.settings import LearningConfig
+from tfm_paper.storage.checkpoints import EMBEDDINGS
 from tfm_paper.training.optimizers.adam import Adam
 from tfm_paper.training.optimizers.muon import Muon
 
@@ -18,15 +19,23 @@ _DOUBLE_SCALE_EVERY = 2_000  # Updates.
 
 
 class Optimizer:
-    """Make it in the strategy's scope. Each replica then updates its own copy of everything."""
+    """Updates the weights from their gradients. Create it in the distribution strategy's scope.
+
+    Args:
+        weights: The trainable weights, by name.
+        scale_loss: Whether to scale the loss dynamically, as training in float16 needs.
+        frozen_ids: The token ids whose embeddings get no gradient.
+    """
 
     def __init__(
         self,
         weights: Mapping[str, keras.Variable],
         config: LearningConfig,
         scale_loss: bool = False,
+        frozen_ids: Sequence[int] = (),
     ) -> None:
-        self._names = list(weights)
+        self._weights = weights
+        self._frozen_ids = frozen_ids
         # By name, since attention's biases have two axes too.
         kernels = {name: w for name, w in weights.items() if w.name == "kernel"}
         for_muon = kernels if config.optimizer == "muon" else {}
@@ -46,7 +55,7 @@ class Optimizer:
         }
 
     def loss_scale(self) -> tf.Tensor:
-        """The factor on the loss that keeps small gradients from rounding to zero."""
+        """Returns the factor on the loss that keeps small float16 gradients from rounding to 0."""
         return self._scale.read_value() if self._scale_loss else tf.constant(1.0)
 
     def apply(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> tf.Tensor:
@@ -55,15 +64,18 @@ class Optimizer:
         If that is not finite, the update is skipped. The gradients must be the sum over all
         replicas, so that all decide alike.
         """
+        by_name = dict(zip(self._weights, gradients, strict=True))
+        if self._frozen_ids:
+            rows = [[id_] for id_ in self._frozen_ids]
+            zeros = tf.zeros([len(rows), self._weights[EMBEDDINGS].shape[1]])
+            by_name[EMBEDDINGS] = tf.tensor_scatter_nd_update(by_name[EMBEDDINGS], rows, zeros)
         scale = self.loss_scale()
-        norm = tf.linalg.global_norm(gradients) / scale
+        norm = tf.linalg.global_norm(list(by_name.values())) / scale
         finite = tf.math.is_finite(norm)
-        # A branch would have the host wait for the norm. So to skip is to update by nothing.
-        factor, rate = tf.where(finite, 1 / scale, 0.0), tf.where(finite, learning_rate, 0.0)
-        by_name = {
-            name: tf.math.multiply_no_nan(gradient, factor)
-            for name, gradient in zip(self._names, gradients, strict=True)
-        }
+        # An update is skipped by multiplying it by 0. A branch would make the host wait for a GPU.
+        factor = tf.where(finite, 1 / scale, 0.0)
+        rate = tf.where(finite, learning_rate, 0.0)
+        by_name = {name: tf.math.multiply_no_nan(g, factor) for name, g in by_name.items()}
         t = tf.cast(self.updates.assign_add(tf.cast(finite, tf.int64)), tf.float32)
         if self._decay:
             for matrix in self._matrices:

@@ -22,13 +22,18 @@ class Adam:
         gradients: Mapping[str, tf.Tensor],
         learning_rate: tf.Tensor,
         t: tf.Tensor,
-        counts: tf.Tensor,
+        is_applied: tf.Tensor,
     ) -> None:
-        """Makes the `t`-th update. Unless it `counts`, the moments stay as they are."""
-        shared = {"beta1": tf.where(counts, BETA_1, 1.0), "beta2": tf.where(counts, BETA_2, 1.0)}
-        shared |= {"lr": learning_rate, "beta1_power": BETA_1**t, "beta2_power": BETA_2**t}
-        # The op adds its epsilon before it corrects v's bias, and Adam as published does so after.
-        shared["epsilon"] = EPSILON * tf.sqrt(1 - BETA_2**t)
+        """Makes Adam's `t`-th update. If `is_applied` is false, the moments stay as they are."""
+        shared = {
+            "lr": learning_rate,
+            "beta1": tf.where(is_applied, BETA_1, 1.0),
+            "beta2": tf.where(is_applied, BETA_2, 1.0),
+            "beta1_power": BETA_1**t,
+            "beta2_power": BETA_2**t,
+            # The op adds ε before it corrects v's bias, and Adam as published adds it after.
+            "epsilon": EPSILON * tf.sqrt(1 - BETA_2**t),
+        }
         for name, weight in self._weights.items():
             m, v = self.variables[f"m/{name}"], self.variables[f"v/{name}"]
             tf.raw_ops.ResourceApplyAdam(

@@ -30,10 +30,11 @@ class Muon:
         self.variables = {f"momentum/{name}": m for name, m in self._momenta.items()}
 
     def update(
-        self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor, counts: tf.Tensor
+        self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor, is_applied: tf.Tensor
     ) -> None:
-        """Unless the update `counts`, the gradients must be 0, and the momenta stay as they are."""
-        by_shape, kept = collections.defaultdict(list), tf.where(counts, MOMENTUM, 1.0)
+        """Makes one update. To skip it, pass zero gradients and a false `is_applied`."""
+        kept = tf.where(is_applied, MOMENTUM, 1.0)
+        by_shape = collections.defaultdict(list)
         for name, momentum in self._momenta.items():
             by_shape[tuple(momentum.shape)].append(name)
         for shape, alike in by_shape.items():
@@ -52,7 +53,10 @@ class Muon:
 
 
 def orthogonal(x: tf.Tensor) -> tf.Tensor:
-    """Maps each U S Vᵀ of `[matrices, rows, columns]` to about U Vᵀ, by Newton-Schulz steps."""
+    """Makes each matrix of `[matrices, rows, columns]` nearly orthogonal, by Newton-Schulz steps.
+
+    A matrix whose singular value decomposition is U S Vᵀ becomes about U Vᵀ.
+    """
     if x.shape[1] > x.shape[2]:  # The Gram matrix of the shorter side is the cheaper one.
         return tf.linalg.matrix_transpose(orthogonal(tf.linalg.matrix_transpose(x)))
     a, b, c = _QUINTIC

@@ -1,30 +1,30 @@
-"""A run's step and running metrics, as a checkpoint holds them, and a finished run's result."""
+"""The state of training that a checkpoint saves beside the arrays, and a finished run's result."""
 
 import collections
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 from msgspec import Meta
 
 from tfm_paper.config import Config
+from tfm_paper.config.settings import TrainingConfig
 from tfm_paper.errors import UserError
 from tfm_paper.metrics import Scores
 from tfm_paper.runs import provenance
 from tfm_paper.runs.provenance import Origin, Provenance, Stage, Values
 from tfm_paper.storage import records
-from tfm_paper.storage.records import Count
+from tfm_paper.storage.records import Count, Json
 
 Metrics = dict[str, float | None]
 
 # In float16 the loss scale may have to halve 15 times before an update goes through.
 _MOST_SKIPS_IN_A_ROW = 25
-_LOG_SIZES = "journal"  # The name under which format 1 stores them.
 
 
 class Update(NamedTuple):
-    """What one step reports. The first four are the batch's `Totals`."""
+    """What one training step reports. The first four fields are sums over its target tokens."""
 
     loss: float
     nll: float
@@ -36,54 +36,59 @@ class Update(NamedTuple):
 
 @dataclass
 class TrainerState:
-    """All that a checkpoint holds beside the arrays."""
+    """The step, the place in the data and the running metrics, which resuming restores."""
 
-    data: str  # Says what the corpus is, for the model card.
-    fingerprint: str  # Of the training ids.
+    data: str  # Describes the corpus, for the model card.
+    fingerprint: str  # A hash of the training ids.
     step: Count
     position: Annotated[list[Count], Meta(min_length=2, max_length=2)]  # Of the next batch.
     target_tokens: Count = 0
     learning_rate: float = 0.0
     window: dict[str, float] = field(default_factory=dict)  # Sums since metrics were last logged.
     skips_in_a_row: Count = 0
-    valid_losses: dict[Count, float] = field(default_factory=dict)  # By step, all on one basis.
-    # Seconds an update, until the end is set.
+    valid_losses: dict[Count, float] = field(default_factory=dict)  # By step.
+    # The seconds that each update took, until `--max_minutes` has been converted to steps.
     timings: list[Annotated[float, Meta(gt=0)]] = field(default_factory=list)
     log_sizes: dict[str, Count] = field(default_factory=dict)  # Bytes, by path within the run.
     history: list[Stage] = field(default_factory=list)
-    basis: Values = field(default_factory=dict)
+    inputs: Values = field(default_factory=dict)  # What `valid_losses` were measured on.
     origin: Origin | None = None
-    packs: bool = False  # Whether its fixed shapes are packed. Format 1's never were.
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> Self:
-        return records.convert(state | {"log_sizes": state.get(_LOG_SIZES, {})}, cls)
+    def from_state(cls, state: Json) -> Self:
+        return records.convert(state, cls)
 
-    def to_state(self) -> dict[str, Any]:
+    def to_state(self) -> Json:
         state = dataclasses.asdict(self)
         state["history"] = [stage for stage in state["history"] if stage["updates"]]
-        state[_LOG_SIZES] = state.pop("log_sizes")
         return state
 
-    def go_on_with(self, config: Config, basis: Values, loss: str = "") -> None:
-        """Notes the recipe of the updates to come, and drops losses that are not comparable."""
-        if provenance.differ(self.basis, basis, *provenance.MODEL, "validation", "label_smoothing"):
+    def begin_stage(self, config: Config, inputs: Values, loss_name: str = "") -> None:
+        """Records the recipe of the coming updates, if it differs from that of the last ones.
+
+        Earlier validation losses are forgotten if new ones would not be comparable with them.
+        """
+        loss_inputs = (*provenance.MODEL, "validation", "label_smoothing")
+        if provenance.changed(self.inputs, inputs, loss_inputs):
             self.valid_losses = {}
-        self.basis, stage = basis, Stage.of(config, self.data, loss=loss)
-        if not (self.step and self.history and self.history[-1].has_the_recipe_of(stage)):
+        self.inputs = inputs
+        stage = Stage.of(config, self.data, loss=loss_name)
+        continues = self.step and self.history and self.history[-1].full_recipe == stage.recipe
+        if not continues:
             self.history.append(stage)
 
     def add(self, update: Update) -> None:
+        """Counts one training step. Raises `UserError` once too many in a row have overflowed."""
         self.step += 1
         self.history[-1].updates += 1
         self.target_tokens += int(update.tokens)
         self.learning_rate = update.learning_rate
-        made = math.isfinite(update.gradient_norm)
-        self.skips_in_a_row = 0 if made else self.skips_in_a_row + 1
+        was_applied = math.isfinite(update.gradient_norm)
+        self.skips_in_a_row = 0 if was_applied else self.skips_in_a_row + 1
         if self.skips_in_a_row >= _MOST_SKIPS_IN_A_ROW:
             raise diverged(self.step)
         sums: dict[str, float] = {"steps": 1}
-        if made:
+        if was_applied:
             sums |= {"updates": 1, "gradient_norm": update.gradient_norm}
         if math.isfinite(update.loss):
             sums |= {name: getattr(update, name) for name in ("loss", "nll", "correct", "tokens")}
@@ -91,8 +96,9 @@ class TrainerState:
             self.window[name] = self.window.get(name, 0) + value
 
     def take_metrics(self) -> Metrics:
-        """Returns the means over the window, and starts the next."""
-        sums, self.window = collections.defaultdict(int, self.window), {}
+        """Returns the mean training metrics since the last call, and resets their sums."""
+        sums = collections.defaultdict(int, self.window)
+        self.window = {}
         updates = sums["updates"]
         return {
             **per_token(sums),
@@ -104,28 +110,36 @@ class TrainerState:
 
     @property
     def best_step(self) -> int | None:
+        """The step with the lowest validation loss so far."""
         return min(self.valid_losses, key=self.valid_losses.__getitem__, default=None)
+
+    def is_finished(self, config: TrainingConfig) -> bool:
+        """Whether training has reached `train_steps`, or has gone without gain for `patience`."""
+        validations_since_best = sum(step > (self.best_step or 0) for step in self.valid_losses)
+        return 0 < config.train_steps <= self.step or 0 < config.patience <= validations_since_best
 
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """What `train` returns."""
+    """What `train` returns: the last step, which weights were kept, and how good they are."""
 
     step: int
-    data: str  # What the corpus was.
+    data: str  # Describes the corpus.
     weights: str  # Which weights were kept: the last, the best, or an average.
     valid_loss: float | None  # Each of these is None if `max_minutes` left no time for it.
     valid: Scores | None
-    test: Scores | None  # Or if there is no test set.
+    test: Scores | None  # Also None if there is no test set.
 
-
-def result_of(final: Provenance) -> TrainingResult:
-    return TrainingResult(*(getattr(final, own.name) for own in dataclasses.fields(TrainingResult)))
+    @classmethod
+    def of(cls, final: Provenance) -> Self:
+        weights = final.weights or ""
+        return cls(final.step, final.data, weights, final.valid_loss, final.valid, final.test)
 
 
 def per_token(sums: dict[str, float]) -> Metrics:
-    """Turns the fields of `Totals` into loss, perplexity and accuracy."""
-    if not (tokens := sums.get("tokens")):
+    """Turns sums over target tokens into the mean loss, the perplexity and the accuracy."""
+    tokens = sums.get("tokens")
+    if not tokens:
         return dict.fromkeys(("loss", "perplexity", "accuracy"))
     return {
         "loss": sums["loss"] / tokens,
@@ -135,6 +149,7 @@ def per_token(sums: dict[str, float]) -> Metrics:
 
 
 def diverged(step: int) -> UserError:
+    """Returns the error for a run whose loss or gradient is no longer finite."""
     return UserError(
         f"Training has diverged: at step {step:,} the loss or its gradient is no longer finite. "
         "Lower --learning_rate_scale, raise --warmup_steps, or use --precision=float32; "

@@ -1,4 +1,4 @@
-"""A run's row in TensorBoard's HParams table: every setting, as it is in effect."""
+"""Writes a run's row of settings for the HParams table in TensorBoard."""
 
 import dataclasses
 import hashlib
@@ -19,8 +19,6 @@ from tfm_paper.config.flags import value_type
 from tfm_paper.data.report import Report
 from tfm_paper.storage import files
 from tfm_paper.text.characters import escaped
-from tfm_paper.training.callbacks import TrainerCallback
-from tfm_paper.training.trainer import Trainer
 
 Value = str | bool | int | float
 
@@ -35,44 +33,30 @@ _COLUMN_TYPES = {str: "DATA_TYPE_STRING", bool: "DATA_TYPE_BOOL"}  # Any other i
 _SETTINGS = {
     field.name: value_type(field)
     for field in dataclasses.fields(Config)
-    if field.name not in ("from_labels", "disclose_data")  # These have no say in training.
+    if field.name not in ("from_corpus", "disclose_data")  # These have no say in training.
 }
 
 
-class HParams(TrainerCallback):
-    """Writes the row once an update has been made, and the run's length is known."""
+def in_effect(config: Config, report: Report, step: int, shares: int) -> dict[str, object]:
+    """Returns every setting with the value that training really used, and the corpus's name.
 
-    def __init__(self, log_dir: str, report: Report) -> None:
-        self._log_dir, self._report = log_dir, report
-        self._written = False
-
-    def on_train_begin(self, trainer: Trainer) -> None:
-        self._first_step = trainer.state.step
-
-    def on_step_end(self, trainer: Trainer) -> None:
-        if trainer.config.train_steps and not self._written:
-            self._write(trainer)
-
-    def on_train_end(self, trainer: Trainer) -> None:
-        if trainer.state.step > self._first_step:  # Running out of memory may have changed one.
-            self._write(trainer)
-
-    def _write(self, trainer: Trainer) -> None:
-        config, step = trainer.config, trainer.train_step
-        micro_batches = step.strategy.num_replicas_in_sync * step.micro_batches
-        in_effect = config.spelt_out() | {
-            "vocab_size": self._report.vocabulary,
-            "train_steps": config.train_steps or trainer.state.step,
-            "keep_checkpoints": config.checkpoints_kept,
-            "device_tokens": math.ceil(config.batch_tokens / micro_batches),
-        }
-        values = Config.of(config) | in_effect | {"corpus": self._report.description}
-        write_hparams(values, self._log_dir)
-        self._written = True
+    Args:
+        step: The current step, which stands for `train_steps` if that has not been chosen.
+        shares: The number of parts that a batch is split into, over replicas and micro-batches.
+    """
+    return {
+        **Config.of(config),
+        **config.derived_sizes(),
+        "vocab_size": report.vocabulary,
+        "train_steps": config.train_steps or step,
+        "keep_checkpoints": config.checkpoints_kept,
+        "device_tokens": math.ceil(config.batch_tokens / shares),
+        "corpus": report.description,
+    }
 
 
 def write_hparams(values: dict[str, object], log_dir: str) -> None:
-    """`values` has each setting by its name, and `corpus`. One that is None gets an empty cell."""
+    """Writes or replaces the run's row in the HParams table. A value of None gets an empty cell."""
     types = _SETTINGS | {"corpus": str}
     row = {name: _cell(values[name]) for name in types if values[name] is not None}
     # Rows of one id are averaged, and two runs in different places can have the same name.
@@ -95,7 +79,10 @@ def _cell(value: object) -> Value:
 
 
 def _columns(types: dict[str, type]) -> summary_pb2.Summary:
-    """`hp.hparams_config` cannot give a column a type without fixing its values for all runs."""
+    """Declares the table's columns and their types.
+
+    `hp.hparams_config` is not used, since it can type a column only by fixing its values.
+    """
     columns = [
         api_pb2.HParamInfo(
             name=name,

@@ -1,0 +1,145 @@
+"""Decides which value a setting gets when several places give one.
+
+From weakest to strongest, they are: the default, the preset, the corpus, the parent run of a
+fine-tuning, the run's saved settings, and the user's flags.
+"""
+
+import os
+from collections.abc import Iterable
+
+from tfm_paper.config.flags import each
+from tfm_paper.config.presets import (
+    DEMO_LANGUAGES,
+    FINETUNE,
+    MINUTES_TO_FILL,
+    PRESETS,
+    TINY_ON_THE_DEMO,
+)
+from tfm_paper.config.saved import Values, is_converted, saved_settings
+from tfm_paper.config.settings import (
+    LANGUAGES,
+    TRAINING_SETS,
+    AllSettings,
+    CorpusConfig,
+    ModelConfig,
+    SearchConfig,
+)
+from tfm_paper.errors import UserError
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.languages import is_one_language, language_code
+
+
+def over_defaults(given: Values) -> Values:
+    """Completes the given settings from the parent run, the corpus, the preset and the defaults."""
+    # A saved run already has all the model's settings, so its parent may have been deleted.
+    if given.get("init_from") and not given.keys() >= set(ModelConfig.names()):
+        given = _from_parent(RunDir(given["init_from"]), given) | given
+    preset = str(given.get("preset", "tiny"))
+    values = AllSettings.defaults() | PRESETS.get(preset, {})
+
+    if not any(given.get(name) for name in TRAINING_SETS):
+        demo = DEMO_LANGUAGES | (TINY_ON_THE_DEMO if preset == "tiny" else {})
+        values |= demo | given
+        chosen = given.keys() - set(values["from_corpus"])
+        values["from_corpus"] = [n for n in demo if n not in chosen and values[n] == demo[n]]
+    elif given.get("dataset"):
+        source_lang = given.get("source_lang", _other_language(given.get("target_lang")))
+        values |= {"source_lang": source_lang, "target_lang": _other_language(source_lang)} | given
+    else:
+        values |= given
+
+    if values["train_steps"] == 0 and values["max_minutes"] is None:
+        values["max_minutes"] = MINUTES_TO_FILL
+    return values
+
+
+def over_saved(run: RunDir, given: Values) -> Values:
+    """Lays the given settings over a run's saved ones, dropping those that no longer apply."""
+    given = dict(given)
+    saved = saved_settings(run)
+    if saved:
+        saved = _without_old_corpus(saved, given)
+        if given.get("preset", saved["preset"]) != saved["preset"]:
+            # Another preset is another recipe, as after `prepare`. The corpus and the parent stay.
+            saved = _only(saved, [*CorpusConfig.names(), "from_corpus", "init_from"])
+    if given.get("train_steps"):
+        saved.pop("max_minutes", None)  # The saved minutes only stood in for a number of steps.
+
+    parent, saved_parent = given.get("init_from"), saved.get("init_from")
+    if parent and saved_parent and os.path.realpath(parent) == os.path.realpath(saved_parent):
+        del given["init_from"]  # It is the same folder, however it is spelt.
+    elif parent:
+        if not saved_settings(RunDir(parent)):
+            raise UserError(f"--init_from={parent} holds no trained model.")
+        saved = _without_old_model(saved, given.get("preset", FINETUNE))
+    return saved | given
+
+
+def is_from_preset(config: AllSettings, name: str) -> bool:
+    """Whether a setting still has the value that the preset gave it."""
+    return getattr(config, name) == (AllSettings.defaults() | PRESETS[config.preset])[name]
+
+
+def _without_old_corpus(saved: Values, given: Values) -> Values:
+    """Drops the saved settings that belong to a corpus which the given flags replace."""
+    old = CorpusConfig(**_only(saved, CorpusConfig.names()))
+    new = CorpusConfig(**_only(given, CorpusConfig.names()))
+    stale: set[str] = set()
+
+    same_kind = any(saved[name] and given.get(name) for name in TRAINING_SETS)
+    if not new.is_demo and not same_kind:  # Such as `--dataset` after `--train_file`.
+        stale |= set(CorpusConfig.names())
+        if saved["init_from"]:  # Its languages are its parent's, whatever the corpus.
+            stale -= set(LANGUAGES)
+    elif new.corpora:  # The given files replace the saved ones, and are not added to them.
+        stale |= {"train_file", "train_source"}
+        if not new.train_source:
+            stale.add("train_target")
+        if new.corpora != old.corpora:
+            stale.add("corpus_weights")
+            if len(each(old.columns)) > 1:
+                stale.add("columns")
+
+    choose_the_pairs = given.keys() & {*TRAINING_SETS, "columns", *LANGUAGES}
+    if any(getattr(new, name) != getattr(old, name) for name in choose_the_pairs):
+        stale |= {"from_corpus", *saved["from_corpus"]}
+    return _only(saved, saved.keys() - stale)
+
+
+def _without_old_model(saved: Values, preset: str) -> Values:
+    """Drops the saved settings that a new `--init_from` decides, as in a run that was prepared."""
+    if saved.get("preset") == preset:
+        kept = saved.keys() - set(ModelConfig.names())
+    else:  # A recipe for training from scratch would ruin the parent's weights.
+        kept = saved.keys() & set(CorpusConfig.names())
+    kept -= {"from_corpus", *saved.get("from_corpus", ())}
+    kept -= {name for name in LANGUAGES if not saved.get(name)}
+    return _only(saved, kept)
+
+
+def _from_parent(parent_run: RunDir, given: Values) -> Values:
+    """Returns the settings that a fine-tuning inherits from its parent run."""
+    parent = saved_settings(parent_run)
+    inherited = {"preset": FINETUNE} | _only(parent, ModelConfig.names())
+    if given.get("preset", FINETUNE) == FINETUNE:  # Any other preset has its own search settings.
+        inherited |= _only(parent, SearchConfig.names())
+    for side, other_side in (LANGUAGES, reversed(LANGUAGES)):
+        language = parent.get(side)
+        if not language:
+            continue
+        # A converted model may name a group, such as ROMANCE. The corpus is in one of its members.
+        is_a_group = is_converted(parent) and not is_one_language(language)
+        # `--source_lang=de` with an en-de parent cannot mean de-de.
+        is_taken = language_code(language) == language_code(given.get(other_side, "")) != ""
+        if not (is_a_group or is_taken):
+            inherited[side] = language
+    return inherited
+
+
+def _only(settings: Values, names: Iterable[str]) -> Values:
+    return {name: settings[name] for name in names if name in settings}
+
+
+def _other_language(language: object) -> str:
+    """Returns a `--dataset`'s other side. One side is English, and the other by default German."""
+    return "de" if language_code(str(language)) == "en" else "en"

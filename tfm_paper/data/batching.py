@@ -1,0 +1,52 @@
+"""Groups sentences of similar length into batches, so that little of each batch is padding."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+Ids = Sequence[int]
+
+
+def plan_batches(source: np.ndarray, target: np.ndarray, batch_tokens: int) -> list[np.ndarray]:
+    """Groups pairs by length, so that sentences x padded length fits `batch_tokens` on both sides.
+
+    Takes the length of each source and each target, and returns the indices of each batch. Pairs of
+    equal lengths keep their order, and a pair that does not fit by itself is left out.
+    """
+    longer = np.maximum(source, target)
+    order = np.lexsort((source - target, longer))
+    order = order[longer[order] <= batch_tokens]
+    batches = []
+    while len(order):
+        lengths = longer[order[: batch_tokens // longer[order[0]]]]
+        size = np.count_nonzero(lengths * np.arange(1, len(lengths) + 1) <= batch_tokens)
+        batches.append(order[:size])
+        order = order[size:]
+    return batches
+
+
+def batches_by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
+    """Groups single texts by length, and returns the indices of each batch.
+
+    A batch's size times its longest text stays within `budget`. A longer text goes alone.
+    """
+    capped = np.clip(np.array(lengths, int), 1, budget)
+    return [rows.tolist() for rows in plan_batches(capped, capped, budget)]
+
+
+def padded_batches(
+    sources: Sequence[Ids], targets: Sequence[Ids], batch_tokens: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields all the pairs in batches: their indices, and both sides padded to `[rows, length]`."""
+    source_lengths = np.array([len(ids) for ids in sources], int)
+    target_lengths = np.array([len(ids) for ids in targets], int)
+    budget = max(batch_tokens, source_lengths.max(initial=0), target_lengths.max(initial=0))
+    for rows in plan_batches(source_lengths, target_lengths, budget):
+        yield rows, _pad([sources[row] for row in rows]), _pad([targets[row] for row in rows])
+
+
+def _pad(sentences: list[Ids]) -> np.ndarray:
+    padded = np.zeros((len(sentences), max(map(len, sentences))), np.int32)
+    for row, ids in zip(padded, sentences, strict=True):
+        row[: len(ids)] = ids
+    return padded

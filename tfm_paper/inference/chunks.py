@@ -1,0 +1,46 @@
+"""Cuts a text that is longer than `max_length` into chunks that the model can take.
+
+Cuts fall between words, and a very long word counts as several. The rule is here twice: in Python
+for CTranslate2, and as TensorFlow ops for the SavedModel.
+"""
+
+from __future__ import annotations
+
+from tfm_paper.text import lazy_tensorflow as tf
+
+_LONGEST_WORD = 4  # In pieces.
+
+
+def cut(pieces: list[str], max_length: int) -> list[list[str]]:
+    """Cuts a text's pieces into chunks that leave room for EOS. An empty text has no chunk."""
+    if len(pieces) < max_length:
+        return [pieces] if pieces else []
+    chunks: dict[int, list[str]] = {}
+    word_start = 0
+    for place, piece in enumerate(pieces):
+        if piece.startswith("▁") or place - word_start == _LONGEST_WORD:
+            word_start = place
+        # Each word goes to the chunk in which it starts.
+        chunks.setdefault(word_start // (max_length - _LONGEST_WORD), []).append(piece)
+    return list(chunks.values())
+
+
+def cut_in_graph(
+    ids: tf.RaggedTensor, pieces: tf.Tensor, max_length: int
+) -> tuple[tf.RaggedTensor, tf.Tensor]:
+    """Cuts each of several texts into chunks. Returns the chunks' ids, and the text each is from.
+
+    Args:
+        ids: `[texts, (length)]`, without EOS.
+        pieces: The piece of each id, as one flat tensor.
+    """
+    text, lengths = ids.value_rowids(), ids.row_lengths()
+    place = tf.ragged.range(lengths).values
+    starts_word = (place == 0) | tf.strings.regex_full_match(pieces, "▁.*")
+    word = tf.cumsum(tf.cast(starts_word, tf.int64)) - 1
+    place_in_word = place - tf.gather(tf.boolean_mask(place, starts_word), word)
+    chunk = (place - place_in_word % _LONGEST_WORD) // (max_length - _LONGEST_WORD)
+    chunk = tf.where(tf.gather(lengths, text) < max_length, tf.zeros_like(chunk), chunk)
+    starts = tf.where((place == 0) | (chunk != tf.roll(chunk, 1, axis=0)))[:, 0]
+    chunks = tf.RaggedTensor.from_row_starts(ids.values, starts, validate=False)
+    return chunks, tf.gather(text, starts)

@@ -1,0 +1,162 @@
+"""Converts a run's weights to CTranslate2's model format, with NumPy and without TensorFlow."""
+
+import importlib
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from tfm_paper import cpu
+from tfm_paper.config.settings import ModelConfig
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.arrays import Arrays
+from tfm_paper.storage.checkpoints import EMBEDDINGS, OUTPUT_BIAS
+from tfm_paper.text.tokenizer import Tokenizer
+
+DIGEST_FILE = "weights.fingerprint"  # In an export: a hash of the weights that it was made from.
+MODEL_FILE = "model.bin"
+
+_SUPPORTED = ("activation", "norm", "norm_epsilon", "output_bias", "positions")
+
+
+def obstacles(config: ModelConfig) -> list[str]:
+    """Lists the reasons why CTranslate2 cannot express a model. For most models there are none."""
+    return config.unsupported_by(_SUPPORTED)
+
+
+def write_model(
+    config: ModelConfig, weights: Arrays, pieces: list[str], folder: str, int8: bool = False
+) -> None:
+    """Writes the files that `ctranslate2.Translator` loads into a local folder."""
+    specs = _import_specs()
+    spec = specs.TransformerSpec.from_config(
+        config.depths,
+        config.num_heads,
+        pre_norm=config.norm == "pre",
+        activation=specs.Activation[config.activation.upper()],
+    )
+    spec.register_source_vocabulary(pieces)
+    spec.register_target_vocabulary(pieces)
+    spec.config.unk_token = pieces[Tokenizer.UNK]
+    spec.config.eos_token = pieces[Tokenizer.EOS]
+    spec.config.bos_token = spec.config.decoder_start_token = pieces[Tokenizer.BOS]
+    spec.config.add_source_eos = True
+    spec.config.layer_norm_epsilon = config.norm_epsilon
+
+    _WeightCopier(config, weights).fill(spec, len(pieces))
+    if int8:
+        specs.model_spec.visit_spec(spec, _quantize)
+    spec.validate()
+    spec.optimize()  # Stores the tied matrix once.
+    spec.save(folder)
+
+
+def _import_specs() -> Any:
+    """Imports `ctranslate2.specs`. A command keeps it from also importing PyTorch, if installed.
+
+    PyTorch would take seconds and hundreds of megabytes, and is needed only for its own tensors.
+    """
+    if not cpu.is_claimed() or "torch" in sys.modules:
+        return importlib.import_module("ctranslate2.specs")
+    sys.modules["torch"] = None  # type: ignore[assignment]  # Makes `import torch` fail.
+    try:
+        return importlib.import_module("ctranslate2.specs")
+    finally:
+        del sys.modules["torch"]
+
+
+class _WeightCopier:
+    """Copies our weights into CTranslate2's description of a model, checking each one's shape."""
+
+    def __init__(self, config: ModelConfig, weights: Arrays) -> None:
+        self._config = config
+        self._weights = weights
+        self._expected: dict[str, tuple[int, ...]] = {}
+
+    def fill(self, spec: Any, vocabulary_size: int) -> None:
+        config = self._config
+        embeddings = self._take(EMBEDDINGS, vocabulary_size, config.d_model)
+        for tied in (*spec.encoder.embeddings, spec.decoder.embeddings, spec.decoder.projection):
+            tied.weight = embeddings
+        if config.output_bias:
+            spec.decoder.projection.bias = self._take(OUTPUT_BIAS, vocabulary_size)
+
+        positions = self._position_table()
+        for name, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
+            stack.position_encodings.encodings = positions
+            for i, layer in enumerate(stack.layer):
+                self._self_attention(layer.self_attention, f"{name}{i}/self_attention")
+                if name == "decoder":
+                    self._cross_attention(layer.attention, f"{name}{i}/cross_attention")
+                self._feed_forward(layer.ffn, f"{name}{i}/feed_forward")
+            if config.norm == "pre":
+                self._norm(stack.layer_norm, f"{name}_norm")
+        checkpoints.check_shapes(self._expected, self._weights)  # No weight may be left over.
+
+    def _position_table(self) -> np.ndarray:
+        """Returns the positional encodings. CTranslate2's built-in ones are not the paper's."""
+        config = self._config
+        if config.positions == "learned":
+            return self._take("positions/table/embeddings", config.max_positions, config.d_model)
+        positions = np.arange(config.max_positions + 1)  # One more, for a language tag.
+        if config.positions == "none":
+            return np.zeros((len(positions), config.d_model), np.float32)
+        columns = np.arange(config.d_model)
+        angles = positions[:, None] / 10_000 ** (columns // 2 * 2 / config.d_model)
+        return np.where(columns % 2 == 0, np.sin(angles), np.cos(angles)).astype(np.float32)
+
+    def _self_attention(self, spec: Any, name: str) -> None:
+        self._projections(spec.linear[0], name, "query", "key", "value")
+        self._attention_output(spec.linear[1], name)
+        self._norm(spec.layer_norm, f"{name}_norm/norm")
+
+    def _cross_attention(self, spec: Any, name: str) -> None:
+        self._projections(spec.linear[0], name, "query")
+        self._projections(spec.linear[1], name, "key", "value")
+        self._attention_output(spec.linear[2], name)
+        self._norm(spec.layer_norm, f"{name}_norm/norm")
+
+    def _feed_forward(self, spec: Any, name: str) -> None:
+        width, inner = (self._config.d_model,), (self._config.d_ff,)
+        self._linear(spec.linear_0, [f"{name}/inner"], width, inner)
+        self._linear(spec.linear_1, [f"{name}/outer"], inner, width)
+        self._norm(spec.layer_norm, f"{name}_norm/norm")
+
+    def _projections(self, spec: Any, name: str, *parts: str) -> None:
+        heads = self._config.num_heads, self._config.key_dim
+        self._linear(spec, [f"{name}/{part}" for part in parts], (self._config.d_model,), heads)
+
+    def _attention_output(self, spec: Any, name: str) -> None:
+        heads = self._config.num_heads, self._config.value_dim
+        self._linear(spec, [f"{name}/attention_output"], heads, (self._config.d_model,))
+
+    def _linear(
+        self, spec: Any, layers: list[str], inputs: tuple[int, ...], outputs: tuple[int, ...]
+    ) -> None:
+        """Stacks dense layers that share their input into one matrix, `[outputs, inputs]`."""
+        kernels = [self._take(f"{layer}/kernel", *inputs, *outputs) for layer in layers]
+        biases = [self._take(f"{layer}/bias", *outputs) for layer in layers]
+        spec.weight = np.vstack([kernel.reshape(math.prod(inputs), -1).T for kernel in kernels])
+        spec.bias = np.concatenate([bias.ravel() for bias in biases])
+
+    def _norm(self, spec: Any, name: str) -> None:
+        spec.gamma = self._take(f"{name}/gamma", self._config.d_model)
+        spec.beta = self._take(f"{name}/beta", self._config.d_model)
+
+    def _take(self, name: str, *shape: int) -> np.ndarray:
+        self._expected[name] = shape
+        saved = {name: self._weights[name]} if name in self._weights else {}
+        checkpoints.check_shapes({name: shape}, saved)
+        return saved[name].astype(np.float32, copy=False)
+
+
+def _quantize(layer: Any, path: str, value: Any) -> None:
+    """Rounds each row of a weight matrix to whole numbers from -63 to 63, and stores its scale.
+
+    CTranslate2's own converter goes up to 127. That can overflow on processors without the VNNI
+    instructions, which add two products of a weight and a byte in 16 bits.
+    """
+    if path.endswith("/weight"):
+        layer.weight_scale = 63 / np.abs(value).max(axis=1).clip(min=1e-30)
+        layer.weight = np.rint(value * layer.weight_scale[:, None]).astype(np.int8)

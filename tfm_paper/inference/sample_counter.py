@@ -1,0 +1,40 @@
+"""Makes a sentence that occurs twice get two different samples, however the lines are batched."""
+
+import collections
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+from tfm_paper.inference.engines import Engine, Hypothesis
+
+_REMEMBERED = 100_000  # Distinct sentences. The limit keeps memory from growing with the input.
+
+
+class SampleCounter:
+    """Counts how often each sentence has been sampled. That count seeds its next sample.
+
+    Args:
+        engine_for: Returns the engine that samples a sentence which has occurred so often before.
+    """
+
+    def __init__(self, engine_for: Callable[[int], Engine]) -> None:
+        self._engine_for = engine_for
+        self._counter_of = functools.lru_cache(_REMEMBERED)(lambda _: itertools.count())
+
+    def engine(self, wrap: Callable[[Engine], Engine]) -> Engine:
+        """Returns an engine that counts each sentence, and then samples it through `wrap`.
+
+        Counting comes first because the wrapper may ask for the same sentence several times.
+        """
+
+        def translate(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+            rows_by_count = collections.defaultdict(list)
+            for row, text in enumerate(texts):
+                rows_by_count[next(self._counter_of(hash(text)))].append(row)
+            found: dict[int, list[Hypothesis]] = {}
+            for count, rows in rows_by_count.items():
+                engine = wrap(self._engine_for(count))
+                found |= zip(rows, engine([texts[row] for row in rows], n_best), strict=True)
+            return [found[row] for row in range(len(texts))]
+
+        return translate

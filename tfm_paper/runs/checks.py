@@ -1,0 +1,180 @@
+"""Refuses a command that would damage a run, before TensorFlow loads or any file changes."""
+
+import contextlib
+import fnmatch
+import os
+
+from tfm_paper.config import Config
+from tfm_paper.config.presets import FINETUNE
+from tfm_paper.config.saved import Values, saved_settings
+from tfm_paper.config.settings import DROPOUTS, LANGUAGES, ModelConfig
+from tfm_paper.data import splits
+from tfm_paper.data.checks import check_flags
+from tfm_paper.data.corpus import MissingFileError, check_files
+from tfm_paper.data.manifest import MANIFEST, Manifest
+from tfm_paper.data.vocabulary import check_size
+from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.runs import model_card, trust
+from tfm_paper.runs.provenance import Provenance, changed
+from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.runs.trainer_state import TrainerState
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.arrays import weights_digest
+from tfm_paper.storage.checkpoints import Checkpoint
+from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text.characters import truncate
+from tfm_paper.text.languages import language_code
+
+
+def check_settings(run: RunDir, config: Config) -> None:
+    """Makes the checks that take no time: of the data flags, their paths, and the preset."""
+    if config.is_converted and saved_settings(run).get("preset") == FINETUNE:
+        raise UserError(
+            f"{run.path} is a pretrained model, which stays as it is. To fine-tune it, name a new "
+            f"--model_dir, with --init_from={run.path}."
+        )
+    if config.is_converted:
+        raise UserError(
+            f"--preset={FINETUNE} needs a model to start from. Name one with --init_from."
+        )
+    check_flags(config)
+    if not config.init_from:
+        check_size(config.vocab_size)
+    try:
+        check_files(config)
+    except MissingFileError:
+        # A run can do without files that it has prepared. A new path is probably mistyped.
+        manifest = Manifest.read(run)
+        if not (manifest and manifest.has_flags_of(config)):
+            raise
+
+
+def check_folder(run: RunDir) -> None:
+    """Refuses a folder that is not a run, if a new run would overwrite something in it."""
+    files.check_utf8_name(run.path)
+    if run.read_settings():
+        return
+    paths = [run.checkpoints, run.final]
+    # If data was prepared here, even in part, the folder has passed the rest of this check before.
+    if not (Manifest.read(run) or files.exists(files.draft_path(run.data, MANIFEST))):
+        shards = fnmatch.filter(files.list_dir(run.data), "train-*.npz")
+        paths += [run.vocabulary, Manifest.path(run), *(f"{run.data}/{name}" for name in shards)]
+        paths += [path for name in splits.NAMES for path in splits.paths(run.data, name)]
+        exports = (os.path.join(run.export, name) for name in files.list_dir(run.export))
+        paths += [path for path in exports if not files.exists(model_card.path_in(path))]
+        paths += [run.logs, run.metrics]
+    taken = [path for path in paths if files.exists(path) and not files.is_empty_folder(path)]
+    taken += filter(os.path.isfile, (run.data, run.export))
+    if taken:
+        raise UserError(
+            f"{taken[0]} exists, but {run.config} does not, so this is not a run to continue, and "
+            "a new run would overwrite it. Name another --model_dir, or restore that file."
+        )
+
+
+def check_against_weights(run: RunDir, config: Config) -> None:
+    """Refuses settings that contradict the weights to start from: the run's, or its parent's."""
+    saved = saved_settings(run)
+    if saved:
+        trust.check_classes(config)
+    if checkpoints.has_weights(run):
+        if config.init_from != saved["init_from"]:
+            raise UserError(
+                f"--init_from={config.init_from} comes too late: {run.path} has weights of its "
+                "own. Name a new --model_dir."
+            )
+        _check_same_model(config, run, may_differ=set())
+        _check_same_languages(config, run, saved)
+        if config.optimizer != saved["optimizer"]:
+            raise UserError(
+                f"--optimizer={config.optimizer} cannot continue from the checkpoints of "
+                f"{saved['optimizer']}. Name a new --model_dir, with --init_from={run.path}."
+            )
+        if config.max_length != saved["max_length"]:  # It decides which pairs are trained on.
+            raise UserError(
+                f"--max_length={config.max_length} differs from the {saved['max_length']} that "
+                f"{run.path} has trained with. Leave the flag out, or name a new --model_dir."
+            )
+    elif config.init_from:
+        parent = RunDir(config.init_from)
+        if not (parent.read_settings() and checkpoints.has_weights(parent)):
+            raise UserError(f"--init_from={config.init_from} holds no trained model.")
+        _check_same_model(config, parent, may_differ={"preset"})
+
+
+def check_same_ids(run: RunDir, state: TrainerState | None, fingerprint: str) -> None:
+    """Refuses prepared data whose token ids are not those that the checkpoint was trained on."""
+    if state and state.fingerprint != fingerprint:
+        raise UserError(
+            f"The training data is not what {run.path} has trained on ({state.data}). "
+            "Name the original files."
+        )
+
+
+def check_can_train(run: RunDir) -> None:
+    """Refuses to train if that would replace final weights which cannot be made again."""
+    final = Checkpoint.final(run)
+    with contextlib.suppress(CorruptFileError):
+        stored = final.state(Provenance.from_state).inputs
+        if changed(stored, {"weights": weights_digest(final.arrays())}, ["weights"]):
+            raise UserError(
+                f"The weights in {run.final} were changed after training, which would replace "
+                f"them. Move that folder away, or start a new run with --init_from={run.path}."
+            )
+    if checkpoints.has_weights(run) and not checkpoints.saved_steps(run):
+        raise UserError(
+            f"{run.path} has final weights, but no checkpoint to continue from. "
+            f"Name a new --model_dir, with --init_from={run.path}."
+        )
+
+
+def check_needs_no_custom_loss(run: RunDir, state: TrainerState | None, config: Config) -> None:
+    """Refuses to continue a run with the paper's loss if it has been training with a custom one."""
+    if state and state.history and state.history[-1].loss and not state.is_finished(config):
+        raise UserError(
+            f"{run.path} trains with a custom loss, {truncate(state.history[-1].loss)}. Give it "
+            "again, as in tfm_paper.train(config, loss=...). To go on with the paper's loss, name "
+            f"a new --model_dir, with --init_from={run.path}."
+        )
+
+
+def check_final_is_older(run: RunDir, step: int) -> None:
+    """Refuses to replace the final weights with those of an earlier step.
+
+    That could happen if the run's last checkpoints were deleted, and it resumed from an older one.
+    """
+    final = checkpoints.first_state([Checkpoint.final(run)], Provenance.from_state)
+    if final and final.step > step:
+        raise UserError(
+            f"Training ended at step {step:,}, and {run.final} has the weights of step "
+            f"{final.step:,}, which stay. Train on to that step, or move that folder away."
+        )
+
+
+def _check_same_languages(config: Config, run: RunDir, saved: Values) -> None:
+    """Refuses a change of language. A run that named no languages may be given them later."""
+    for name in LANGUAGES:
+        given, trained = getattr(config, name), saved.get(name, "")
+        if len({language_code(given), language_code(trained)} - {""}) > 1:
+            raise UserError(
+                f"--{name}={given} contradicts the weights in {run.path}, which were trained with "
+                f"--{name}={trained}. Name a new --model_dir, or correct config.json."
+            )
+
+
+def _check_same_model(config: Config, run: RunDir, may_differ: set[str]) -> None:
+    """Refuses model settings that the weights in `run` do not fit."""
+    trained_run = TrainedRun.open(run.path)
+    trained_run.tokenizer  # noqa: B018  (Reading it checks that it belongs to the weights.)
+    may_differ = may_differ | set(DROPOUTS)
+    if trained_run.config.positions != "learned":
+        may_differ.add("max_length")
+    given = Config.of(config) | config.derived_sizes()
+    trained = Config.of(trained_run.config) | trained_run.config.derived_sizes()
+    for name in ("preset", *ModelConfig.names()):
+        if name not in may_differ and given[name] != trained[name]:
+            raise UserError(
+                f"--{name}={given[name]} contradicts the model in {run.path}, which has "
+                f"--{name}={trained[name]}. Leave the flag out, or train anew in another "
+                "--model_dir."
+            )

@@ -1,0 +1,99 @@
+"""Reads the vocabulary of a Marian model. Marian is the toolkit that trained OPUS-MT's models."""
+
+import io
+import json
+import re
+import zipfile
+from collections.abc import Iterable, Mapping
+
+from sentencepiece import SentencePieceProcessor
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+from tfm_paper import cpu
+
+SOURCE, TARGET, VOCABULARY = FILES = ("source.spm", "target.spm", "vocab.json")
+
+_LANGUAGE_TAG = re.compile(r">>[\w-]+<<", re.ASCII)
+_RESERVED_IDS = 4
+_Piece = ModelProto.SentencePiece
+
+
+def pack(files: Mapping[str, bytes]) -> bytes:
+    """Returns Marian's three vocabulary files as one zip archive, which a run stores."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name in FILES:  # Without dates, so that the same files always have the same hash.
+            archive.writestr(zipfile.ZipInfo(name), files[name])
+    return buffer.getvalue()
+
+
+class MarianVocabulary:
+    """Marian's two SentencePiece models, one for each language, and its shared table of ids.
+
+    The table is renumbered so that it starts with PAD, UNK, BOS and EOS, as our own vocabularies
+    do. A piece that the table lacks becomes UNK.
+
+    Args:
+        archive: The three files, as `pack` returns them.
+    """
+
+    def __init__(self, archive: bytes) -> None:
+        with zipfile.ZipFile(io.BytesIO(archive)) as members:
+            self.files = {name: members.read(name) for name in FILES}
+        self._source = _processor(self.files[SOURCE])
+        self._target = _processor(self.files[TARGET])
+        table = json.loads(self.files[VOCABULARY])
+        if not isinstance(table, dict) or set(table.values()) != set(range(len(table))):
+            raise ValueError(f"{VOCABULARY} does not number its pieces from 0, without gaps")
+        if missing := {"<pad>", "<unk>", "</s>"} - table.keys():
+            raise ValueError(f"{VOCABULARY} has no {min(missing)}")
+
+        reserved = ["<pad>", "<unk>", "<start>" if "<s>" in table else "<s>", "</s>"]
+        pieces = reserved + sorted(table.keys() - set(reserved), key=table.__getitem__)
+        # Marian's id for each of ours. It has no BOS, and starts its decoder from `<pad>`.
+        self.original_ids = [int(table[piece if piece in table else "<pad>"]) for piece in pieces]
+        self.tags = tuple(filter(_LANGUAGE_TAG.fullmatch, pieces))
+        self.sentencepiece_model = _as_sentencepiece(pieces, self.files[TARGET])
+        self._ids = {piece: i for i, piece in enumerate(pieces) if i >= _RESERVED_IDS}
+        self._unknown = pieces.index("<unk>")
+
+    def encode(self, texts: Iterable[str], target: bool) -> list[list[int]]:
+        """Returns the ids of each source or target text, without EOS."""
+        split = [self.split_tag(text) for text in texts]
+        processor = self._target if target else self._source
+        threads = min(cpu.cores(), max(len(split), 1))
+        encoded = processor.encode([rest for _, rest in split], out_type=str, num_threads=threads)
+        return [
+            [self._ids.get(piece, self._unknown) for piece in ([tag, *pieces] if tag else pieces)]
+            for (tag, _), pieces in zip(split, encoded, strict=True)
+        ]
+
+    def split_tag(self, text: str) -> tuple[str, str]:
+        """Splits a text into the language tag at its start, such as `>>fra<<`, and the rest."""
+        match = _LANGUAGE_TAG.match(text)
+        return (match[0], text[match.end() :]) if match and match[0] in self._ids else ("", text)
+
+
+def _processor(serialized: bytes) -> SentencePieceProcessor:
+    processor = SentencePieceProcessor()
+    processor.load_from_serialized_proto(serialized)
+    return processor
+
+
+def _as_sentencepiece(pieces: list[str], target: bytes) -> bytes:
+    """Returns a SentencePiece model that has these pieces as its ids, and decodes as `target` does.
+
+    With it, everything but the splitting of text works as it does for our own vocabularies.
+    """
+    original = ModelProto.FromString(target)
+    model = ModelProto(trainer_spec=original.trainer_spec, normalizer_spec=original.normalizer_spec)
+    kinds = {piece.piece: piece.type for piece in original.pieces if piece.type != _Piece.UNKNOWN}
+    kinds |= dict.fromkeys(pieces[:_RESERVED_IDS], _Piece.CONTROL) | {"<unk>": _Piece.UNKNOWN}
+    for i, piece in enumerate(pieces):
+        if piece and "\0" not in piece:
+            model.pieces.add(piece=piece, type=kinds.get(piece, _Piece.NORMAL))
+        else:  # SentencePiece can neither hold nor produce it.
+            model.pieces.add(piece=f"<unused {i}>", type=_Piece.CONTROL)
+    spec = model.trainer_spec
+    spec.pad_piece, spec.unk_piece, spec.bos_piece, spec.eos_piece = pieces[:_RESERVED_IDS]
+    return model.SerializeToString()

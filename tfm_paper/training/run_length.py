@@ -1,0 +1,79 @@
+"""With `--train_steps=0`, converts `--max_minutes` to a number of steps.
+
+The choice is made once: when the warm-up ends, or earlier if half of the time is gone by then. No
+learning rate depends on the run's length before that point, so the run is exactly the one that the
+chosen `--train_steps` would have given from the start.
+"""
+
+import functools
+import logging
+import math
+import statistics
+
+from tfm_paper.config import Config
+from tfm_paper.config.precedence import is_from_preset
+from tfm_paper.config.presets import MOST_EPOCHS
+from tfm_paper.data.prepare import PreparedData
+from tfm_paper.data.shards import read_shard
+from tfm_paper.runs.trainer_state import TrainerState
+from tfm_paper.training.time_limit import TimeLimit
+
+log = logging.getLogger(__name__)
+
+_SHARE_PLANNED = 0.97  # Of the time. The rest is for saving, and for a pace that varies.
+_SHARE_FOR_VALIDATION = 0.1  # Beyond this, the preset's checkpoints are spread out.
+
+
+class RunLength:
+    """Chooses how many steps fit in the time limit, from the measured pace of the first ones."""
+
+    def __init__(
+        self, config: Config, state: TrainerState, time_limit: TimeLimit, data: PreparedData
+    ) -> None:
+        self._config = config
+        self._state = state
+        self._time_limit = time_limit
+        self._data = data
+
+    def is_due(self) -> bool:
+        """Whether the length must be chosen now, before the learning rate begins to fall."""
+        return self._state.step >= min(self._config.warmup_steps, self._steps_left())
+
+    def choose(self) -> tuple[int, int]:
+        """Returns `train_steps` and `checkpoint_every`. A validation must have been timed first."""
+        config, step = self._config, self._state.step
+        validation_seconds = self._time_limit.validation_seconds
+        every = config.checkpoint_every
+        if is_from_preset(config, "checkpoint_every"):
+            seconds_allowed = _SHARE_FOR_VALIDATION * max(self._time_limit.time_to_train(), 1)
+            seconds_needed = self._steps_left() / every * validation_seconds
+            every *= max(math.ceil(seconds_needed / seconds_allowed), 1)
+        train_steps = step + max(self._steps_left(overhead=validation_seconds / every), step)
+
+        flags = f"--train_steps={train_steps}"
+        if every != config.checkpoint_every:
+            flags += f" --checkpoint_every={every}"
+        if train_steps >= self._most_steps():
+            log.info("Going on with %s, since more might overfit so small a corpus.", flags)
+        else:
+            log.info("%g minutes allow %s.", config.max_minutes, flags)
+        return train_steps, every
+
+    def _steps_left(self, overhead: float = 0.0) -> int:
+        """Returns how many more steps to take, if each costs `overhead` further seconds."""
+        seconds_a_step = statistics.mean(self._state.timings) + overhead
+        in_time = int(self._time_limit.time_to_train() * _SHARE_PLANNED / seconds_a_step)
+        return min(in_time, self._most_steps() - self._state.step)
+
+    def _most_steps(self) -> int:
+        """Returns the steps of `MOST_EPOCHS` epochs, but at least twice those of the warm-up."""
+        state = self._state
+        steps = MOST_EPOCHS * self._epoch_tokens * state.step // state.target_tokens
+        return max(steps, 2 * self._config.warmup_steps)
+
+    @functools.cached_property
+    def _epoch_tokens(self) -> int:
+        """The number of target tokens in one pass over the data, estimated from the first shard."""
+        if self._data.mixture:
+            return self._data.mixture.tokens
+        return len(read_shard(self._data.shards[0]).target_ids) * len(self._data.shards)

@@ -1,0 +1,145 @@
+"""Measures weights on held-out sentence pairs: their loss, accuracy and BLEU."""
+
+import dataclasses
+import functools
+import logging
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tfm_paper.config import Config
+from tfm_paper.data.batching import batches_by_length, padded_batches
+from tfm_paper.inference.engines import GPU_FACTOR
+from tfm_paper.inference.engines.tensorflow import TranslationGraph
+from tfm_paper.layers import kernels
+from tfm_paper.metrics import bleu_metric
+from tfm_paper.model import Transformer, new_model, shifted_right
+from tfm_paper.runs.trainer_state import Metrics, per_token
+from tfm_paper.storage import checkpoints
+from tfm_paper.storage.arrays import Arrays
+from tfm_paper.text.tokenizer import Tokenizer
+from tfm_paper.training import loss
+
+log = logging.getLogger(__name__)
+
+Pairs = Sequence[tuple[str, str]]
+ShouldStop = Callable[[], bool]
+
+_BATCH_TOKENS = 1_024
+_CHARACTERS_BETWEEN_CHECKS = 12_000  # Of sources, translated before asking whether to stop.
+
+
+class Validation:
+    """Scores weights with a separate float32 model, on the first GPU or else on the CPU.
+
+    That model is outside the distribution strategy, so every pair counts once however many replicas
+    train, and a TPU never has to run the search.
+    """
+
+    def __init__(self, config: Config, tokenizer: Tokenizer, pairs: Pairs) -> None:
+        self.config = config
+        self.tokenizer = tokenizer
+        self.pairs = [(self._truncate(s), self._truncate(t, target=True)) for s, t in pairs]
+        if count := sum(ours != given for ours, given in zip(self.pairs, pairs, strict=True)):
+            log.warning(
+                "Validation cuts %d of its pairs to --max_length=%d.", count, config.max_length
+            )
+        self.translations: list[str] = []  # Of `pairs`, at the last validation.
+        self._batch_factor = GPU_FACTOR if kernels.accelerator() == "GPU" else 1
+        self._graphs: dict[int, TranslationGraph] = {}
+
+    def validate(self, weights: Arrays, should_stop: ShouldStop) -> Metrics | None:
+        """Returns the validation metrics of `weights`, or None if `should_stop` cut the work short.
+
+        BLEU comes from greedy search, which follows beam search closely at a fraction of its cost.
+        """
+        self.load(weights)
+        translations = self.translate(self.pairs, 1, should_stop)
+        if translations is None:
+            return None
+        self.translations = translations
+        bleu = bleu_metric([[target for _, target in self.pairs]], self.config.target_lang)
+        return self.measure() | {"bleu": bleu.corpus_score(translations, None).score}
+
+    def time_one(self, weights: Arrays, should_stop: ShouldStop) -> float:
+        """Returns the seconds that one validation takes, not counting the tracing of its graphs.
+
+        Later ones are usually faster, since a barely trained model writes long translations.
+        """
+        self.loss_of(weights)
+        self.translate(self.pairs[:1], 1, should_stop)
+        started = time.monotonic()
+        self.loss_of(weights)
+        self.translate(self.pairs, 1, should_stop)
+        return time.monotonic() - started
+
+    @functools.cached_property
+    def model(self) -> Transformer:
+        return new_model(self.config, self.tokenizer)
+
+    def load(self, weights: Arrays) -> None:
+        checkpoints.assign(checkpoints.by_name(self.model.weights), weights)
+
+    def graph(self, beam_size: int) -> TranslationGraph:
+        """Returns the graph that translates with the validation model, one for each beam size."""
+        if beam_size not in self._graphs:
+            config = dataclasses.replace(self.config, beam_size=beam_size)
+            self._graphs[beam_size] = TranslationGraph([self.model], self.tokenizer, config)
+        return self._graphs[beam_size]
+
+    def measure(self) -> Metrics:
+        """Returns the loaded weights' loss, perplexity and accuracy, and the size of the set."""
+        totals = np.array([self._totals(*batch) for batch in self._batches], np.float64).sum(axis=0)
+        sums = dict(zip(loss.Totals._fields, totals.tolist(), strict=True))
+        sentences = sum(len(source) for source, _ in self._batches)
+        return per_token(sums) | {"tokens": int(sums["tokens"]), "sentences": sentences}
+
+    def loss_of(self, weights: Arrays) -> float:
+        self.load(weights)
+        return self.measure()["loss"] or 0.0
+
+    def translate(self, pairs: Pairs, beam_size: int, should_stop: ShouldStop) -> list[str] | None:
+        """Translates each pair's source. Returns None if `should_stop` cut the work short."""
+        sources = [source for source, _ in pairs]
+        translations = [""] * len(pairs)
+        budget = self._batch_factor * _CHARACTERS_BETWEEN_CHECKS
+        for rows in batches_by_length([len(source) for source in sources], budget):
+            if should_stop():
+                return None
+            found = self.graph(beam_size)([sources[row] for row in rows])
+            for row, (best,) in zip(rows, found, strict=True):
+                translations[row] = best.text
+        return translations
+
+    def _truncate(self, text: str, target: bool = False) -> str:
+        """Shortens a sentence to `max_length` pieces, so that a huge one cannot stall the run."""
+        ids = self.tokenizer.encode(text, target)
+        longest = self.config.max_length
+        return self.tokenizer.decode(ids[: longest - 1]) if len(ids) > longest else text
+
+    @functools.cached_property
+    def _batches(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        longest = self.config.max_length
+
+        def encode(texts: Sequence[str], target: bool) -> list[list[int]]:
+            encoded = self.tokenizer.encode_batch(texts, target)
+            return [Tokenizer.truncate(ids, longest) for ids in encoded]
+
+        sources, targets = zip(*self.pairs, strict=True)
+        tokens = max(self._batch_factor * _BATCH_TOKENS, longest)
+        batches = padded_batches(encode(sources, False), encode(targets, True), tokens)
+        return [(source, target) for _, source, target in batches]
+
+    @functools.cached_property
+    def _totals(self) -> Callable[[np.ndarray, np.ndarray], loss.Totals]:
+        decoder_states = self.model.without_projection()
+
+        def totals(source: tf.Tensor, target: tf.Tensor) -> loss.Totals:
+            states = decoder_states([source, shifted_right(target)])
+            output = self.model.embedding.output_layer()
+            return loss.cross_entropy(states, output, target, self.config.label_smoothing)
+
+        ids = tf.TensorSpec([None, None], tf.int32)
+        return tf.function(totals, input_signature=[ids, ids], autograph=False)
