@@ -14,7 +14,7 @@ import pytest
 import requests
 
 from tests.promises import freeze
-from tests.promises.comparing import near
+from tests.promises.comparing import assert_same_or_likelier, near
 from tests.serving.real_server import serving
 from tfm_paper import Config, Translator, UserError, train
 from tfm_paper.data.shards import read_shard
@@ -37,7 +37,9 @@ def thawed(tmp_path, monkeypatch):
 def test_it_translates_and_no_file_changes(run, contents):
     before = contents(run)
     plain = {"stop_loops": False} if run == "stopped" else {}  # That one writes spaces without end.
-    assert freeze.translations(run, **plain) == near(EXPECTED[f"{run} translations"])
+    expected = EXPECTED[f"{run} translations"]
+    assert freeze.translations(run, engine="tensorflow", **plain) == near(expected)
+    assert_same_or_likelier(freeze.translations(run, **plain), expected)
     assert contents(run) == before
 
 

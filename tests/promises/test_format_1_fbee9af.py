@@ -3,6 +3,7 @@
 Nothing in `format_1_fbee9af/` may ever change. `freeze_fbee9af.py` says how it was made.
 """
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 import requests
 
 from tests.promises import freeze, freeze_fbee9af
-from tests.promises.comparing import near
+from tests.promises.comparing import assert_same_or_likelier, near
 from tests.promises.freeze_fbee9af import SENTENCES, TEXTS
 from tests.serving.real_server import serving
 from tfm_paper import Config, Translator, train
@@ -32,8 +33,10 @@ def thawed(tmp_path, monkeypatch):
 def test_it_translates_and_scores_and_no_file_changes(run, contents):
     before = contents(run)
     texts = SENTENCES if run == "mixed" else TEXTS
-    found = freeze_fbee9af.translations(run, texts, stop_loops=False)
-    assert found == near(EXPECTED[f"{run} translations"])
+    expected = EXPECTED[f"{run} translations"]
+    translations = functools.partial(freeze_fbee9af.translations, run, texts, stop_loops=False)
+    assert translations(engine="tensorflow") == near(expected)
+    assert_same_or_likelier(translations(), expected)
     if run != "mixed":
         assert freeze_fbee9af.log_probabilities(run) == near(EXPECTED[f"{run} log-probabilities"])
     assert contents(run) == before

@@ -9,11 +9,13 @@ old names and limits, so that a later change to the package cannot change what a
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import logging
 import os
 import zipfile
+from collections.abc import Callable
 from typing import Any
 
 from tfm_paper.errors import CorruptFileError
@@ -146,25 +148,15 @@ def upgrade_folder(run_path: str, *, same_corpus: bool) -> None:
     Args:
         same_corpus: Whether the command that is about to run names the same corpus as the run.
     """
-    config_path = f"{run_path}/config.json"
-    settings = _read_or_empty(config_path)
-    if not settings or _is_current(settings):
-        return
     steps = files.list_dir(f"{run_path}/checkpoints")
     for folder in ["final", *(f"checkpoints/{step}" for step in steps)]:
-        path = f"{run_path}/{folder}/state.json"
-        with contextlib.suppress(CorruptFileError):  # Whoever needs this file reports the damage.
-            state = records.read_record(path, lambda old: upgrade_state(old, run_path))
-            # A set that was deleted will be prepared again, perhaps from other text. Its old score
-            # is kept only if the corpus is the same, and there is no checkpoint to score again.
-            if not state.get("origin") and (not same_corpus or (folder == "final" and steps)):
-                state["inputs"] = dict.fromkeys(_SETS, _UNKNOWN_SET) | state["inputs"]
-            files.write(path, records.to_json(state))
-    with contextlib.suppress(CorruptFileError):
-        path = f"{run_path}/data/manifest.json"
-        manifest = records.read_record(path, lambda old: upgrade_manifest(old, run_path))
-        files.write(path, records.to_json(manifest))
-    files.write(config_path, records.to_json(upgrade_settings(settings)))
+        # A set that was deleted will be prepared again, perhaps from other text. Its old score is
+        # kept only if the corpus is the same, and there is no checkpoint to score again.
+        trusts_new_sets = same_corpus and not (folder == "final" and steps)
+        upgrade = functools.partial(_state_to_store, run_path, trusts_new_sets)
+        _rewrite(f"{run_path}/{folder}/state.json", upgrade)
+    _rewrite(f"{run_path}/data/manifest.json", lambda old: upgrade_manifest(old, run_path))
+    _rewrite(f"{run_path}/config.json", upgrade_settings)
 
 
 def upgrade_model_card(card: Json, export_path: str) -> Json:
@@ -199,6 +191,24 @@ def upgrade_export_digest(stored: str, weights_path: str, weights_digest: str) -
 
 def _is_current(record: Json) -> bool:
     return record.get("format_version") == FORMAT_VERSION
+
+
+def _rewrite(path: str, upgrade: Callable[[Json], Json]) -> None:
+    """Rewrites an old JSON file. A missing or damaged one is left for its reader to report."""
+    with contextlib.suppress(CorruptFileError):
+        if not records.read_record(path, _is_current):
+            files.write(path, records.to_json(records.read_record(path, upgrade)))
+
+
+def _state_to_store(run_path: str, trusts_new_sets: bool, state: Json) -> Json:
+    """Converts a state for writing back, deciding what its scores mean if their sets are gone."""
+    state = upgrade_state(state, run_path)
+    inputs = records.convert(state.get("inputs", {}), Json)
+    if state.get("origin") or inputs.keys() >= _SETS.keys():
+        return state
+    if trusts_new_sets:  # It stays in format 1, so its sets are looked up once they exist again.
+        return state | {"format_version": 1}
+    return state | {"inputs": dict.fromkeys(_SETS, _UNKNOWN_SET) | inputs}
 
 
 def _digests_of_sets(state: Json, run_path: str) -> dict[str, str]:

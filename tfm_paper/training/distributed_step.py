@@ -173,8 +173,7 @@ class DistributedStep:
         micro_batches = MicroBatches(self.model, self.config, replicas, self.micro_batches, threads)
         function = self._for_each_length(functools.partial(micro_batches, gradients_of))
         specs = tf.nest.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)
-        with tf.init_scope():  # Outside the first replica, so that the graph is tied to no device.
-            return _traced(function, *specs, xla=self.config.fixed_shapes)
+        return _traced(function, *specs, xla=self.config.fixed_shapes)
 
     def _for_each_length(self, gradients: Callable[..., Gradients]) -> Callable[..., Gradients]:
         return gradients  # Without XLA, one graph takes batches of any length.
