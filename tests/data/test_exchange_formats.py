@@ -50,7 +50,7 @@ def workbook(hidden=(), **sheets):
 
 
 def start(content):
-    """No more of an archive than its magic, which is followed by the time."""
+    """Returns a test id from a file's first bytes. An archive's later bytes hold the time."""
     return repr(content[: 4 if isinstance(content, bytes) else 16])
 
 
@@ -296,15 +296,15 @@ def zipped(name):
         ("a.ts", '<?xml version="1.0"?><!DOCTYPE TS><TS/>', "root is <ts>, which is not read"),
         ("a.xml", "<resources/>", "root is <resources>, which is not read"),
         ("a.srt", "1\n00:00:01,000 --> 00:00:02,000\nHi", "a .srt file, which is not read"),
-        ("a.ods", zipped("mimetype"), "office document.*not read"),
-        ("a.mo", b"\xde\x12\x04\x95\0\0\0\0", "compiled gettext"),
+        ("a.ods", zipped("mimetype"), "binary file"),
+        ("a.mo", b"\xde\x12\x04\x95\0\0\0\0", "binary file"),
         ("a.parquet", "version https://git-lfs.example/spec/v1\n", "Git LFS pointer"),
-        ("a.pdf", "%PDF-1.7\n", "PDF document"),
-        ("a.arrow", b"\xff\xff\xff\xff\x10\x02\0\0", "Arrow file"),
+        ("a.pdf", b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n", "binary file"),
+        ("a.arrow", b"\xff\xff\xff\xff\x10\x02\0\0", "binary file"),
     ],
     ids=start,
 )
-def test_what_is_not_read_is_called_by_its_name(read, name, content, message):
+def test_what_is_not_read_is_refused_with_the_cause(read, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         read(name, content)
 

@@ -6,6 +6,7 @@ import pytest
 
 from tfm_paper.data.pairs import Reading
 from tfm_paper.data.readers import open_pairs
+from tfm_paper.data.readers.aligned import open_aligned
 from tfm_paper.errors import UserError
 
 PAIRS = [
@@ -18,6 +19,15 @@ PAIRS = [
 ]
 TERMS = [("file", "fichier"), ("save as", "enregistrer sous"), ("tab", "onglet"), ("cut", "couper")]
 UNENDED = [(en[:-1], fr[:-1].strip()) for en, fr in PAIRS]
+REVERSED = [(fr, en) for en, fr in PAIRS]
+COMMENTS = [
+    "The reviewer thinks that this one is fine.",
+    "Please check it.",
+    "This was taken from the old course book.",
+    "It sounds rather formal to me.",
+    "We should ask a native speaker about it.",
+    "Nothing to add.",
+]
 EN_FR = {"source_lang": "en", "target_lang": "fr"}
 
 
@@ -67,27 +77,20 @@ def test_a_header_of_languages_decides_the_direction(write, read, header):
         ("Target (French)|Source (English)", "{1}|{0}", ("en", "fr")),
         ("text|translation|comment", "{0}|{1}|Checked on day {i}.", ("", "")),
         ("English|Translation", "{0}|{1}", ("en", "")),
-        ("English|Frnch", "{0}|{1}", ("en", "")),
         ("Übersetzung|Original", "{1}|{0}", ("", "")),
         ("译文|原文", "{1}|{0}", ("", "")),
         ("reference|inputs", "{1}|{0}", ("", "")),
-        ("Text to translate|Translated text", "{0}|{1}", ("", "")),
-        ("english|non_english", "{0}|{1}", ("en", "")),
         ("source|original_target|target", "{0}|{0}|{1}", ("", "")),
-        ("Source|Target\nen|fr", "{0}|{1}", ("en", "fr")),
-        ("src_lang|tgt_lang|src|tgt", "en|fr|{0}|{1}", ("en", "fr")),
+        ("src_lang|tgt_lang|src|tgt", "en|fr|{0}|{1}", ("", "")),
         ("question|answer", "{0}|{1}", ("", "")),
         ("sentence1|sentence2", "{0}|{1}", ("", "")),
-        ("foo_a|foo_b", "{0}|{1}", ("", "")),
-        ("0|1", "{0}|{1}", ("", "")),
-        ("|before|after", "{i}|{0}|{1}", ("", "")),
-        ("Zeile|Vorher|Nachher", "{i}|{0}|{1}", ("", "")),
         ("source|english_sentence|french_sentence", "{kind}|{0}|{1}", ("en", "fr")),
         ("source|text|translation", "{kind}|{0}|{1}", ("", "")),
         ("source|English|French", "From page {i} of our book.|{0}|{1}", ("en", "fr")),
         ("en_id|fr_id|en|fr", "{i}|{i}|{0}|{1}", ("en", "fr")),
         ("url_en|url_fr|text_en|text_fr", "http://a/{i}|http://b/{i}|{0}|{1}", ("en", "fr")),
         ("en|en_comment|fr", "{0}|Sounds odd {i}.|{1}", ("en", "fr")),
+        ("id|text_a|text_b", "{i}|{0}|{1}", ("", "")),
         ("en|id", "{0}|{1}", ("en", "id")),
         ("source|mt", "{0}|{1}", ("", "")),
         ("en-US|en-GB", "{0}|{1}", ("en-US", "en-GB")),
@@ -151,7 +154,7 @@ def test_numbers_ids_labels_and_addresses_are_no_language(read, form, flags):
     ],
     ids=lambda value: value[:25],
 )
-def test_a_doubtful_table_is_refused_with_a_way_out(read, content, message):
+def test_an_ambiguous_table_is_refused_with_a_way_out(read, content, message):
     with pytest.raises(UserError, match=f"a.tsv.*{message}"):
         read("a.tsv", content.replace("|", "\t"))
 
@@ -195,8 +198,9 @@ def test_columns_has_the_last_word(read, caplog):
         "Travel phrases\nAuthor:,Us\nDate,2031-01-01\n\nen,fr\n\n",
     ],
 )
-def test_a_title_is_no_pair(read, top):
+def test_a_title_is_left_out_with_a_warning(read, caplog, top):
     assert read("a.csv", top + table(*PAIRS, separator=",")) == PAIRS
+    assert "line 1 is left out as a title" in caplog.text
 
 
 @pytest.mark.parametrize("rest", [PAIRS, TERMS, UNENDED])
@@ -219,10 +223,14 @@ def test_labels_among_pairs_are_a_pair(read, rest, place):
     assert read("a.tsv", table(*pairs), **EN_FR) == pairs
 
 
-def test_a_short_first_row_above_sentences_gets_a_warning(read, caplog):
-    assert read("a.tsv", table(("Vorher", "Nachher"), *PAIRS))[1:] == PAIRS
+@pytest.mark.parametrize(
+    "labels",
+    [("Vorher", "Nachher"), ("English", "Frnch"), ("foo_a", "foo_b"), ("Text to translate", "New")],
+)
+def test_custom_labels_are_a_pair_with_a_warning_until_columns_names_them(read, caplog, labels):
+    assert read("a.tsv", table(labels, *PAIRS)) == [labels, *PAIRS]
     assert "line 1 is read as a pair. If it is a header" in caplog.text
-    assert read("a.tsv", table(("Vorher", "Nachher"), *PAIRS), columns="vorher,nachher") == PAIRS
+    assert read("a.tsv", table(labels, *PAIRS), columns=",".join(labels).lower()) == PAIRS
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -274,3 +282,95 @@ def test_text_that_looks_the_same_is_the_same(read, text):
 def test_joiners_stay_since_they_change_how_text_looks(read):
     pairs = [("I go 👩\u200d🚀", "می\u200cروم")]
     assert read("a.tsv", pairs) == pairs
+
+
+@pytest.mark.parametrize("flags", [EN_FR, {"source_lang": "English"}, {"target_lang": "fr"}])
+def test_a_reversed_table_is_read_by_its_languages(read, caplog, flags):
+    assert read("a.tsv", PAIRS, **flags) == PAIRS
+    assert not caplog.text
+    assert read("b.tsv", REVERSED, **flags) == PAIRS
+    assert "column 2 is the source and column 1 is the target" in caplog.text
+
+
+def test_a_reversed_second_corpus_is_read_by_its_languages(write, prepared):
+    first = write("a.tsv", [("English", "French"), *PAIRS])
+    second = write("b.tsv", [(f"Oui. {fr}", f"Yes. {en}") for en, fr in PAIRS])
+    report = prepared(train_file=(first, second)).report
+    assert report.corpora[1].first_pair == [f"Yes. {PAIRS[0][0]}", f"Oui. {PAIRS[0][1]}"]
+
+
+def test_reversed_aligned_files_are_refused(write):
+    english = write("a.en", "\n".join(en for en, _ in PAIRS))
+    french = write("a.fr", "\n".join(fr for _, fr in PAIRS))
+    assert [pair[:2] for pair in open_aligned(english, french, Reading("en", "fr")).pairs] == PAIRS
+    with pytest.raises(UserError, match=r"a\.fr and .*a\.en are the wrong way round"):
+        open_aligned(french, english, Reading("en", "fr"))
+
+
+def test_one_known_language_is_enough_to_find_the_direction(read):
+    assert read("a.tsv", REVERSED, source_lang="en", target_lang="Kimbundu") == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("rows", "flags", "expected"),
+    [
+        (REVERSED, {}, REVERSED),
+        (REVERSED, EN_FR | {"columns": "1,2"}, REVERSED),
+        ([("en", "fr"), *REVERSED], EN_FR, REVERSED),
+        ([("source", "target"), *REVERSED], EN_FR, REVERSED),
+        (REVERSED, {"source_lang": "en", "target_lang": "de"}, REVERSED),
+        (REVERSED, {"source_lang": "noisy", "target_lang": "clean"}, REVERSED),
+        (REVERSED[:1], EN_FR, REVERSED[:1]),
+    ],
+    ids=["no flags", "columns", "languages", "sides", "half a match", "no language", "too short"],
+)
+def test_the_identifier_overrules_only_the_order_and_only_when_sure(read, rows, flags, expected):
+    assert read("a.tsv", rows, **flags) == expected
+
+
+@pytest.mark.parametrize("flags", [{}, EN_FR], ids=["", "en-fr"])
+@pytest.mark.parametrize("place", [1, 2])
+def test_a_column_of_comments_is_not_the_target(read, flags, place):
+    rows = [list(pair) for pair in PAIRS]
+    for row, comment in zip(rows, COMMENTS, strict=True):
+        row.insert(place, comment)
+    assert read("a.tsv", table(*rows), **flags) == PAIRS
+
+
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_comments_in_the_language_of_a_side_are_told_by_their_lengths(read, place):
+    rng = random.Random(0)
+    groups = [rng.choices(PAIRS, k=rng.randint(1, 4)) for _ in range(30)]
+    pairs = [tuple(map(" ".join, zip(*group, strict=True))) for group in groups]
+    rows = [[*pair[:place], rng.choice(COMMENTS), *pair[place:]] for pair in pairs]
+    assert read("a.tsv", table(*rows), **EN_FR) == pairs
+
+
+@pytest.mark.parametrize("first", [("score", "Note"), ("sentence", "phrase"), ("to", "zu")])
+@pytest.mark.parametrize("flags", [{}, EN_FR], ids=["", "en-fr"])
+def test_a_first_pair_that_resembles_a_header_is_kept(read, first, flags):
+    assert read("a.csv", table(first, *PAIRS, separator=","), **flags) == [first, *PAIRS]
+
+
+def test_language_codes_that_nothing_confirms_are_a_header_with_a_warning(read, caplog):
+    assert read("a.tsv", table(("en", "fr"), *PAIRS)) == PAIRS
+    assert not caplog.text
+    assert read("b.tsv", table(("to", "zu"), *TERMS)) == TERMS
+    assert 'line 1 is taken as a header: "to zu"' in caplog.text
+
+
+def test_a_header_of_other_languages_than_the_runs_is_refused(read):
+    with pytest.raises(UserError, match="--source_lang=de"):
+        read("a.tsv", table(("en", "fr"), *PAIRS), source_lang="de", target_lang="es")
+
+
+@pytest.mark.parametrize("opening", ["", "```\n", "Here it is:\n```csv\n"])
+@pytest.mark.parametrize("header", [(), ("en", "fr")])
+@pytest.mark.parametrize("separator", "\t,")
+def test_a_markdown_fence_is_no_row(read, opening, header, separator):
+    rows = [header, *PAIRS] if header else PAIRS
+    assert read("a.txt", opening + table(*rows, separator=separator) + "```\n") == PAIRS
+
+
+def test_a_markdown_table_is_read(read):
+    assert read("a.txt", "| en | fr |\n|:--|---|\n" + beside("| {0} | {1} |")) == PAIRS

@@ -5,6 +5,7 @@ import lzma
 import os
 import random
 import sys
+import tarfile
 import zipfile
 
 import pytest
@@ -29,18 +30,15 @@ def pipe(monkeypatch):
         yield other_end
 
 
-@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress, bz2.compress, lzma.compress])
 @pytest.mark.parametrize(
     "content",
     [
         pytest.param(TEXT.encode("utf-8-sig"), id="BOM"),
         pytest.param(TEXT.replace("\n", "\r\n").encode(), id="CRLF"),
-        pytest.param(TEXT.replace("\n", "\r").encode(), id="CR"),
         pytest.param(TEXT.rstrip().encode(), id="no final newline"),
         pytest.param(WINDOWS.encode("utf-16-le"), id="Notepad's UTF-16"),
         pytest.param(WINDOWS.encode("utf-16-be"), id="UTF-16 BE"),
-        pytest.param(TEXT.encode("utf-16-le"), id="UTF-16 without a mark"),
-        pytest.param(WINDOWS.encode("utf-32-le"), id="UTF-32"),
         pytest.param(b"".join(f"{line}\n".encode("utf-8-sig") for line in LINES), id="cat"),
     ],
 )
@@ -48,17 +46,32 @@ def test_every_way_of_saving_gives_the_clean_lines(write, content, compress):
     assert list(read_lines(write("text", compress(content)))) == LINES
 
 
-@pytest.mark.parametrize("stray", ["\r", "\u2028", "\u2029", "\x85", "\f", "\v", "\x1c"])
+@pytest.mark.parametrize("stray", ["\r", "\u2028", "\u2029", "\x85", "\f", "\v", "\x1c", "\0"])
 def test_only_a_line_feed_ends_a_line(write, stray):
     source, target = write("en", f"a{stray}b\nc\n"), write("de", "x\ny\n")
     assert list(read_lines(source)) == [f"a{stray}b", "c"]
     assert [pair[:2] for pair in open_aligned(source, target, Reading()).pairs][1:] == [("c", "y")]
 
 
-def test_a_pipe_is_not_split_at_cr(pipe):
-    pipe.write(b"a\rb\r")
-    pipe.close()
-    assert list(read_lines("-")) == ["a\rb"]
+@pytest.mark.parametrize("longest", [5, 1_000])
+def test_lines_that_end_in_cr_alone_are_refused(write, longest):
+    with pytest.raises(UserError, match="text has lines that end in CR alone"):
+        list(read_lines(write("text", TEXT.replace("\n", "\r")), longest=longest))
+
+
+@pytest.mark.parametrize("text", [TEXT, "Hi there", "Да\nнет\n"])
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be", "utf-32", "utf-32-be"])
+def test_utf_32_and_unmarked_utf_16_need_the_flag(write, text, codec):
+    path = write("text", text.encode(codec))
+    with pytest.raises(UserError, match=r"text.* is not UTF-.*--encoding"):
+        list(read_lines(path))
+    assert list(read_lines(path, codec)) == text.splitlines()
+
+
+@pytest.mark.parametrize("line", ["", "a"])
+def test_a_very_short_first_line_from_a_pipe_comes_at_once(pipe, line):
+    pipe.write(f"{line}\n".encode())
+    assert next(read_line_blocks("-", "", 100)) == [line]
 
 
 def test_lines_from_a_pipe_come_as_they_arrive(pipe):
@@ -82,12 +95,15 @@ def test_a_bad_byte_far_into_a_file_has_the_right_line(write):
         list(read_lines(write("long", b"some words\n" * 100_000 + b"caf\xe9\n")))
 
 
-def test_the_flag_leaves_alone_the_files_that_are_unicode(write, caplog):
-    for content in (TEXT.encode(), WINDOWS.encode("utf-16-le")):
-        assert list(read_lines(write("text", content), "gbk")) == LINES
-    assert (
-        caplog.text.count("--encoding=gbk is not used") == 1
-    )  # A byte-order mark leaves no doubt.
+@pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_overrules_the_flag(write, caplog, codec):
+    assert list(read_lines(write("text", WINDOWS.encode(codec)), "gbk")) == LINES
+    assert not caplog.text
+
+
+def test_the_flag_applies_to_a_file_that_looks_like_utf_8_with_a_warning(write, caplog):
+    assert list(read_lines(write("text", "Grüße\n"), "cp1252")) == ["GrÃ¼ÃŸe"]
+    assert "looks like UTF-8, but is read as cp1252" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["klingon", "base64"])
@@ -103,17 +119,26 @@ def zipped(content):
     return buffer.getvalue()
 
 
+def tarred(content):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        member = tarfile.TarInfo("text")
+        member.size = len(content)
+        archive.addfile(member, io.BytesIO(content))
+    return buffer.getvalue()
+
+
 @pytest.mark.parametrize(
     ("pack", "message"),
     [
-        (zipped, "zip archive"),
-        (lambda content: bytes.fromhex("d0cf11e0a1b11ae1") + content, "workbook"),  # An .xls file.
-        (bz2.compress, "bzip2"),
-        (lzma.compress, "xz"),
-        (lambda content: gzip.compress(content)[:-9], "incomplete gzip"),
+        (zipped, "binary file"),
+        (tarred, "binary file"),
+        (lambda content: bytes.fromhex("d0cf11e0a1b11ae1") + content, "binary file"),  # An .xls.
+        (lambda content: gzip.compress(content)[:-9], "incomplete compressed file"),
+        (lambda content: lzma.compress(content)[:30] + b"x" * 50, "damaged"),
     ],
 )
-def test_a_file_that_is_not_text_is_called_what_it_is(write, pack, message):
+def test_a_file_that_is_not_text_is_refused_with_the_cause(write, pack, message):
     with pytest.raises(UserError, match=message):
         list(read_lines(write("text", pack(TEXT.encode()))))
 
@@ -144,10 +169,8 @@ def test_blank_lines_at_the_end_of_one_side_are_no_mismatch(write):
 def test_random_lines_come_back_wherever_the_blocks_end(write, monkeypatch, seed):
     rng = random.Random(seed)
     lines = ["".join(rng.choices("ab é上🙂\t\u2028", k=rng.randint(0, 30))) for _ in range(20)]
-    end = rng.choice(["\n", "\r\n", "\r"])
-    # The first block tells what ends a line, so with CR in it, it must reach into the second line.
-    least = 4 if end == "\n" else len(lines[0].encode("utf-32")) + 8
-    monkeypatch.setattr(module, "_BLOCK", least + rng.randint(0, 16))
+    end = rng.choice(["\n", "\r\n"])
+    monkeypatch.setattr(module, "_BLOCK", rng.randint(4, 20))
     content = "".join(line + end for line in lines).encode(rng.choice(["utf-8", "utf-16"]))
     if rng.random() < 0.5:  # As `cat a.gz b.gz` writes it.
         content = gzip.compress(content[:30]) + gzip.compress(content[30:])

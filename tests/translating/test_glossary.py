@@ -30,6 +30,16 @@ def test_it_is_read_as_any_table_is(tmp_path, name, content):
     assert read(tmp_path, content, name) == {"size": "Größe", "GIMP": ""}
 
 
+@pytest.mark.parametrize("first", ["score,Note", "sentence,phrase", "to,zu", "it,es"])
+def test_a_first_term_that_resembles_a_header_is_kept(tmp_path, first):
+    terms = read(tmp_path, f"{first}\nfolder,Ordner\n".encode())
+    assert list(terms.items()) == [tuple(first.split(",")), ("folder", "Ordner")]
+
+
+def test_a_closing_markdown_fence_is_no_term(tmp_path):
+    assert read(tmp_path, b"```csv\nen,de\nfolder,Ordner\n```\n") == {"folder": "Ordner"}
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

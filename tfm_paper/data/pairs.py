@@ -1,4 +1,4 @@
-"""What every reader is told, and what it gives: sentence pairs with the places they came from."""
+"""The types that all corpus readers share, and the cleaning that every sentence pair gets."""
 
 import os
 import re
@@ -8,18 +8,29 @@ from typing import NamedTuple
 
 from tfm_paper.text.characters import plainly_spaced
 
-Languages = tuple[str, str]  # Of the source and the target. One that is not known is "".
+Languages = tuple[str, str]  # The source and target languages. An unknown one is "".
 
 _BREAK = "\x00-\x08\n-\x1f\x7f\x85\u2028\u2029"  # Any control character but the tab.
 # Only the start of a run of blanks is tried, or a long run would take quadratic time.
 _GAP = re.compile(f"(?<![ \t])[ \t]*+[{_BREAK}][ \t{_BREAK}]*| {{2,}}")
-# What databases and spreadsheets write for no text. The second kind can also be a word.
-_NOTHING = {"_ _ NULL _ _", "\\N", "#N/A", "#ERROR!", "#NAME?", "#REF!", "#VALUE!"}
-_NOTHING_OR_A_WORD = {"NULL", "null", "None", "NaN", "nan", "NA", "N/A", "n/a", "<NA>", "(null)"}
+# What databases and spreadsheets write for a missing value. The second kind can also be a word.
+_NULL_MARKERS = {"_ _ NULL _ _", "\\N", "#N/A", "#ERROR!", "#NAME?", "#REF!", "#VALUE!"}
+_NULL_MARKERS_OR_WORDS = {
+    "NULL",
+    "null",
+    "None",
+    "NaN",
+    "nan",
+    "NA",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "(null)",
+}
 
 
 class Reading(NamedTuple):
-    """What the flags say of a file."""
+    """The flags that say how to read a corpus file."""
 
     source_lang: str = ""
     target_lang: str = ""
@@ -30,13 +41,16 @@ class Reading(NamedTuple):
     def languages(self) -> Languages:
         return self.source_lang, self.target_lang
 
-    def or_in(self, languages: Languages) -> "Reading":
-        """Takes these for the languages that the flags leave open."""
-        source, target = self.source_lang or languages[0], self.target_lang or languages[1]
+    def with_default_languages(self, languages: Languages) -> "Reading":
+        """Returns a copy in which `languages` fill in any language that the flags leave open."""
+        source = self.source_lang or languages[0]
+        target = self.target_lang or languages[1]
         return self._replace(source_lang=source, target_lang=target)
 
 
 class Pair(NamedTuple):
+    """A sentence and its translation, with the file and line that they came from."""
+
     source: str
     target: str
     file: str
@@ -44,28 +58,32 @@ class Pair(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
+        """Whether both sides have text."""
         return bool(self.source and self.target)
 
     @property
     def place(self) -> str:
+        """The file and line for a message, as in `train.tsv:12`."""
         return f"{os.path.basename(self.file)}:{self.line}"
 
 
 class PairFile(NamedTuple):
-    pairs: Iterator[Pair]  # Those with an empty side too.
-    languages: Languages = ("", "")  # By the file's own labels.
+    """An opened corpus file, whose pairs can be iterated once."""
+
+    pairs: Iterator[Pair]  # This includes the pairs that have an empty side.
+    languages: Languages = ("", "")  # The languages that the file's header or tags name.
 
 
 def make_pair(source: str, target: str, file: str, line: int) -> Pair:
-    """Returns a pair that is the same whichever format held it, and whichever program saved it."""
+    """Cleans two texts into a pair, which is then the same whichever program saved the file."""
     source, target = _clean(source), _clean(target)
-    if len(source) < 13 or len(target) < 13:
-        source, target = _or_nothing(source, target), _or_nothing(target, source)
+    if len(source) < 13 or len(target) < 13:  # No null marker is longer.
+        source, target = _unless_null(source, target), _unless_null(target, source)
     return Pair(source, target, file, line)
 
 
 def _clean(text: str) -> str:
-    """Returns one line, in the one spelling that `Tokenizer.normalize` gives input too."""
+    """Puts text on one line, with plain spaces and composed accents, as a model's input is."""
     if "__NULL__" in text:  # In the TED talks, it also stands for a missing part of a sentence.
         return ""
     if "  " in text or not text.isprintable():
@@ -73,7 +91,13 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def _or_nothing(text: str, other_side: str) -> str:
-    beside_a_sentence = " " in other_side and other_side[-1] in ".!?"
-    beside_a_sentence |= other_side.count(" ") > 1 or other_side.endswith(tuple("。！？"))
-    return "" if text in _NOTHING or (text in _NOTHING_OR_A_WORD and beside_a_sentence) else text
+def _unless_null(text: str, other_side: str) -> str:
+    """Returns "" for a marker of a missing value. `None` is one only beside a whole sentence."""
+    if text not in _NULL_MARKERS_OR_WORDS:
+        return "" if text in _NULL_MARKERS else text
+    is_beside_a_sentence = (
+        other_side.count(" ") > 1
+        or (" " in other_side and other_side.endswith((".", "!", "?")))
+        or other_side.endswith(("。", "！", "？"))
+    )
+    return "" if is_beside_a_sentence else text

@@ -1,35 +1,28 @@
-"""Which language a text is in, for `source=auto` and `/detect`.
+"""Detects the language of a request's text, for `source=auto` and `/detect`.
 
-py3langid knows 140 languages, and among so many it cannot tell from a word or two. But clients
-mostly send the languages that the server has, so those start with better odds.
+The identifier cannot tell 140 languages apart from a word or two. But clients mostly send the
+languages that the server has, so those start with better odds.
 """
 
-import collections
-import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tfm_paper.errors import require_extra
+from tfm_paper.text.language_id import language_probabilities, load_identifier
 from tfm_paper.text.languages import language_code
 
-# Against 1 for a language that the server lacks. Higher odds would keep more short strings in a
-# served language, but also take more foreign sentences for it.
+__all__ = ["Detection", "detect", "load_identifier"]
+
+# A language that the server lacks has odds of 1. Higher odds would keep more short strings in a
+# served language, but would also take more foreign sentences for it.
 _ODDS_OF_A_SOURCE = 30
 _ODDS_OF_ANOTHER_SERVED_LANGUAGE = 10
 
 
 class Detection(NamedTuple):
-    language: str  # As the server tags it, if it has it.
+    """A language that a text may be in, with its probability."""
+
+    language: str  # The server's own tag, if it serves this language.
     probability: float
-
-
-@functools.cache
-def load_identifier() -> Any:
-    """Takes a second and 100 MB, so a server loads it only once it is asked to detect."""
-    require_extra("serve", "py3langid")
-    from py3langid import langid
-
-    return langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE, norm_probs=True)
 
 
 def detect(text: str, sources: Sequence[str], served: Sequence[str]) -> list[Detection]:
@@ -39,10 +32,7 @@ def detect(text: str, sources: Sequence[str], served: Sequence[str]) -> list[Det
         sources: The language tags that the request could be translated from.
         served: All the tags of the server's models, on either side.
     """
-    likelihoods = collections.defaultdict[str, float](float)
-    for label, likelihood in load_identifier().rank(text):
-        likelihoods[language_code(label) or label] += likelihood
-
+    likelihoods = language_probabilities(text)
     served_codes = set(map(language_code, served))
     foreign = {code: value for code, value in likelihoods.items() if code not in served_codes}
     weights = {}

@@ -1,105 +1,84 @@
-"""From bytes to lines, for corpora, references and input alike; and from text to one line."""
+"""Reads text files and pipes: corpora, references, flagfiles and the input of `translate`.
+
+`xopen` opens a file and decompresses it. `webencodings` decodes it by its byte-order mark, or else
+by `--encoding`. This module adds the splitting into lines, and errors that name the file and line.
+"""
 
 import codecs
-import contextlib
-import functools
-import gzip
-import io
 import itertools
 import os
-import re
-import sys
-import zlib
 from collections.abc import Iterator
+
+import webencodings
 
 from tfm_paper.errors import UserError, warn_once
 
-# For corpora and references. No sentence comes near it; a file that is not text passes it at once.
+# The limit in characters for a line of a corpus or a reference. No sentence comes near it.
 LONGEST_LINE = 1_000_000
 
-_BLOCK = 1 << 18
-_BOM, _GZIP = "\ufeff", b"\x1f\x8b"
-_NOT_TEXT = {
-    rb"PK\x03\x04": "a zip archive, or an office document",
-    rb"\xd0\xcf\x11\xe0": "an old Office document, such as an .xls workbook, or has a password",
-    rb"BZh.1AY&SY": "compressed with bzip2",
-    rb"\xfd7zXZ": "compressed with xz",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd",
-    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
-    rb".{256}\0ustar[\0 ]": "a tar archive",
-    rb"PAR1\x15": "a Parquet file",
-    rb"ARROW1\0|\xff{4}..\0\0": "an Arrow file",
-    rb"SQLite format 3\0": "an SQLite database",
-    rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled gettext catalogue (MO)",
-    rb"\x80[\x04\x05]\x95": "a Python pickle",
-    rb"version https://git-lfs": "a Git LFS pointer to a file that has not been fetched",
-    rb"%PDF-\d": "a PDF document",
-}
+_BLOCK = 1 << 18  # The number of bytes that are read at once.
 
 
 def read_lines(path: str, encoding: str = "", longest: int = LONGEST_LINE) -> Iterator[str]:
-    """Yields the lines of a file without their ends, and refuses one of over `longest` characters.
+    """Yields a file's lines without their line ends. The path "-" means standard input.
 
     Only LF and CRLF end a line, so that a stray CR or U+2028 cannot shift one side of a corpus
-    against the other.
+    against the other. A line of more than `longest` characters is an error.
     """
     return itertools.chain.from_iterable(read_line_blocks(path, encoding, longest))
 
 
 def read_line_blocks(path: str, encoding: str, longest: int) -> Iterator[list[str]]:
-    """Like `read_lines`, but yields together the lines that arrived together, as from a pipe."""
-    count, unfinished = 0, list[str]()
+    """Yields a file's lines in lists. From a pipe, each list is the lines that have just come."""
+    lines_read = 0
+    unfinished = ""  # The start of a line whose end has not been read yet.
     for text in read_text(path, encoding):
-        *lines, rest = text.split("\n")
-        if lines:
-            lines[0], unfinished = "".join([*unfinished, lines[0]]), []
-        unfinished.append(rest)
-        if max(lengths := [*map(len, lines), sum(map(len, unfinished))]) > longest:
-            count += next(i for i, length in enumerate(lengths, 1) if length > longest)
-            raise UserError(
-                f"{_name(path)}, line {count} is longer than {longest:,} characters. "
-                "Put one sentence, or one pair, on each line."
-            )
-        count += len(lines)
-        yield list(map(_trimmed, lines))
-    if last := "".join(unfinished):
-        yield [_trimmed(last)]
+        lines = text.split("\n")
+        lines[0] = unfinished + lines[0]
+        for number, line in enumerate(lines, lines_read + 1):
+            if len(line) > longest:
+                _refuse_cr_line_ends(line, path)
+                raise UserError(
+                    f"{_name(path)}, line {number} is longer than {longest:,} characters. "
+                    "Put one sentence, or one pair, on each line."
+                )
+        unfinished = lines.pop()
+        lines_read += len(lines)
+        yield [_trimmed(line) for line in lines]
+    if unfinished:
+        if lines_read == 0:
+            _refuse_cr_line_ends(unfinished, path)
+        yield [_trimmed(unfinished)]
 
 
 def read_text(path: str, encoding: str = "", errors: str = "strict") -> Iterator[str]:
-    """Yields the text of a plain or gzip file, in one block or more. "-" is standard input."""
+    """Yields a file's decoded text in one block or more. The path "-" means standard input.
+
+    With `errors="replace"`, bytes that are not text become U+FFFD and are no error.
+    """
     check_encoding(encoding)
-    name, line = _name(path), 1
-    try:
-        source = sys.stdin.fileno() if path == "-" else os.path.expanduser(path)
-        with io.BufferedReader(io.FileIO(source, closefd=path != "-"), _BLOCK) as file:
-            # `read1` returns what a pipe has, where `read` would wait for more.
-            read = gzip.GzipFile(fileobj=file).read if file.peek()[:2] == _GZIP else file.read1
-            blocks = iter(functools.partial(read, _BLOCK), b"")
-            codec = _codec(head := next(blocks, b""), encoding, name)
-            start = head.decode(codec, "ignore")
-            # Old Macs end their lines with CR alone. In a pipe, an LF may be yet to come.
-            cr = "\r" in start.rstrip("\r") and "\n" not in start and file.seekable()
-            texts = codecs.iterdecode(itertools.chain([head], blocks), codec, errors)
-            for text in itertools.chain([next(texts, "").removeprefix(_BOM)], texts):
-                yield (text := text.replace("\r", "\n") if cr else text)
-                line += text.count("\n")
-    except UnicodeDecodeError as error:
-        line += error.object[: error.start].decode(codec, "ignore").count("\r" if cr else "\n")
-        raise UserError(
-            f"{name}, line {line} is not {codec.upper()} text (byte "
-            f"0x{error.object[error.start]:02X}). Name its encoding with --encoding, such as "
-            "--encoding=gbk or --encoding=cp1252, or save it as UTF-8."
-        ) from error
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise UserError(
-            f"{name} is a damaged or incomplete gzip file ({error}). Fetch it again."
-        ) from error
-    except OSError as error:
-        raise UserError(f"{name} cannot be read: {error.strerror or error}.") from error
+    codec = codecs.lookup(encoding or "utf-8")
+    # webencodings gets Python's codec, since its own labels are the web's: it has no "latin-1".
+    decoder = webencodings.IncrementalDecoder(webencodings.Encoding(codec.name, codec), errors)
+    if codec.name.startswith("utf-32"):  # webencodings takes its byte-order mark for UTF-16's.
+        decoder = codec.incrementaldecoder(errors)
+    line = 1
+    for index, block in enumerate(_read_bytes(path)):
+        # The decoder waits for three bytes, but a first line that is typed may be shorter.
+        is_short_line = index == 0 and len(block) < 3 and block.endswith(b"\n")
+        try:
+            text = decoder.decode(block, final=is_short_line or not block)
+        except UnicodeError as error:
+            used = getattr(decoder, "encoding", codec).name
+            raise _decoding_error(error, used, path, line) from error
+        if index == 0 and errors == "strict":
+            _check_start(block, text, path, codec.name)
+        yield text
+        line += text.count("\n")
 
 
 def check_encoding(encoding: str) -> None:
+    """Raises an error unless the value of `--encoding` is empty or is a text encoding."""
     try:
         b"a".decode(encoding or "utf-8", "ignore")
     except (LookupError, ValueError):
@@ -109,47 +88,75 @@ def check_encoding(encoding: str) -> None:
         ) from None
 
 
+def _read_bytes(path: str) -> Iterator[bytes]:
+    """Yields a file's decompressed bytes in blocks. An empty block marks the end."""
+    from xopen import xopen  # It is slow to import, and `--help` does not need it.
+
+    location = os.path.expanduser(path)
+    try:
+        with xopen(location, "rb", threads=0) as file:
+            # `read1` returns what a pipe has so far, where `read` would wait for a full block.
+            is_regular = path != "-" and os.path.isfile(location)
+            read = file.read if is_regular else file.read1  # type: ignore[attr-defined]
+            while block := read(_BLOCK):
+                yield block
+    except Exception as error:  # Each decompressor has its own kind of error.
+        if isinstance(error, OSError) and error.strerror:
+            raise UserError(f"{_name(path)} cannot be read: {error.strerror}.") from error
+        raise UserError(
+            f"{_name(path)} is a damaged or incomplete compressed file ({error}). Fetch it again, "
+            "or correct its extension if it is not compressed."
+        ) from error
+    yield b""
+
+
+def _decoding_error(error: UnicodeError, encoding: str, path: str, line: int) -> UserError:
+    """Builds the message for bytes that cannot be decoded, in a block that starts at `line`."""
+    cause = str(error)
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object[: error.start].decode(encoding, "ignore").count("\n")
+        cause = f"byte 0x{error.object[error.start]:02X}"
+    return UserError(
+        f"{_name(path)}, line {line} is not {encoding.upper()} text ({cause}). Name its encoding "
+        "with --encoding, such as gbk, cp1252 or utf-16-le, or save it as UTF-8. If it is a binary "
+        "file, such as an archive or a document, unpack it or save it as text."
+    )
+
+
+def _check_start(block: bytes, text: str, path: str, encoding: str) -> None:
+    """Reports a file whose first block decodes without error, but not into the text it holds."""
+    # Real text may have a stray NUL, but misread UTF-16 has one for every line feed at least.
+    if text.count("\0") >= max(text.count("\n"), 1):
+        raise UserError(
+            f"{_name(path)} has NUL bytes, so it is not {encoding.upper()} text. For UTF-32, or "
+            "UTF-16 without a byte-order mark, give --encoding=utf-32 or --encoding=utf-16-le. If "
+            "it is a binary file, such as an archive or a document, unpack it or save it as text."
+        )
+    if text.startswith("version https://git-lfs"):
+        raise UserError(f"{_name(path)} is a Git LFS pointer. Fetch the file with `git lfs pull`.")
+    # One flag covers all the files of a command, and often only some of them need it.
+    if not encoding.startswith("utf"):
+        as_utf_8 = block.decode("utf-8-sig", "replace").rstrip("\ufffd")
+        if "\ufffd" not in as_utf_8 and not as_utf_8.isascii() and as_utf_8 not in text:
+            warn_once(
+                f"{_name(path)} looks like UTF-8, but is read as {encoding}, as --encoding says. "
+                "If its text comes out wrong, save all the files as UTF-8 and drop the flag."
+            )
+
+
+def _refuse_cr_line_ends(line: str, path: str) -> None:
+    """Raises an error if what seemed to be one line is many that end in CR, as on old Macs."""
+    if "\r" in line.rstrip("\r"):
+        raise UserError(
+            f"{_name(path)} has lines that end in CR alone. Save it with LF or CRLF line ends, "
+            "or convert it with: tr '\\r' '\\n'"
+        )
+
+
 def _trimmed(line: str) -> str:
-    return line.rstrip("\r").lstrip(_BOM)  # Files joined with `cat` have one in the middle.
+    """Removes the CR of a CRLF, and the byte-order mark that joining files with `cat` leaves."""
+    return line.rstrip("\r").lstrip("\ufeff")
 
 
 def _name(path: str) -> str:
     return "Standard input" if path == "-" else path
-
-
-def _codec(head: bytes, encoding: str, name: str) -> str:
-    """Returns the form of Unicode that a file's first bytes show, or else `encoding`."""
-    for magic, kind in _NOT_TEXT.items():
-        if re.match(magic, head, re.DOTALL):
-            raise UserError(
-                f"{name} is {kind}, which is not read here. "
-                "Unpack an archive, and save anything else as text or CSV, in UTF-8."
-            )
-    # UTF-32 comes first: its little-endian byte-order mark starts with that of UTF-16.
-    for codec in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"):
-        if head.startswith(_BOM.encode(codec)):
-            return codec
-    named = codecs.lookup(encoding or "utf-8").name
-    if b"\0" in head and not named.startswith(("utf-16-", "utf-32")):
-        # In UTF-16, zero bytes are the upper halves of ASCII: of most letters, or of line ends.
-        codec = max(("utf-16-le", "utf-16-be"), key=functools.partial(_ascii, head))
-        plain, lines = _ascii(head, codec), head.decode(codec, "ignore").count("\n")
-        ends_agree = 4 * lines > head.count(b"\n") and (plain > 1 or not head.isascii())
-        if named == "utf-16" or 4 * plain > len(head) or ends_agree:
-            return codec
-    if named.startswith("utf"):
-        return f"{named}-le" if named in ("utf-16", "utf-32") else named
-    # One flag covers all files, and often only some are in the old encoding. Text in such an
-    # encoding is seldom valid UTF-8 by chance for more than a few characters.
-    with contextlib.suppress(UnicodeDecodeError):
-        if len(codecs.utf_8_decode(head)[0]) - _ascii(head, "utf-8") >= 4:
-            warn_once(
-                f"{name} is valid UTF-8 and is read as such, so --encoding={named} is not used for "
-                f"it. If its text comes out wrong, convert it: iconv -f {named} -t utf-8"
-            )
-            return "utf-8"
-    return named
-
-
-def _ascii(head: bytes, codec: str) -> int:
-    return len(head.decode(codec, "ignore").encode("ascii", "ignore"))

@@ -1,4 +1,4 @@
-"""Reads a file of pairs in whichever format it has."""
+"""Opens a file of sentence pairs with the reader that suits its format."""
 
 import os
 import re
@@ -16,7 +16,7 @@ Reader = Callable[[str, Reading], PairFile]
 _BY_ROOT = {"tmx": tmx.read, "xliff": xliff.read, "dataset": wmt.read}
 _BY_EXTENSION = {".tmx": tmx.read, ".xlf": xliff.read, ".xliff": xliff.read, ".po": po.read}
 _BY_EXTENSION |= dict.fromkeys((".json", ".jsonl", ".ndjson"), json_lines.read)
-# Text that might otherwise pass for a table.
+# Files with these extensions are refused, because their text might pass for a table.
 _NOT_READ = ".ass .conllu .htm .html .ini .md .properties .rtf .srt .strings .vtt .yaml .yml"
 _JSON = re.compile(r'\s*(```\w*\s*)?(\[\s*)?\{\s*"[^"\t\n]*"\s*:')
 _PO = re.compile(r'(?:#[^\n]*+|\s)*+msg(id|ctxt) "')
@@ -25,23 +25,25 @@ _PO_ENCODING = re.compile(r"Content-Type:.*?charset=([\w.-]+)")
 
 
 def open_pairs(path: str, reading: Reading) -> PairFile:
-    """Reads far enough to know the file's layout. Its pairs then come as they are asked for."""
+    """Opens a file of pairs in any format. Only its start is read until the pairs are iterated."""
     for binary in (workbook, parquet):
-        if binary.is_one(os.path.expanduser(path)):
+        if binary.recognizes(os.path.expanduser(path)):
             return binary.read(os.path.expanduser(path), reading)
-    start = next(read_text(path, errors="replace"))
+    start = next(read_text(path, reading.encoding, errors="replace"))
     reader = _reader(path, start)
-    found = (_PO_ENCODING if reader is po.read else _XML_ENCODING).search(start)
+    declared = (_PO_ENCODING if reader is po.read else _XML_ENCODING).search(start)
     # An editor that saves a file as UTF-16 or UTF-8 leaves its declaration as it was.
-    if found and not re.match("(?i)utf|charset|(us-)?ascii", found[1]):
-        reading = reading._replace(encoding=reading.encoding or found[1])
+    if declared and not re.match("(?i)utf|charset|(us-)?ascii", declared[1]):
+        reading = reading._replace(encoding=reading.encoding or declared[1])
     return reader(path, reading)
 
 
 def _reader(path: str, start: str) -> Reader:
-    extension, root = os.path.splitext(path.lower().removesuffix(".gz"))[1], root_of(start)
-    if reader := _BY_ROOT.get(root):
-        return reader
+    """Chooses a text file's reader by its XML root, its extension or its first characters."""
+    extension = os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower()))[1]
+    root = root_of(start)
+    if root in _BY_ROOT:
+        return _BY_ROOT[root]
     if root in wmt.SGML_ROOTS:
         raise UserError(
             f"{path} is one side of a test set in SGML. It goes with its translation, as in "
@@ -54,5 +56,8 @@ def _reader(path: str, start: str) -> Reader:
             f"{path} is {kind}, which is not read. Save its pairs as TSV, CSV, JSON, .xlsx, "
             "Parquet, TMX, XLIFF or PO."
         )
-    by_start = json_lines.read if _JSON.match(start) else po.read if _PO.match(start) else None
-    return _BY_EXTENSION.get(extension) or by_start or delimited.read
+    if extension in _BY_EXTENSION:
+        return _BY_EXTENSION[extension]
+    if _JSON.match(start):
+        return json_lines.read
+    return po.read if _PO.match(start) else delimited.read

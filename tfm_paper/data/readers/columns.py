@@ -1,5 +1,11 @@
-"""Which two columns make the pair. A record's keys and a TMX unit's variants are columns too."""
+"""Chooses the two columns that hold the source and the target.
 
+The first of these that applies decides: `--columns`, the columns' labels, the language that the
+text is in, and the order in the file. JSON keys and TMX languages are treated as columns too.
+"""
+
+import itertools
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -7,19 +13,31 @@ from tfm_paper.data.pairs import Languages, Reading
 from tfm_paper.data.readers import contents, labels
 from tfm_paper.errors import UserError, warn_once
 from tfm_paper.text.characters import truncate
+from tfm_paper.text.language_id import can_identify, identify
 from tfm_paper.text.languages import language_code, script
 
-HEAD = 1_000  # Rows or records: enough to see how a file is laid out.
+HEAD = 1_000  # A file's layout is decided from this many rows or records at its start.
 _SIDES = ("source", "target")
+_MAX_IDENTIFIED = 6  # The languages of only this many columns are identified.
 
 
 class Column(NamedTuple):
-    label: str  # "" without a header.
-    cells: list[str]  # Those of the head that are not blank.
+    """The start of one column of a file."""
+
+    label: str  # It is "" if the file has no header.
+    cells: dict[int, str]  # The cells that are not blank, by the index of their row.
+
+    @property
+    def texts(self) -> list[str]:
+        return list(self.cells.values())
+
+    @property
+    def holds_sentences(self) -> bool:
+        return contents.share(contents.is_sentence, self.texts) >= 0.5
 
 
 def parse_columns(columns: str) -> list[str]:
-    """Returns the two parts of `--columns`, or none if it is not given."""
+    """Splits the value of `--columns` into its two names or numbers. An empty one gives none."""
     parts = [part.strip() for part in columns.split(",")] if columns else []
     if parts and (len(parts) != 2 or not all(parts) or parts[0] == parts[1]):
         raise UserError(f"--columns={columns} must name two columns, as in 2,1 or zh,en.")
@@ -29,143 +47,203 @@ def parse_columns(columns: str) -> list[str]:
 
 
 def choose(table: Sequence[Column], reading: Reading, path: str) -> tuple[list[int], Languages]:
-    """Returns the indices of the source and the target, and the languages of their labels."""
+    """Returns the indices of the source and target columns, and the languages that they name."""
     if reading.columns:
-        chosen = _as_asked(table, reading.columns, path)
-    elif sum(bool(column.label or column.cells) for column in table) < 2:
+        chosen = _by_flag(table, reading.columns, path)
+    elif len([column for column in table if column.label or column.cells]) < 2:
         return [0, 1], ("", "")  # Every pair then has an empty side, and is counted as such.
     else:
-        usable = _with_text(table, path)
-        table = _with_marks(table, usable, path)
-        chosen = _as_labelled(table, usable, reading, path)
-    names = [table[i].label for i in chosen]
+        candidates = _text_columns(table, path)
+        chosen = _by_label(table, candidates, reading, path)
+        chosen = chosen or _by_content(table, candidates, reading, path)
+    names = [table[index].label for index in chosen]
     check_languages(names, reading, path)
-    return chosen, _languages(names)
+    return chosen, _languages_named(names)
 
 
 def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
-    """Refuses two sides whose labels contradict the flags. `--columns` may overrule that."""
+    """Refuses labels that name other languages than the run's. With `--columns`, it only warns."""
     for name, side, wanted in zip(names, _SIDES, reading.languages, strict=True):
         differs = language_code(wanted) and not labels.matches([name], wanted)
         if differs and labels.is_surely_a_language(name):
-            message = f"{path} holds {_listed(names)}, but the run has --{side}_lang={wanted}."
+            message = f"{path} holds {_quoted(names)}, but the run has --{side}_lang={wanted}."
             if not reading.columns:
                 raise UserError(f"{message} Correct it, or choose with --columns=SOURCE,TARGET.")
             warn_once(f"{message} Check --columns.")
 
 
-def _as_asked(table: Sequence[Column], columns: str, path: str) -> list[int]:
-    def find(part: str) -> list[int]:
-        if part.isdecimal():
-            return [int(part) - 1] if int(part) <= len(table) else []
-        return labels.matches([column.label for column in table], part)
+def pairs_in_languages(table: Sequence[Column], languages: Languages) -> list[tuple[int, int]]:
+    """Lists the (source, target) column indices whose text is clearly in the run's languages.
 
-    found = [find(part) for part in parse_columns(columns)]
-    if not all(found) or found[0] == found[1]:
+    If the identifier knows only one of the two languages, the other side may be any column that is
+    not in that one. If it knows neither, any two columns in different languages will do.
+    """
+    wanted = [language_code(name) for name in languages]
+    if wanted[0] == wanted[1] and (wanted[0] or len(table) == 2):
+        return []  # There is nothing to tell apart, so the identifier need not be loaded.
+    found = [identify(column.texts) for column in table]
+    if not any(found) or (len(table) > 2 and not found[0]):
+        return []
+    wanted = [code if can_identify(code) else "" for code in wanted]
+    pairs = []
+    for source, target in itertools.permutations(range(len(table)), 2):
+        if any(wanted):
+            fits = wanted[0] in ("", found[source]) and wanted[1] in ("", found[target])
+        else:
+            fits = source < target and bool(found[source] and found[target])
+        if fits and found[source] != found[target]:
+            pairs.append((source, target))
+    return pairs
+
+
+def _by_flag(table: Sequence[Column], columns: str, path: str) -> list[int]:
+    """Finds the two columns that `--columns` names or numbers."""
+    found = []
+    for part in parse_columns(columns):
+        if not part.isdecimal():
+            found.append(labels.matches([column.label for column in table], part))
+        elif int(part) <= len(table):
+            found.append([int(part) - 1])
+    if len(found) < 2 or not all(found) or found[0] == found[1]:
         raise UserError(
             f"--columns={columns} does not fit {path}, which has {len(table)} columns: "
-            f"{_listed(_titles(table))}."
+            f"{_described(table)}."
         )
-    return [_only(candidates, table, path) for candidates in found]
+    return [_only(indices, table, path) for indices in found]
 
 
-def _with_text(table: Sequence[Column], path: str) -> list[int]:
-    """Returns the columns that may hold a language: two or more."""
-    named = [labels.language_of(label) or labels.side_of(label) for label, _ in table]
-    used = [i for i, column in enumerate(table) if column.cells or named[i]]
-    kinds = {i: contents.never_text(table[i].cells) for i in used}
-    text = [i for i in used if not kinds[i]]
-    variety = max((len(set(table[i].cells)) for i in text), default=0)
-    for i in text:
-        if not labels.is_surely_a_language(table[i].label):
-            is_aside = labels.is_aside(table[i].label)
-            kinds[i] = contents.hardly_text(table[i].cells, variety) or (
-                "notes" if is_aside else ""
+def _text_columns(table: Sequence[Column], path: str) -> list[int]:
+    """Returns the indices of the columns that hold text, and refuses a table with under two."""
+    most_distinct = max(len(set(column.texts)) for column in table)
+    kinds = {}
+    for index, column in enumerate(table):
+        if column.cells or labels.language_of(column.label) or labels.side_of(column.label):
+            kinds[index] = _kind(column, most_distinct)
+    for index in [index for index, kind in kinds.items() if kind == "languages"]:
+        if len(set(map(labels.meaning, table[index].texts))) > 1:
+            raise UserError(
+                f"{path} has rows in several languages or directions, as column {index + 1} says. "
+                "Save each pair of languages in a separate file."
             )
-    plain = [i for i in text if not kinds[i]]
-    if len(plain) > 1:
-        return plain
-    # Ids and labels are plain to see only beside sentences. And the header has the last word.
-    alike = len({contents.holds_sentences(table[i].cells) for i in text}) == 1
-    terms = not any(contents.holds_sentences(table[i].cells) for i in plain)
-    sides = {labels.side_of(table[i].label) for i in text} == {*_SIDES}
-    if len(text) > 1 and (alike or terms or sides):
+    text = [index for index, kind in kinds.items() if kind == "text"]
+    if len(text) >= 2:
         return text
-    what = "".join(f" Column {i + 1} holds {kind}." for i, kind in kinds.items() if kind)
+    # Terms can look like ids or labels, so those are ruled out only beside sentences.
+    wordy = [index for index, kind in kinds.items() if kind not in ("numbers", "addresses")]
+    sentences = [index for index in wordy if table[index].holds_sentences]
+    has_both_sides = {labels.side_of(table[index].label) for index in wordy} == set(_SIDES)
+    if len(wordy) >= 2 and (has_both_sides or sentences == wordy or not set(text) & set(sentences)):
+        return wordy
+    causes = "".join(f" Column {i + 1} holds {kind}." for i, kind in kinds.items() if i not in text)
     raise UserError(
-        f"{path} does not have two columns of text.{what[:200]} If it does hold pairs, choose with "
-        f"--columns=SOURCE,TARGET among: {_listed(_titles(table))}."
+        f"{path} does not have two columns of text.{causes[:200]} If it does hold pairs, choose "
+        f"with --columns=SOURCE,TARGET among: {_described(table)}."
     )
 
 
-def _with_marks(table: Sequence[Column], usable: list[int], path: str) -> Sequence[Column]:
-    """Takes as labels the languages that each row names in two cells, as in `de, en, …, …`."""
-    marks = [c.cells for c in table if c.cells and all(map(labels.is_surely_a_language, c.cells))]
-    texts = [i for i in usable if table[i].cells not in marks][:2]
-    labelled = any(labels.is_surely_a_language(table[i].label) for i in texts)
-    if len(marks) != 2 or len(texts) != 2 or labelled:
-        return table
-    if any(len(set(map(labels.meaning, cells))) > 1 for cells in marks):
-        raise UserError(
-            f"{path} has rows in several languages or directions. Save each pair of languages in "
-            "a file of its own."
-        )
-    named = {i: Column(cells[0], table[i].cells) for i, cells in zip(texts, marks, strict=True)}
-    return [named.get(i, column) for i, column in enumerate(table)]
+def _kind(column: Column, most_distinct: int) -> str:
+    """Says in one word what a column holds, such as "text", "numbers" or "labels"."""
+    kind = contents.kind_of(column.texts)
+    if labels.is_surely_a_language(column.label) and kind in ("", "ids"):
+        return "text"
+    if kind:
+        return kind
+    if contents.holds_labels(column.texts, most_distinct):
+        return "languages" if all(map(labels.is_surely_a_language, column.texts)) else "labels"
+    return "notes" if labels.is_metadata(column.label) else "text"
 
 
-def _as_labelled(
-    table: Sequence[Column], usable: list[int], reading: Reading, path: str
+def _by_label(
+    table: Sequence[Column], candidates: list[int], reading: Reading, path: str
 ) -> list[int]:
-    """Gives each side the column of its language, or else of its name, or else the next one."""
-    names = [""] * len(table)
-    for i in usable:
-        names[i] = table[i].label
-    sides = [labels.matches(names, wanted) for wanted in reading.languages]
-    sides = [[], []] if sides[0] == sides[1] else sides
-    sides = [[_only(side, table, path)] if side else [] for side in sides]
-    spoken = [i for i in usable if labels.is_surely_a_language(names[i])]
-    free = [i for i in (spoken if spoken[1:] else usable) if i not in sides[0] + sides[1]]
-    for side, name in zip(sides, _SIDES, strict=True):
-        if not side and len(found := labels.matches([names[i] for i in free], name)) == 1:
-            side.append(free.pop(found[0]))
-    if (missing := sides.count([])) and len(free) > missing:
-        # Without a header, a third column is a credit or a note, unless the first looks like a key.
-        first, *rest = (table[i].cells for i in free[:3])
-        if any(names) or (contents.holds_words(first) and all(map(contents.holds_sentences, rest))):
-            flags = "--source_lang and --target_lang or with " if any(names) else ""
-            raise UserError(
-                f"{path} is ambiguous: it has {_listed(_titles(table))}. Say which two make the "
-                f"pair, with {flags}--columns=SOURCE,TARGET."
-            )
-    return [side[0] if side else free.pop(0) for side in sides]
+    """Gives each side the column that is labelled with its language, or else with its name.
+
+    A side without one takes the column that is left. Returns [] if the labels say nothing.
+    """
+    names = [column.label if i in candidates else "" for i, column in enumerate(table)]
+    chosen = {}
+    found = [labels.matches(names, wanted) for wanted in reading.languages]
+    for side, indices in zip(_SIDES, found, strict=True):
+        if indices and found[0] != found[1]:
+            chosen[side] = _only(indices, table, path)
+    with_language = [index for index in candidates if labels.is_surely_a_language(names[index])]
+    free = with_language if len(with_language) >= 2 else candidates
+    free = [index for index in free if index not in chosen.values()]
+    for side in _SIDES:
+        indices = labels.matches([names[index] for index in free], side)
+        if side not in chosen and len(indices) == 1:
+            chosen[side] = free.pop(indices[0])
+    if any(names) and len(chosen) < 2 < len(chosen) + len(free):
+        raise _ambiguous(table, path, "--source_lang and --target_lang, or --columns=SOURCE,TARGET")
+    if not chosen and not with_language:
+        return []
+    return [chosen[side] if side in chosen else free.pop(0) for side in _SIDES]
 
 
-def _only(candidates: list[int], table: Sequence[Column], path: str) -> int:
-    if len(candidates) > 1:
+def _by_content(
+    table: Sequence[Column], candidates: list[int], reading: Reading, path: str
+) -> list[int]:
+    """Takes the first two text columns, unless the language identifier clearly finds others."""
+    columns = [table[index] for index in candidates[:_MAX_IDENTIFIED]]
+    could_be_keys = contents.share(str.isascii, columns[0].texts) >= 0.8
+    if could_be_keys and [column.holds_sentences for column in columns[:3]] == [False, True, True]:
+        raise _ambiguous(table, path, "--columns=SOURCE,TARGET")
+    pairs = pairs_in_languages(columns, reading.languages) or [(0, 1)]
+    source, target = pairs[0]
+    # A comment may be in a side's language too, but its length does not follow the other side's.
+    for first, second in pairs[1:]:
+        to_beat = max(_length_correlation(columns[source], columns[target]), 0.2) + 0.3
+        if _length_correlation(columns[first], columns[second]) > to_beat:
+            source, target = first, second
+    chosen = [candidates[source], candidates[target]]
+    if chosen != candidates[:2]:
+        warn_once(
+            f"{path}: judging by their languages, column {chosen[0] + 1} is the source and column "
+            f"{chosen[1] + 1} is the target. If that is wrong, give --columns=SOURCE,TARGET."
+        )
+    return chosen
+
+
+def _length_correlation(first: Column, second: Column) -> float:
+    """Returns how closely the lengths of two columns' cells agree, or 0 if there are too few."""
+    rows = first.cells.keys() | second.cells.keys()
+    lengths = [[len(column.cells.get(row, "")) for row in rows] for column in (first, second)]
+    if len(rows) < 10 or any(len(set(side)) == 1 for side in lengths):
+        return 0
+    return statistics.correlation(lengths[0], lengths[1])
+
+
+def _only(indices: list[int], table: Sequence[Column], path: str) -> int:
+    """Returns the one column that fits a side, and refuses a table in which several do."""
+    if len(indices) > 1:
         raise UserError(
-            f"{path} is ambiguous: {_listed([table[i].label for i in candidates])} could each be "
+            f"{path} is ambiguous: {_quoted([table[i].label for i in indices])} could each be "
             "the same side of the pair. Choose with --columns=SOURCE,TARGET."
         )
-    return candidates[0]
+    return indices[0]
 
 
-def _languages(names: list[str]) -> Languages:
-    """Returns `en` for `en-US`, and `zh-Hant` for `zh-TW`: no more than tells the text apart."""
-    if not any(map(labels.is_surely_a_language, names)):  # `mt` is Maltese only beside another.
+def _languages_named(names: list[str]) -> Languages:
+    """Returns the shortest tags for two labels: `en` for `en-US`, but `zh-Hant` for `zh-TW`."""
+    if not any(map(labels.is_surely_a_language, names)):  # `mt` is Maltese only beside a language.
         return "", ""
     tags = [labels.language_of(name) for name in names]
-    short = [
-        code if script(tag) == script(code) else f"{code}-{script(tag)}"
-        for tag, code in zip(tags, map(language_code, tags), strict=True)
-    ]
+    short = []
+    for tag in tags:
+        code = language_code(tag)
+        short.append(code if script(tag) == script(code) else f"{code}-{script(tag)}")
     source, target = tags if short[0] == short[1] else short
     return source, target
 
 
-def _titles(table: Sequence[Column]) -> list[str]:
-    return [label or "".join(cells[:1]) for label, cells in table]
+def _ambiguous(table: Sequence[Column], path: str, flags: str) -> UserError:
+    return UserError(f"{path} is ambiguous: it has {_described(table)}. Choose two with {flags}.")
 
 
-def _listed(names: Sequence[str]) -> str:
+def _described(table: Sequence[Column]) -> str:
+    """Lists a table's columns for a message, each by its label or else by its first cell."""
+    return _quoted([column.label or "".join(column.texts[:1]) for column in table])
+
+
+def _quoted(names: Sequence[str]) -> str:
     return ", ".join(f'"{truncate(name.strip(), 30)}"' for name in names[:12])

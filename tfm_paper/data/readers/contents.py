@@ -1,69 +1,62 @@
-"""What a column holds, judged by its first cells: sentences, or numbers, ids or labels."""
+"""Tells what the cells of a table hold: sentences, or numbers, addresses, ids or labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 
 import regex
 
-Cells = Sequence[str]  # Those of a column that are not blank.
-
-_END = regex.compile(r"[\p{Sentence_Terminal}…]\W{0,3}$")
-_NUMBER = regex.compile(
-    r"[\d\p{P}\p{S}]*\d[\d\p{P}\p{S}]*|\d[\d./-]{7,9}[ T]\d\d?:.*|[-\d.]+[eE][-+]?\d+"
-)
+_SENTENCE_END = regex.compile(r"[\p{Sentence_Terminal}…]\W{0,3}$")
+_NUMBER = regex.compile(r"(?=\D*\d)(\P{L}|(?<=\d)[eET](?=[-+\d]))+")  # Also dates and 1e-5.
 _ADDRESS = regex.compile(r"(\w+://|www\.)\S+")
-_ID = regex.compile(r"\d|\w[_/.:@]+\w|[a-z][A-Z]")
-_LONGEST_CODE = 2_000  # Characters. The patterns are not tried on more.
+_ID_MARK = regex.compile(r"\d|\w[_/.:@]+\w|[a-z][A-Z]")
+_MAX_LENGTH = 200  # The patterns are tried on this many characters of a cell.
 
 
 def ends_a_sentence(cell: str) -> bool:
-    return bool(_END.search(cell.rstrip()[-4:]))
+    """Tells whether a cell ends in a full stop or the like, in any script."""
+    return bool(_SENTENCE_END.search(cell.rstrip()[-4:]))
 
 
-def is_code(cell: str) -> bool:
-    """Tells a number, a date, an address or an id from a word."""
-    words = cell[:_LONGEST_CODE].split()
+def _is_id(cell: str) -> bool:
+    """Tells whether a cell is an identifier such as `7`, `seg-1`, `menu.open` or `Line 12`."""
+    words = cell[:_MAX_LENGTH].split()
     if len(words) == 1:
-        return bool(words[0].isascii() and _ID.search(words[0])) or _is_number(cell)
-    # As "Line 12", "GEN 1:1", "1 March 2031" or "90 %".
-    plain = [word for word in words if not any(map(str.isdecimal, word))]
-    return len(plain) < min(2, len(words)) and not ends_a_sentence(cell)
+        return words[0].isascii() and bool(_ID_MARK.search(words[0]))
+    plain_words = [word for word in words if not any(map(str.isdecimal, word))]
+    return len(words) > 1 and len(plain_words) < 2 and not ends_a_sentence(cell)
 
 
-def holds_sentences(column: Cells) -> bool:
-    return _share(lambda cell: ends_a_sentence(cell) or cell.count(" ") > 1, column) >= 0.5
+def is_sentence(cell: str) -> bool:
+    """Tells whether a cell ends like a sentence or has at least three words."""
+    return ends_a_sentence(cell) or cell.strip().count(" ") > 1
 
 
-def holds_words(column: Cells) -> bool:
-    return _share(lambda cell: cell.isascii() and cell.replace("-", "").isalpha(), column) >= 0.8
-
-
-def never_text(column: Cells) -> str:
-    """Returns "numbers" or "addresses" for a column of those, and else ""."""
-    if _share(_is_number, column) >= 0.8:
+def kind_of(cells: Collection[str]) -> str:
+    """Returns "numbers", "addresses" or "ids" if four in five cells are that, and else ""."""
+    if share(_is_number, cells) >= 0.8:
         return "numbers"
-    return "addresses" if _share(_is_address, column) >= 0.8 else ""
+    if share(lambda cell: _ADDRESS.fullmatch(cell[:_MAX_LENGTH]), cells) >= 0.8:
+        return "addresses"
+    return "ids" if share(_is_id, cells) >= 0.8 else ""
 
 
-def hardly_text(column: Cells, variety: int) -> str:
-    """Returns "ids" or "labels" for a column that looks like those, as a list of terms may too.
+def holds_labels(cells: Collection[str], most_distinct: int) -> bool:
+    """Tells whether a column repeats a few values, such as `news` and `law`.
 
-    `variety` is the most distinct cells that a column of text in this table has.
+    `most_distinct` is the highest number of different cells in any column of the same table.
     """
-    if _share(is_code, column) >= 0.8:
-        return "ids"
-    repeats = 0 < 3 * len(set(column)) <= 2 * min(variety, len(column))
-    # A source repeats too, where it has several translations, but not throughout.
-    constant = len(set(column)) == 1 and variety > 4
-    return "labels" if repeats and (constant or _share(ends_a_sentence, column) < 0.2) else ""
+    distinct = len(set(cells))
+    if distinct == 1 and most_distinct > 4 and len(cells) > 1:
+        return True
+    # Sentences repeat too, where a source has several translations.
+    repeats = 0 < distinct <= 2 / 3 * min(most_distinct, len(cells))
+    return repeats and share(ends_a_sentence, cells) < 0.2
+
+
+def share(test: Callable[[str], object], cells: Collection[str]) -> float:
+    """Returns the fraction of the cells that pass a test."""
+    return sum(1 for cell in cells if test(cell)) / max(len(cells), 1)
 
 
 def _is_number(cell: str) -> bool:
-    return len(cell) < 50 and bool(_NUMBER.fullmatch(cell.replace(" --> ", "-")))  # Subtitles.
-
-
-def _is_address(cell: str) -> bool:
-    return bool(_ADDRESS.fullmatch(cell[:_LONGEST_CODE]))
-
-
-def _share(test: Callable[[str], bool], column: Cells) -> float:
-    return sum(map(test, column)) / max(len(column), 1)
+    is_one_token = " " not in cell or ":" in cell  # "1 2 3" is a toy task's text, unlike a time.
+    return is_one_token and len(cell) < 50 and bool(_NUMBER.fullmatch(cell))

@@ -1,7 +1,7 @@
-"""TSV and CSV: what separates a table's cells, and whether its quotes are text.
+"""Reads TSV and CSV files, after finding their separator and whether their quotes are text.
 
-`csv.Sniffer` takes the apostrophes and quotations of real sentences for syntax, so these rules
-are ours. The parsing is still the `csv` module's.
+The `csv` module does the parsing. Its `Sniffer` is not used, because it takes the apostrophes and
+quotation marks of real sentences for syntax.
 """
 
 import csv
@@ -11,10 +11,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfm_paper.data.pairs import PairFile, Reading
-from tfm_paper.data.readers import labels
 from tfm_paper.data.readers.columns import HEAD
-from tfm_paper.data.readers.headers import MOST_COLUMNS, TOP, Row, usual_width
-from tfm_paper.data.readers.tables import to_pairs
+from tfm_paper.data.readers.tables import Row, to_pairs, usual_width
 from tfm_paper.errors import UserError
 from tfm_paper.text.reading import LONGEST_LINE, read_lines
 
@@ -22,78 +20,86 @@ _SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 _QUOTED = r'"(?:[^"]|"")*+"'
 _CELL = re.compile(rf'{_QUOTED}|[^"\t\n]++')
 _EXPORTED_ROW = re.compile(rf"(?:{_CELL.pattern})?+(?:\t(?:{_CELL.pattern})?+)*+")
-_MOST_LINES_IN_A_ROW = 100
-_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's, on the first line.
+_MAX_LINES_IN_A_ROW = 100
+_DECLARATION = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel allows it on the first line.
+_FENCE = re.compile(r"\s*(```+|~~~+)\w*\s*")  # It opens or closes a code block in Markdown.
+_RULE = re.compile(r"[\s:]*-[-\s:]*")  # A cell of the row under a Markdown table's header.
+
+
+class _Fit(NamedTuple):
+    """How well a separator splits a file's first lines. Of two fits, the greater is the better."""
+
+    regular: float  # The share of rows that have the usual number of cells.
+    unspaced: float  # The share that also have no space after a separator, as punctuation would.
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    def lines() -> Iterator[str]:
-        return read_lines(path, reading.encoding)
-
-    if not (head := list(itertools.islice(filter(str.strip, lines()), HEAD))):
+    """Opens a table whose cells are separated by tabs, commas, semicolons or bars."""
+    lines = read_lines(path, reading.encoding)
+    filled = (line for line in lines if line.strip() and not _FENCE.fullmatch(line))
+    head = list(itertools.islice(filled, HEAD))
+    if not head:
         return PairFile(iter(()))
     declared = _DECLARATION.fullmatch(head[0])
-    separator = declared[1] if declared else _of_the_header(head, reading, path)
-    separator = separator or _most_regular(head, path)
-    dialect = _Dialect(separator, separator != "\t" or _tabs_are_quoted(lines()))
-    rows = itertools.islice(dialect.rows(lines(), path), bool(declared), None)
+    separator = declared[1] if declared else _best_separator(head, path)
+    quoted = separator != "\t" or _is_spreadsheet_export(read_lines(path, reading.encoding))
+    rows = _rows(read_lines(path, reading.encoding), separator, quoted, path)
+    if declared:
+        next(rows)
     return to_pairs(rows, path, reading, separator)
 
 
-class _Dialect(NamedTuple):
-    separator: str
-    quoted: bool  # Whether quotes enclose cells. If not, they are text.
+def _rows(
+    lines: Iterable[str], separator: str, quoted: bool, path: str, strict: bool = True
+) -> Iterator[Row]:
+    """Splits lines into rows, leaving out blank ones and Markdown's fences and rules.
 
-    def rows(self, lines: Iterable[str], path: str, strict: bool = True) -> Iterator[Row]:
-        """Yields the rows that hold anything."""
-        if self.quoted:
-            rows = self._quoted_rows(lines, path, strict)
-        else:
-            rows = enumerate((line.split(self.separator) for line in lines), 1)
-        return (row for row in rows if any(map(str.strip, row[1])))
-
-    def _quoted_rows(self, lines: Iterable[str], path: str, strict: bool) -> Iterator[Row]:
-        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
-        reader = csv.reader(
-            # The csv module would end a row at a stray CR, and object to spaces after a quote.
-            (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines),
-            delimiter=self.separator,
-            skipinitialspace=True,
-            strict=strict,
-        )
-        line = 1
-        try:
-            for cells in reader:
-                yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise UserError(
-                f"{path}, line {line}: a quoted cell is not closed properly ({error}). Put quotes "
-                "round the whole cell and double those inside it, or separate cells with tabs."
-            ) from error
+    If `quoted` is false, quotation marks are part of the text.
+    """
+    if quoted:
+        rows = _parse_csv(lines, separator, path, strict)
+    else:
+        rows = (Row(number, line.split(separator)) for number, line in enumerate(lines, 1))
+    for row in rows:
+        filled = [cell for cell in row.cells if cell.strip()]
+        is_fence = len(filled) == 1 and _FENCE.fullmatch(filled[0])
+        is_rule = separator == "|" and all(map(_RULE.fullmatch, filled))
+        if filled and not is_fence and not is_rule:
+            yield row
 
 
-def _of_the_header(head: list[str], reading: Reading, path: str) -> str:
-    """A header settles the separator: unlike sentences, it has no punctuation."""
-    for separator in _SEPARATORS:
-        rows = list(_Dialect(separator, True).rows(head[:TOP], path, strict=False))
-        width = usual_width(rows)
-        whole = (cells for _, cells in rows if 1 < width <= len(cells) <= MOST_COLUMNS)
-        if any(labels.name_columns(c, reading) and "\t" not in "".join(c) for c in whole):
-            return separator
-    return ""
+def _parse_csv(lines: Iterable[str], separator: str, path: str, strict: bool) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    reader = csv.reader(
+        # The csv module would end a row at a stray CR, and object to spaces after a quote.
+        (line.replace("\r", " ").rstrip(" ") + "\n" for line in lines),
+        delimiter=separator,
+        skipinitialspace=True,
+        strict=strict,
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(
+            f"{path}, line {line}: a quoted cell is not closed properly ({error}). Put quotes "
+            "round the whole cell and double those inside it, or separate cells with tabs."
+        ) from error
 
 
-def _most_regular(head: list[str], path: str) -> str:
-    """Returns the separator that makes the most regular table of a file's first lines."""
+def _best_separator(head: list[str], path: str) -> str:
+    """Returns the separator that splits a file's first lines into the most regular table."""
     fits = {separator: _fit(head, separator, path) for separator in _SEPARATORS}
-    is_csv = path.lower().removesuffix(".gz").endswith(".csv")
-    # Sentences are full of commas, but a tab in most lines is there for a reason.
-    if fits["\t"][0] >= (max(fits.values())[0] if is_csv else 0.5) and fits["\t"][0]:
-        return "\t"
     best, second = sorted(fits, key=fits.__getitem__, reverse=True)[:2]
-    share, tight = fits[best]
-    if not share or (not is_csv and (share < 0.5 or (best != "|" and not tight))):
+    is_csv = ".csv" in path.lower()[-8:]  # The extension of a compression may follow.
+    # Sentences are full of commas, but a tab in most lines is there for a reason.
+    enough_tabs = fits[best].regular if is_csv else 0.5
+    if fits["\t"].regular >= enough_tabs > 0:
+        return "\t"
+    looks_like_prose = fits[best].regular < 0.5 or (best != "|" and not fits[best].unspaced)
+    if not fits[best].regular or (looks_like_prose and not is_csv):
         raise UserError(
             f"{path} has no columns: its lines are not split by tabs, commas or semicolons. A file "
             "in one language goes with its translation, as in --train_source and --train_target."
@@ -107,59 +113,60 @@ def _most_regular(head: list[str], path: str) -> str:
     return best
 
 
-def _fit(head: list[str], separator: str, path: str) -> tuple[float, float]:
-    """Returns the share of rows of the usual width, and of those with no space after a separator.
-
-    The second tells `Hello, Tom;Hallo, Tom` from a table of three columns.
-    """
-    rows = list(_Dialect(separator, separator != "\t").rows(head, path, strict=False))
+def _fit(head: list[str], separator: str, path: str) -> _Fit:
+    """Measures how well a separator splits a file's first lines into a table."""
+    rows = list(_rows(head, separator, separator != "\t", path, strict=False))
     width = usual_width(rows)
     if width == 1:
-        return 0, 0
-    starts = {line: head[line - 1] for line, cells in rows if len(cells) >= width}
-    regular = [line for line, cells in rows if len(cells) == width or separator == "\t"]
-    bare = [re.sub(_QUOTED, '""', starts[line]) for line in regular if line in starts]
-    # A separator inside quotes is text, also where these quotes belong to another separator.
+        return _Fit(0, 0)
     if separator == "\t":
-        regular = [line for line in regular if line in starts]
+        lines = [head[row.line - 1] for row in rows if len(row.cells) >= width]
     else:
-        regular = [line for line in regular if not _splits_a_quoted_cell(starts[line], separator)]
-    tight = [text for text in bare if f"{separator} " not in text]
-    return len(regular) / len(rows), len(tight) / len(rows)
+        lines = [head[row.line - 1] for row in rows if len(row.cells) == width]
+    regular = [line for line in lines if not _splits_only_quoted_cells(line, separator)]
+    unspaced = [line for line in lines if f"{separator} " not in re.sub(_QUOTED, '""', line)]
+    return _Fit(len(regular) / len(rows), len(unspaced) / len(rows))
 
 
-def _splits_a_quoted_cell(line: str, separator: str) -> bool:
-    others = "".join(other for other in ",;" if other != separator)
-    return separator not in re.sub(rf"(?:^|[{others}]){_QUOTED}(?=$|[{others}])", "", line)
+def _splits_only_quoted_cells(line: str, separator: str) -> bool:
+    """Tells whether a separator occurs only inside quotes, as the comma does in `a;"b,c"`."""
+    others = ",;".replace(separator, "")
+    without_quoted = re.sub(rf"(?:^|[{others}]){_QUOTED}(?=$|[{others}])", "", line)
+    return separator != "\t" and separator not in without_quoted
 
 
-def _tabs_are_quoted(lines: Iterable[str]) -> bool:
-    """Tells a spreadsheet's tab-separated export from a file whose quotes are text.
+def _is_spreadsheet_export(lines: Iterator[str]) -> bool:
+    """Tells whether the quotes of a tab-separated file enclose cells, or are part of its text.
 
-    An export never has a quote outside a quoted cell, and it quotes a cell for a reason: for what
-    the cell holds, or because it quotes them all. One row that breaks the rule settles it.
+    A spreadsheet never writes a quote outside a quoted cell. It quotes either every cell, or those
+    that hold a quote, a tab or a line break, and in Excel's case also those that hold a comma.
     """
-    lines = iter(lines)
-    needed = quoted = bare_text = bare_comma = quoted_without_comma = False
+    has_quoted_cell = False
+    has_cell_that_needs_quotes = False
+    has_quoted_cell_without_comma = False
+    has_unquoted_text = False
+    has_unquoted_comma = False
     for row in lines:
-        if '"' not in row and bare_text and bare_comma:
-            continue
-        for line in itertools.islice(lines, _MOST_LINES_IN_A_ROW if row.count('"') % 2 else 0):
-            row += "\n" + line
-            if row.count('"') % 2 == 0:
-                break
+        if '"' not in row and has_unquoted_text and has_unquoted_comma:
+            continue  # This row cannot change the answer.
+        if row.count('"') % 2:  # A quoted cell may go on in the next lines.
+            for line in itertools.islice(lines, _MAX_LINES_IN_A_ROW):
+                row += "\n" + line
+                if row.count('"') % 2 == 0:
+                    break
         if not _EXPORTED_ROW.fullmatch(row):
             return False
         cells = _CELL.findall(row)
         for cell in cells:
             if not cell.startswith('"'):
-                is_text = len(cells) > 1 and any(map(str.isalpha, cell))
-                bare_text, bare_comma = bare_text or is_text, bare_comma or "," in cell
-            elif "\t" in cell and "\n" in cell:  # A quotation that runs over several pairs.
+                has_unquoted_text |= len(cells) > 1 and any(map(str.isalpha, cell))
+                has_unquoted_comma |= "," in cell
+            elif "\t" in cell and "\n" in cell:  # It is a quotation that runs over several pairs.
                 return False
             else:
-                quoted = True
-                needed = needed or any(char in cell[1:-1] for char in '"\t\n\r')
-                quoted_without_comma = quoted_without_comma or "," not in cell
-    # Excel also quotes every cell that holds a comma.
-    return quoted and (needed or not bare_text or not (bare_comma or quoted_without_comma))
+                has_quoted_cell = True
+                has_cell_that_needs_quotes |= any(char in cell[1:-1] for char in '"\t\n\r')
+                has_quoted_cell_without_comma |= "," not in cell
+    quotes_every_cell = not has_unquoted_text
+    quotes_commas = not has_unquoted_comma and not has_quoted_cell_without_comma
+    return has_quoted_cell and (has_cell_that_needs_quotes or quotes_every_cell or quotes_commas)

@@ -1,4 +1,4 @@
-"""Streams the units of an XML file, each as a small tree, within limits. Nothing is fetched."""
+"""Streams chosen elements of a large XML file, each as a small tree. No DTD is ever fetched."""
 
 import itertools
 import re
@@ -13,29 +13,33 @@ from tfm_paper.text.reading import LONGEST_LINE, read_text
 
 _ROOT = re.compile(r"(?:\s|<\?[^>]*>|<!--.*?-->|<![A-Z][^>]*>|\]>)*+<(?:\w+:)?([\w.-]+)", re.DOTALL)
 _SEGMENTS = ("seg", "source", "target")
-_HEADS = ("header", "xliff", "file")  # Those that name the languages of the units after them.
-_DEEPEST = 100  # These formats need about ten levels.
+_HEADERS = ("header", "xliff", "file")  # These tags name the languages of the units after them.
+_MAX_DEPTH = 100  # These formats need about ten levels.
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _REFERENCES = re.compile(r"(?:&#(?:x[0-9a-fA-F]{1,4}|\d{1,5});)+")
 
 
 class Unit(NamedTuple):
+    """An element that holds sentences, such as a TMX `<tu>`, with its context in the file."""
+
     line: int
-    element: Element  # Tags are without their prefixes.
-    around: dict[str, dict[str, str]]  # The attributes of the last of each of `_HEADS`.
-    ancestors: tuple[dict[str, str], ...]  # Those of the elements round it, outermost first.
+    element: Element  # Its tags have no namespace prefixes.
+    headers: dict[str, dict[str, str]]  # The attributes of the latest of each tag in `_HEADERS`.
+    ancestors: tuple[dict[str, str], ...]  # The attributes of enclosing elements, outermost first.
 
 
 def root_of(start: str) -> str:
     """Returns the tag of the first element in a text that starts with one, and else ""."""
-    return found[1].lower() if (found := _ROOT.match(start)) else ""
+    found = _ROOT.match(start)
+    return found[1].lower() if found else ""
 
 
 def read_units(path: str, encoding: str, *tags: str) -> Iterator[Unit]:
-    # Our reader decodes the text, since expat knows no encoding such as GBK.
-    blocks, units = read_text(path, encoding), _Units(path, tags)
+    """Yields each element of an XML file that has one of the given tags."""
+    blocks = read_text(path, encoding)  # Expat itself cannot decode encodings such as GBK.
+    units = _UnitParser(path, tags)
     try:
-        for text in _mended(itertools.chain([next(blocks).lstrip()], blocks)):
+        for text in _repaired(itertools.chain([next(blocks).lstrip()], blocks)):
             units.feed(text.encode())
             yield from units.take()
         units.parser.Parse("", True)
@@ -44,32 +48,44 @@ def read_units(path: str, encoding: str, *tags: str) -> Iterator[Unit]:
     yield from units.take()
 
 
-def _mended(blocks: Iterable[str]) -> Iterator[str]:
-    """Translators' tools write what XML forbids: control characters, and emoji in two halves."""
+def _repaired(blocks: Iterable[str]) -> Iterator[str]:
+    """Repairs two things that translators' tools write although XML forbids them.
 
-    def mend(found: re.Match[str]) -> str:
-        codes = (int(n.lstrip("x"), 16 if "x" in n else 10) for n in re.findall(r"\w+", found[0]))
-        text = "".join(map(chr, codes)).encode("utf-16", "surrogatepass")
-        whole = _CONTROLS.sub(" ", text.decode("utf-16", "surrogatepass"))
-        return "".join(f"&#{ord(c)};" if c in "<>&\"'" or SURROGATES.match(c) else c for c in whole)
-
+    A control character becomes a space, and an emoji that is written as two surrogates is joined.
+    """
     rest = ""
     for block in blocks:
         text = rest + _CONTROLS.sub(" ", block)
         end = text.rfind(">") + 1 or len(text)  # So that no reference is cut in two.
-        yield _REFERENCES.sub(mend, text[:end])
+        yield _REFERENCES.sub(_repair_references, text[:end])
         rest = text[end:]
     yield rest
 
 
-class _Units:
+def _repair_references(references: re.Match[str]) -> str:
+    """Rewrites a run of character references, such as `&#xD83D;&#xDE42;`, as valid XML."""
+    numbers = re.findall(r"\w+", references[0])
+    codes = [int(number[1:], 16) if number.startswith("x") else int(number) for number in numbers]
+    utf_16 = "".join(map(chr, codes)).encode("utf-16", "surrogatepass")
+    text = _CONTROLS.sub(" ", utf_16.decode("utf-16", "surrogatepass"))
+    return "".join(f"&#{ord(c)};" if c in "<>&\"'" or SURROGATES.match(c) else c for c in text)
+
+
+class _UnitParser:
+    """Collects units from the bytes that it is fed, and limits the memory that a file can take."""
+
     def __init__(self, path: str, tags: tuple[str, ...]) -> None:
-        self._path, self._tags = path, tags
+        self._path = path
+        self._tags = tags
         self._done: list[Unit] = []
-        self._around: dict[str, dict[str, str]] = {}
+        self._headers: dict[str, dict[str, str]] = {}
         self._ancestors: list[dict[str, str]] = []
-        self._tree: TreeBuilder | None = None
-        self._line = self._depth = self._unit_depth = self._characters = self._bytes = 0
+        self._tree: TreeBuilder | None = None  # The unit that is being read.
+        self._unit_line = 0
+        self._unit_depth = 0
+        self._depth = 0
+        self._segment_length = 0
+        self._bytes_fed = 0
         self.parser = expat.ParserCreate("utf-8")
         self.parser.buffer_text = True
         # A newer expat puts off parsing, and `feed` could then not tell what is still open.
@@ -81,42 +97,50 @@ class _Units:
         self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = self._refuse_entity
 
     def feed(self, block: bytes) -> None:
-        """Bounds the tag or comment that is still open, which expat reads anew with each block."""
+        """Parses more bytes. Refuses an endless tag, which expat would reread with each block."""
         while block:
-            if (room := LONGEST_LINE - self._bytes + max(self.parser.CurrentByteIndex, 0)) <= 0:
-                raise self._refusal(f"a tag or a comment longer than {LONGEST_LINE:,} bytes")
+            unparsed = self._bytes_fed - max(self.parser.CurrentByteIndex, 0)
+            room = LONGEST_LINE - unparsed
+            if room <= 0:
+                raise self._error(f"a tag or a comment longer than {LONGEST_LINE:,} bytes")
             part, block = block[:room], block[room:]
             self.parser.Parse(part, False)
-            self._bytes += len(part)
+            self._bytes_fed += len(part)
 
     def take(self) -> list[Unit]:
-        done, self._done = self._done, []
+        """Returns the units that have been completed since the last call."""
+        done = self._done
+        self._done = []
         return done
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
-        tag, self._depth = tag.rpartition(":")[2], self._depth + 1
-        if self._depth > _DEEPEST:
-            raise self._refusal(f"elements nested more than {_DEEPEST} deep")
+        tag = tag.rpartition(":")[2]
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise self._error(f"elements nested more than {_MAX_DEPTH} deep")
         if not self._tree and tag in self._tags:
-            self._tree, self._unit_depth = TreeBuilder(), self._depth
-            self._line = self.parser.CurrentLineNumber
+            self._tree = TreeBuilder()
+            self._unit_depth = self._depth
+            self._unit_line = self.parser.CurrentLineNumber
         if tag in _SEGMENTS:
-            self._characters = 0
+            self._segment_length = 0
         if self._tree:
             self._tree.start(tag, attributes)
             return
         self._ancestors.append(attributes)
-        if tag in _HEADS:
-            self._around = self._around | {tag: attributes}
+        if tag in _HEADERS:
+            self._headers = self._headers | {tag: attributes}
 
     def _end(self, tag: str) -> None:
-        tag, self._depth = tag.rpartition(":")[2], self._depth - 1
+        tag = tag.rpartition(":")[2]
+        self._depth -= 1
         if tag in _SEGMENTS:
-            self._characters = 0
+            self._segment_length = 0
         if self._tree:
             element = self._tree.end(tag)
             if self._depth < self._unit_depth:
-                self._done.append(Unit(self._line, element, self._around, tuple(self._ancestors)))
+                ancestors = tuple(self._ancestors)
+                self._done.append(Unit(self._unit_line, element, self._headers, ancestors))
                 self._tree = None
         else:
             self._ancestors.pop()
@@ -124,13 +148,13 @@ class _Units:
     def _text(self, text: str) -> None:
         if self._tree:
             self._tree.data(text)
-            self._characters += len(text)
-            if self._characters > LONGEST_LINE:
-                raise self._refusal(f"a segment longer than {LONGEST_LINE:,} characters")
+            self._segment_length += len(text)
+            if self._segment_length > LONGEST_LINE:
+                raise self._error(f"a segment longer than {LONGEST_LINE:,} characters")
 
     def _refuse_entity(self, name: str, *_: object) -> None:
-        raise self._refusal(f"the XML entity &{truncate(name)};", "Write its text in its place.")
+        raise self._error(f"the XML entity &{truncate(name)};", "Write its text in its place.")
 
-    def _refusal(self, what: str, remedy: str = "Take it out of the file.") -> UserError:
+    def _error(self, what: str, remedy: str = "Take it out of the file.") -> UserError:
         line = self.parser.CurrentLineNumber
         return UserError(f"{self._path}, line {line} has {what}, which is not read. {remedy}")

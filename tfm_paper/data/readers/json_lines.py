@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON that was saved as one array, inside an object or with indentation."""
+"""Reads JSON Lines, and JSON files that hold an array of records or a table of columns."""
 
 import itertools
 import json
@@ -12,30 +12,38 @@ from tfm_paper.errors import UserError
 from tfm_paper.text.characters import SURROGATES, truncate
 from tfm_paper.text.reading import LONGEST_LINE, read_text
 
-_BETWEEN = re.compile(r"(?:[\s,\]\ufeff]|```\w*)*+")  # A chat model's answer has a code fence.
-_ARRAY = re.compile(r"\[(?=\s*[\[{])")  # Of records. `["a", "b"]` is itself a record.
+# What may stand between two records, including the fence of a Markdown code block.
+_BETWEEN = re.compile(r"(?:[\s,\]\ufeff]|```\w*)*+")
+# The start of an array of records. `["a", "b"]` does not match, since it is itself a record.
+_ARRAY = re.compile(r"\[(?=\s*[\[{])")
 _INNER_ARRAY = re.compile(r'(?<!\\)"\s*:\s*' + _ARRAY.pattern)
-_COLUMNS = re.compile(r'"columns"\s*:\s*(\[\s*"[^\[\]]*\])')  # pandas has these before its rows.
+_COLUMNS = re.compile(r'"columns"\s*:\s*(\[\s*"[^\[\]]*\])')  # The header that pandas writes.
 # A number stays as it was written: "1.50" may be a sentence.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
 def read(path: str, reading: Reading) -> PairFile:
+    """Opens a JSON file as pairs. Records that are lists are read as the rows of a table."""
     found = _records(path, reading.encoding)
     first = list(itertools.islice(found, 1))
-    if first and all(map(str.isdecimal, first[0][1])):  # Lists are rows, and may have a header.
-        rows = ((line, [*texts.values()]) for line, texts in itertools.chain(first, found))
-        return tables.to_pairs((row for row in rows if any(row[1])), path, reading)
-    return records.to_pairs(itertools.chain(first, found), path, reading)
+    found = itertools.chain(first, found)
+    are_lists = any(all(map(str.isdecimal, texts)) for _, texts in first)
+    if are_lists:
+        rows = (tables.Row(line, list(texts.values())) for line, texts in found)
+        return tables.to_pairs((row for row in rows if any(row.cells)), path, reading)
+    return records.to_pairs(found, path, reading)
 
 
 def _records(path: str, encoding: str) -> Iterator[records.Record]:
-    """Decodes one record at a time, so that an array of any size needs no more memory."""
+    """Yields the records of a JSON file one at a time, so that its size costs no memory."""
     blocks = read_text(path, encoding)
     first = next(blocks)
     opening = _ARRAY.match(first, _skip(first, 0)) or _wrapper(first)
-    wrapped, start = opening and opening.re is _INNER_ARRAY, opening.end() if opening else 0
-    line, text, problem = 1 + first.count("\n", 0, start), "", ""
+    wrapped = opening is not None and opening.re is _INNER_ARRAY
+    start = opening.end() if opening else 0
+    line = 1 + first.count("\n", 0, start)
+    text = ""  # What has been read and not yet decoded.
+    problem = ""
     header = "".join(_COLUMNS.findall(first, 0, start)[:1])
     for block in itertools.chain([header + first[start:]], blocks):
         text += block
@@ -49,7 +57,7 @@ def _records(path: str, encoding: str) -> Iterator[records.Record]:
             line += text.count("\n", done, start)
             try:
                 found, done = _decode(text, start)
-            except (ValueError, RecursionError) as error:  # Or the next block has its end.
+            except (ValueError, RecursionError) as error:  # The record may end in the next block.
                 problem = getattr(error, "msg", str(error))
                 break
             yield from ((line, texts) for texts in found)
@@ -66,19 +74,22 @@ def _records(path: str, encoding: str) -> Iterator[records.Record]:
 
 
 def _skip(text: str, place: int) -> int:
+    """Returns the position at which the next record starts, looking from `place` on."""
     return _BETWEEN.match(text, place).end()  # type: ignore[union-attr]
 
 
 def _wrapper(text: str) -> re.Match[str] | None:
-    """Finds the array in `{"data": [{…`, unless that object is only the first of several."""
+    """Finds the start of the array in a file that is a single object, as `{"data": [{…}]}` is."""
     try:
-        alone = _skip(text, _DECODER.raw_decode(text, _skip(text, 0))[1]) == len(text)
-    except (ValueError, RecursionError):
-        alone = True
-    return _INNER_ARRAY.search(text) if alone else None
+        _, end = _DECODER.raw_decode(text, _skip(text, 0))
+    except (ValueError, RecursionError):  # The object goes on beyond this text.
+        end = len(text)
+    is_single_object = _skip(text, end) == len(text)
+    return _INNER_ARRAY.search(text) if is_single_object else None
 
 
 def _decode(text: str, start: int) -> tuple[list[dict[str, str]], int]:
+    """Decodes the JSON value at `start`. Returns its records, and the position of its end."""
     value, end = _DECODER.raw_decode(text, start)
     if not isinstance(value, dict | list):
         raise ValueError("it is a single value")
@@ -90,9 +101,11 @@ def _decode(text: str, start: int) -> tuple[list[dict[str, str]], int]:
 
 
 def _rows(value: Any) -> list[Any]:
-    """A table that was saved by columns, as `{"en": […], "de": […]}`, is many records."""
+    """Splits a table such as `{"en": […], "de": […]}` into records. Any other value is one."""
+    if not isinstance(value, dict):
+        return [value]
     columns = []
-    for column in value.values() if isinstance(value, dict) else [None]:
+    for column in value.values():
         if isinstance(column, dict) and all(map(str.isdecimal, column)):  # As pandas saves it.
             column = list(column.values())
         if not isinstance(column, list):

@@ -1,4 +1,7 @@
-"""What a label says of the text under it: a header's cell, a JSON key, a TMX variant's language."""
+"""Reads the language or the side of the pair from a column's label.
+
+A label is a cell of a table's header, a JSON key, or the language of a TMX variant.
+"""
 
 import functools
 import re
@@ -8,127 +11,134 @@ from tfm_paper.data.pairs import Reading
 from tfm_paper.data.readers.contents import ends_a_sentence
 from tfm_paper.text.languages import is_well_known, language, language_code, script
 
-_SOURCE = "source src input original msgid question prompt 原文 ausgangstext оригинал"
-_TARGET = (
-    "target tgt trg output translation translated reference msgstr answer response completion "
-    "译文 zieltext übersetzung traduction traducción перевод"
+_SOURCE_WORDS = "source|src|input|original|msgid|question|prompt|原文|ausgangstext|оригинал"
+_TARGET_WORDS = (
+    "target|tgt|trg|output|translation|translated|reference|msgstr|answer|response|completion|"
+    "译文|zieltext|übersetzung|traduction|traducción|перевод"
 )
-_SIDES = dict.fromkeys(_SOURCE.split(), "source") | dict.fromkeys(_TARGET.split(), "target")
-_FILLERS = "text texte sentence satz word phrase segment string term content col column"
-_ASIDES = (  # What stands beside a pair, and is no side of it.
-    "id key index url note comment context credit attribution license author domain corpus score "
-    "label status"
+_TEXT_WORDS = "text|texte|sentence|satz|word|phrase|segment|string|term|content|col|column"
+_METADATA_WORDS = (
+    "id|key|index|url|note|comment|context|credit|attribution|license|author|domain|corpus|score|"
+    "label|status"
 )
-_ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")  # And codes too.
-_NORWEGIAN = {"no", "nb"}  # Corpora use both for Bokmål.
-_LONGEST = 100  # Characters. Any cell may be asked if it is a label.
-# As en, en-us or zh-hans-cn.
-_TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-ch[st]|-\d{3})?")
-
-
-def _any_of(words: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])(?:{'|'.join(words.split())})s?\d*(?![a-z])")
-
-
-_FILLER, _ASIDE = _any_of(" ".join([_FILLERS, *_SIDES])), _any_of(_ASIDES)
+_WHOLE_WORD = r"(?<![a-z])(?:{})s?\d*(?![a-z])"
+_SOURCE = re.compile(_WHOLE_WORD.format(_SOURCE_WORDS))
+_TARGET = re.compile(_WHOLE_WORD.format(_TARGET_WORDS))
+_METADATA = re.compile(_WHOLE_WORD.format(_METADATA_WORDS))
+_GENERIC = re.compile(_WHOLE_WORD.format(f"{_TEXT_WORDS}|{_SOURCE_WORDS}|{_TARGET_WORDS}"))
+# These are language codes, but in a header they usually mean something else.
+_ABBREVIATIONS = ("id", "ind", "no", "nr", "sn", "cat", "mt", "ms", "ts", "tel")
+_LANGUAGE_TAG = re.compile(r"[a-z]{2,3}(-[a-z]{4})?(-[a-z]{2}|-ch[st]|-\d{3})?")  # As zh-hans-cn.
+_MAX_LENGTH = 100  # A cell with more characters is no label.
 
 
 @functools.lru_cache(maxsize=4096)
 def language_of(label: str) -> str:
-    """Returns the language's tag for `EN_text`, `translation.en` or `French words/sentences`."""
-    bare = _bare(label)
-    if len(label) > _LONGEST or ends_a_sentence(label) or "://" in label:
+    """Returns the tag of the language in a label such as `EN_text` or `French words`, or ""."""
+    rest = _without_generic_words(label)
+    if len(label) > _MAX_LENGTH or ends_a_sentence(label) or "://" in label:
         return ""
-    if _TAG.fullmatch(bare):
-        return _tag(bare)
-    if _ASIDE.search(bare) or bare.startswith("non-"):
-        return ""  # `en_comment` is about English, and holds none.
-    if not re.match("[a-z]{2,3}-|[a-z]$", bare) and (whole := _tag(bare)):
-        return whole
-    if len(bare.partition("(")[0].split()) > 2:
-        return ""  # "English is hard" is no label.
-    # Between spaces, a short word is far more often a word than a code.
-    parts = re.split(r"[./:()\[\]\d]", bare) + bare.split("-") + re.findall(r"\w{4,}", bare)
-    names = (part for part in parts if "-" not in part or _TAG.fullmatch(part.strip()))
-    return _tag(next(filter(is_well_known, names), ""))
+    if _LANGUAGE_TAG.fullmatch(rest):
+        return _tag(rest)
+    if _METADATA.search(rest) or rest.startswith("non-"):
+        return ""  # `en_comment` and `non_english` do not hold the English text.
+    if not re.match("[a-z]{2,3}-|[a-z]$", rest) and _tag(rest):
+        return _tag(rest)
+    if len(rest.partition("(")[0].split()) > 2:
+        return ""  # "English is hard" is a sentence.
+    # A short word between spaces is not tried, since it is far more often a word than a code.
+    parts = re.split(r"[./:()\[\]\d]", rest) + rest.split("-") + re.findall(r"\w{4,}", rest)
+    for part in parts:
+        if ("-" not in part or _LANGUAGE_TAG.fullmatch(part.strip())) and is_well_known(part):
+            return _tag(part)
+    return ""
 
 
 def is_surely_a_language(label: str) -> bool:
-    return is_well_known(language_of(label)) and _bare(label) not in _ABBREVIATIONS
+    """Tells whether a label names a well-known language and is no abbreviation such as `id`."""
+    return is_well_known(language_of(label)) and _without_generic_words(label) not in _ABBREVIATIONS
 
 
 def side_of(label: str) -> str:
-    """Returns "source" or "target" if the label says which it is, and else ""."""
-    own = label[:_LONGEST].rpartition(".")[2]  # Both sides stand under a key `translation`.
-    words = (word.removesuffix("s") for word in re.findall(r"[^\W\d]+", _folded(own)))
-    sides = [_SIDES[word] for word in words if word in _SIDES]
-    return sides[0] if sides and (not _bare(own) or language_of(label)) else ""
+    """Returns "source" or "target" for a label such as `src` or `Translated text`, or else ""."""
+    key = label[:_MAX_LENGTH].rpartition(".")[2]  # `translation.en` is not the target.
+    if _without_generic_words(key) and not language_of(label):
+        return ""
+    if _SOURCE.search(_normalized(key)):
+        return "source"
+    return "target" if _TARGET.search(_normalized(key)) else ""
 
 
-def is_aside(label: str) -> bool:
-    return bool(_ASIDE.search(_folded(label[:_LONGEST]))) and not language_of(label)
+def is_metadata(label: str) -> bool:
+    """Tells whether a label is one such as `comment` or `url`, whose column is not translated."""
+    return bool(_METADATA.search(_normalized(label))) and not language_of(label)
+
+
+def role_of(cell: str) -> str:
+    """Returns what a cell would say as a label, or "" if it is no label.
+
+    That is a side, a language's tag or both. A word such as `sentence` gives "text", with any
+    number or letter that follows it, so that `sentence1` and `sentence2` differ.
+    """
+    if is_well_known(language_of(cell)):
+        return side_of(cell) + language_of(cell)
+    if ends_a_sentence(cell) or not _GENERIC.search(_normalized(cell)):
+        return ""
+    rest = _without_generic_words(cell) + "".join(filter(str.isdecimal, cell))
+    return side_of(cell) or ("text" + rest if len(rest) <= 1 else "")
 
 
 def meaning(label: str) -> str:
-    """Is the same for `en-US` and `English`, and differs between `zh-CN` and `zh-TW`."""
+    """Returns a key that is equal for `en-US` and `English`, but not for `zh-CN` and `zh-TW`."""
     tag = language_of(label)
-    return f"{language_code(tag)}-{script(tag)}" if tag else _folded(label)
+    return f"{language_code(tag)}-{script(tag)}" if tag else _normalized(label)
 
 
 def matches(labels: Sequence[str], wanted: str) -> list[int]:
-    """Returns the labels that fit best: `en-GB` takes `en-GB` if it is there, or else `en`."""
-    tag, code = _tag(wanted), language_code(wanted)
-    tests: list[Callable[[str], bool]] = [
-        lambda label: label.strip() == wanted,
-        lambda label: _folded(wanted) in (_folded(label), _bare(label)),
+    """Returns the indices of the labels that best fit a wanted name, side or language.
+
+    For example, `en-GB` finds the label `en-GB` if there is one, and else `en` or `English`.
+    """
+    tag = _tag(wanted)
+    code = language_code(wanted)
+    tests: list[Callable[[str], bool]] = [  # From the closest fit to the loosest.
+        lambda label: _normalized(wanted) in (_normalized(label), _without_generic_words(label)),
         lambda label: side_of(label) == wanted,
     ]
     if tag:
         tests += [
             lambda label: language_of(label) == tag,
             lambda label: tag != code and meaning(label) == meaning(tag),
-            # Only where one of the two leaves the script open.
-            lambda label: language_code(own := language_of(label)) == code and code in (tag, own),
-            lambda label: {language_code(language_of(label)), code} == _NORWEGIAN,
+            lambda label: language_of(label) == code or language_code(language_of(label)) == tag,
+            lambda label: {language_code(language_of(label)), code} == {"no", "nb"},  # Bokmål.
         ]
-    found = ([i for i, label in enumerate(labels) if test(label)] for test in tests)
-    return next(filter(None, found), []) if wanted else []
+    for test in tests if wanted else []:
+        if found := [index for index, label in enumerate(labels) if test(label)]:
+            return found
+    return []
 
 
-def are_asked_for(cells: Sequence[str], reading: Reading) -> bool:
-    """Tells whether two cells have the names that `--columns` or the two languages give."""
+def match_the_flags(cells: Sequence[str], reading: Reading) -> bool:
+    """Tells whether a row has the names that `--columns` gives, or both languages of the run."""
     names = [part.strip() for part in reading.columns.split(",") if not part.strip().isdecimal()]
-    found = [[matches(cells, name) for name in wanted] for wanted in (names, reading.languages)]
-    return any(each and all(each) and each[:1] != each[1:] for each in found)
-
-
-def name_columns(cells: Sequence[str], reading: Reading) -> bool:
-    """Tells a header by two labels that differ. "English" beside "Englisch" is a pair."""
-    meanings = {
-        language_of(cell) or side_of(cell) or _folded(cell)
-        for cell in cells
-        if is_well_known(language_of(cell)) or is_usual(cell)
-    }
-    return len(meanings) > 1 or are_asked_for(cells, reading)
-
-
-def is_usual(label: str) -> bool:
-    """Tells whether it has only such words as headers have: `Source text`, `id`, `text_a`."""
-    rest = _ASIDE.sub("", _bare(label)).strip(" -./")
-    return len(rest) < min(2, len(label.strip(" #-./:"))) and not ends_a_sentence(label)
+    for wanted in (names, reading.languages):
+        found = [tuple(matches(cells, name)) for name in wanted]
+        if found and all(found) and len(set(found)) == len(found):
+            return True
+    return False
 
 
 def _tag(name: str) -> str:
     return str(language(name)) if language_code(name) else ""
 
 
-def _folded(label: str) -> str:
-    """Returns `source-text` for `SourceText` and `source_text`."""
-    words = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])", "-", label).casefold().replace("_", "-")
-    return " ".join(words.split())
+def _normalized(label: str) -> str:
+    """Turns both `SourceText` and `source_text` into `source-text`."""
+    hyphenated = re.sub("(?<=[a-z]{2})(?=[A-Z][a-z])|_", "-", label[: 10 * _MAX_LENGTH])
+    return " ".join(hyphenated.casefold().split())
 
 
-def _bare(label: str) -> str:
-    """Returns what is left of a label without words such as "text"."""
-    bare = _FILLER.sub("", _folded(label[:_LONGEST])).strip(" #-./:")
-    return bare[1:-1] if re.fullmatch(r"[(\[][^()]*[)\]]", bare) else bare
+def _without_generic_words(label: str) -> str:
+    """Removes words such as "text" and "source" from a label, so `Text (FR)` becomes `fr`."""
+    rest = _GENERIC.sub("", _normalized(label[:_MAX_LENGTH])).strip(" #-./:")
+    return rest[1:-1] if re.fullmatch(r"[(\[][^()]*[)\]]", rest) else rest

@@ -1,4 +1,4 @@
-"""Parquet, in which Hugging Face stores its datasets."""
+"""Reads Parquet files, in which Hugging Face stores its datasets."""
 
 import contextlib
 from collections.abc import Iterator
@@ -11,19 +11,21 @@ from tfm_paper.text.characters import truncate
 _ROWS_AT_ONCE = 4_096
 
 
-def is_one(path: str) -> bool:
+def recognizes(path: str) -> bool:
+    """Tells whether a file starts as a Parquet file does."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
         return file.read(5) == b"PAR1\x15"
     return False
 
 
 def read(path: str, reading: Reading) -> PairFile:
+    """Opens a Parquet file as pairs."""
     require_extra("formats", "pyarrow")
     return records.to_pairs(_records(path), path, reading)
 
 
 def _records(path: str) -> Iterator[records.Record]:
-    """A record's line is the number of its row."""
+    """Yields a record for each row, whose number stands in for a line number."""
     import pyarrow.parquet
 
     try:

@@ -1,4 +1,4 @@
-"""gettext's PO catalogues, in which programs keep their translations."""
+"""Reads gettext's PO catalogues, in which programs keep their translations."""
 
 import gettext
 import re
@@ -15,6 +15,7 @@ from tfm_paper.text.reading import read_lines
 
 
 def read(path: str, reading: Reading) -> PairFile:
+    """Opens a PO file as pairs, leaving out fuzzy and untranslated entries."""
     return records.to_pairs(records.translated(_records(path, reading), path), path, reading)
 
 
@@ -26,7 +27,8 @@ def _records(path: str, reading: Reading) -> Iterator[records.Record]:
             r"plural\s*=([^;]*\bn\b[^;]*|\s*0)", catalogue.metadata.get("Plural-Forms", "")
         )
         form_for = gettext.c2py(rule[1] if rule else "n != 1")
-        one, many = form_for(1), form_for(5)
+        singular_form = form_for(1)
+        plural_form = form_for(5)
     except (OSError, ValueError, ArithmeticError) as error:
         raise UserError(f"{path} is not a valid PO file: {truncate(str(error))}.") from error
     target_lang = catalogue.metadata.get("Language", "")
@@ -37,9 +39,12 @@ def _records(path: str, reading: Reading) -> Iterator[records.Record]:
     source_lang = catalogue.metadata.get("X-Source-Language") or next(filter(None, others), "")
     labels = f"source {source_lang}", f"target {target_lang}"
     for entry in catalogue:
-        pairs, forms = [(entry.msgid, entry.msgstr)], entry.msgstr_plural
+        pairs = [(entry.msgid, entry.msgstr)]
         if entry.msgid_plural:
-            pairs = [(entry.msgid, forms.get(one, "")), (entry.msgid_plural, forms.get(many, ""))]
+            pairs = [
+                (entry.msgid, entry.msgstr_plural.get(singular_form, "")),
+                (entry.msgid_plural, entry.msgstr_plural.get(plural_form, "")),
+            ]
         if not entry.obsolete and not entry.msgid.startswith("translator-credits"):
             for source, target in pairs:
                 yield entry.linenum, {labels[0]: source, labels[1]: "" if entry.fuzzy else target}

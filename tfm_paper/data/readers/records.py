@@ -1,9 +1,9 @@
-"""Pairs from formats that label each sentence: JSON, Parquet, TMX, XLIFF, PO and WMT's XML."""
+"""Makes pairs from the formats that label each sentence: JSON, Parquet, TMX, XLIFF, PO and WMT."""
 
 import collections
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tfm_paper.data.pairs import Pair, PairFile, Reading, make_pair
@@ -11,76 +11,99 @@ from tfm_paper.data.readers import labels
 from tfm_paper.data.readers.columns import HEAD, Column, choose
 from tfm_paper.errors import UserError, warn_once
 
-Record = tuple[int, dict[str, str]]  # The number of its line, and its texts by label.
+Record = tuple[int, dict[str, str]]  # The number of a record's line, and its texts by label.
 
-_LONGEST_LABEL = 1_000  # A longer one is no language's, and each field inside it would repeat it.
+# Fields with longer labels are skipped, since each field nested in one would repeat its label.
+_LONGEST_LABEL = 1_000
 
 
 def to_pairs(records: Iterator[Record], path: str, reading: Reading) -> PairFile:
-    if not (head := list(itertools.islice(records, HEAD))):
+    """Chooses the source and target labels from the first records, and streams the pairs."""
+    head = list(itertools.islice(records, HEAD))
+    if not head:
         return PairFile(iter(()))
-    if len(table := _columns(head)) < 2:
+    table = _columns(head)
+    if len(table) < 2:
         raise UserError(f"{path} has only one field or language, and a pair needs two.")
     indices, languages = choose(table, reading, path)
     chosen = [table[i].label for i in indices]
 
     @functools.lru_cache(maxsize=1024)
-    def sides(present: tuple[str, ...]) -> list[str] | None:
-        """Returns a record's labels for the two sides, or None if it has another language pair."""
+    def labels_of_sides(present: tuple[str, ...]) -> list[str] | None:
+        """Finds the two sides among a record's labels. Gives None for another language pair."""
         rest = [label for label in present if label not in chosen]
-        alike = {labels.meaning(label): label for label in reversed(rest)}
-        found = [c if c in present else alike.pop(labels.meaning(c), "") for c in chosen]
-        others = any(labels.is_surely_a_language(label) for label in rest if label not in found)
-        return None if others and not all(found) else found
+        by_meaning = {labels.meaning(label): label for label in reversed(rest)}
+        found = [
+            label if label in present else by_meaning.pop(labels.meaning(label), "")
+            for label in chosen
+        ]
+        unused = [label for label in rest if label not in found]
+        if not all(found) and any(map(labels.is_surely_a_language, unused)):
+            return None
+        return found
 
     def pairs() -> Iterator[Pair]:
-        foreign = 0
+        skipped = 0
         for line, texts in itertools.chain(head, records):
-            if found := sides(tuple(texts)):
+            if found := labels_of_sides(tuple(texts)):
                 yield make_pair(texts.get(found[0], ""), texts.get(found[1], ""), path, line)
             else:
-                foreign += 1
-        if foreign:
-            warn_once(f"{path}: {foreign:,} entries are in other languages, and are left out.")
+                skipped += 1
+        if skipped:
+            warn_once(f"{path}: {skipped:,} entries are in other languages, and are left out.")
 
     return PairFile(pairs(), languages)
 
 
 def translated(records: Iterator[Record], path: str) -> Iterator[Record]:
-    """Leaves out what a translator has yet to do, which may well be most of a catalogue."""
-    waiting = 0
+    """Yields the records that have a target, and warns of how many are still untranslated."""
+    untranslated = 0
     for line, texts in records:
         source, target = map(str.strip, texts.values())
-        waiting += bool(source and not target)
         if target:
             yield line, texts
-    if waiting:
-        warn_once(f"{path}: {waiting:,} entries have no finished translation, and are left out.")
+        elif source:
+            untranslated += 1
+    if untranslated:
+        warn_once(
+            f"{path}: {untranslated:,} entries have no finished translation, and are left out."
+        )
 
 
 def fields(value: Any, label: str = "") -> Iterator[tuple[str, str]]:
-    """Flattens `{"translation": {"de": …}}` to the label `translation.de`."""
-    if not isinstance(value, dict | list):
+    """Flattens nested data: `{"translation": {"de": "Ja"}}` yields ("translation.de", "Ja")."""
+    items: Iterable[tuple[Any, Any]]
+    if isinstance(value, list):
+        items = enumerate(value, 1)
+    elif not isinstance(value, dict):
         yield label, value if isinstance(value, str) else ""
         return
-    inner: Any = value.items() if isinstance(value, dict) else enumerate(value, 1)
-    # Hugging Face's form for rows that differ in their languages.
-    keys = value.keys() if isinstance(value, dict) else ()
-    if keys == {"language", "translation"} and all(isinstance(value[k], list) for k in keys):
-        inner = zip(*(value[key] for key in sorted(keys)), strict=False)
-    for key, each in inner:
-        if len(path := f"{label}.{key}" if label else str(key)) <= _LONGEST_LABEL:
-            yield from fields(each, path)
+    elif value.keys() == {"language", "translation"} and all(
+        isinstance(each, list) for each in value.values()
+    ):  # Hugging Face uses this form where rows differ in their languages.
+        items = zip(value["language"], value["translation"], strict=False)
+    else:
+        items = value.items()
+    for key, item in items:
+        item_label = f"{label}.{key}" if label else str(key)
+        if len(item_label) <= _LONGEST_LABEL:
+            yield from fields(item, item_label)
 
 
 def _columns(head: list[Record]) -> list[Column]:
-    """One record may say `en-US` and the next `EN-GB`: that is one column, unless any has both."""
+    """Regroups records as columns. `en-US` and `EN-GB` are one column, unless a record has both."""
     meaning = functools.cache(labels.meaning)
-    counts = (collections.Counter(map(meaning, texts)) for _, texts in head)
-    doubled = {each for count in counts for each in count if count[each] > 1}
+    kept_apart = set[str]()
+    for _, texts in head:
+        counts = collections.Counter(map(meaning, texts))
+        kept_apart.update(key for key, count in counts.items() if count > 1)
     columns: dict[str, Column] = {}
-    fullest_first = sorted((texts for _, texts in head), key=len, reverse=True)  # For their order.
-    for label, text in (field for texts in fullest_first for field in texts.items()):
-        key = label if meaning(label) in doubled else meaning(label)
-        columns.setdefault(key, Column(label, [])).cells.extend(filter(None, [text.strip()]))
+    # The fullest records come first, so that one with a missing field does not decide the order.
+    fullest_first = sorted((texts for _, texts in head), key=len, reverse=True)
+    for row, texts in enumerate(fullest_first):
+        for label, text in texts.items():
+            key = label if meaning(label) in kept_apart else meaning(label)
+            column = columns.setdefault(key, Column(label, {}))
+            if text.strip():
+                column.cells[row] = text.strip()
     return list(columns.values())

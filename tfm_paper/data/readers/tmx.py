@@ -1,4 +1,4 @@
-"""TMX, the format in which translation memories are exchanged."""
+"""Reads TMX, the format in which translation memories are exchanged."""
 
 from collections.abc import Iterator
 
@@ -9,17 +9,18 @@ from tfm_paper.text.languages import language_code
 
 
 def read(path: str, reading: Reading) -> PairFile:
+    """Opens a TMX file as pairs."""
     return records.to_pairs(_records(path, reading), path, reading)
 
 
 def _records(path: str, reading: Reading) -> Iterator[records.Record]:
-    for line, unit, around, _ in read_units(path, reading.encoding, "tu"):
+    for line, unit, headers, _ in read_units(path, reading.encoding, "tu"):
         texts: dict[str, str] = {}
         for variant in unit.iter("tuv"):  # A second one in the same language is an alternative.
             label = (variant.get("xml:lang") or variant.get("lang", "")).lower()
             texts.setdefault(label, inline.text_of(variant.find("seg")))
         # The source comes first, unless `--columns` counts the variants as they stand.
-        source = unit.get("srclang") or around.get("header", {}).get("srclang", "")
+        source = unit.get("srclang") or headers.get("header", {}).get("srclang", "")
         if source and not reading.columns:
             order = sorted(texts, key=lambda label: _distance(label, source.lower()))
             texts = {label: texts[label] for label in order}
@@ -27,4 +28,5 @@ def _records(path: str, reading: Reading) -> Iterator[records.Record]:
 
 
 def _distance(label: str, source: str) -> tuple[bool, bool]:
+    """Returns a sort key that puts `source` first, and then other variants of its language."""
     return label != source, language_code(label) != language_code(source)

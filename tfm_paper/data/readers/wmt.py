@@ -1,4 +1,4 @@
-"""WMT's test sets: in SGML until 2020, a file for each side, and since then in one XML file."""
+"""Reads WMT's test sets, which are two SGML files until 2020 and one XML file after that."""
 
 import html
 import os
@@ -13,8 +13,8 @@ from tfm_paper.errors import UserError
 from tfm_paper.text.languages import language_code
 from tfm_paper.text.reading import read_text
 
-SGML_ROOTS = ("srcset", "refset", "tstset", "mteval")  # IWSLT's have the last round the others.
-# Their text may hold a bare & or <, so no parser reads them. sacreBLEU too takes a pattern.
+SGML_ROOTS = ("srcset", "refset", "tstset", "mteval")  # IWSLT puts <mteval> round the others.
+# SGML files may hold a bare & or <, so they are read with a pattern, as sacreBLEU reads them.
 SEGMENT = re.compile(r"<seg\b[^<>]*?(?:/>|>((?:(?!</?seg\b).)*+)(</seg>)?)", re.I | re.DOTALL)
 _LANGUAGE = re.compile(
     r'<(?:srcset\b[^<>]*src|(?:ref|tst)set\b[^<>]*trg)lang="(?!any)([\w-]+)', re.I
@@ -22,59 +22,63 @@ _LANGUAGE = re.compile(
 
 
 class Side(NamedTuple):
-    """Text in one language. Only SGML says more of it than its sentences."""
+    """The sentences of a file in one language. Only SGML also gives a language and documents."""
 
     sentences: Iterable[str]
     language: str = ""
-    documents: Sequence[str] = ()  # Their ids.
+    documents: Sequence[str] = ()  # The ids of the documents.
 
 
 class Segment(NamedTuple):
-    line: int  # Of its document.
+    """A source sentence of an XML test set, with all its reference translations."""
+
+    line: int  # The line on which its document starts.
     source_lang: str
     source: str
     references: dict[tuple[str, str], str]  # By language and translator.
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Pairs each source with its first reference."""
+    """Opens an XML test set as pairs of each source and its first reference."""
     return records.to_pairs(map(_record, segments(path, reading.encoding)), path, reading)
 
 
 def segments(path: str, encoding: str) -> Iterator[Segment]:
-    """Leaves out test suites, and sources that have no reference, as sacreBLEU does."""
+    """Yields an XML test set's segments, without test suites or sources that lack a reference."""
     for line, document, *_ in read_units(path, encoding, "doc"):
+        if "testsuite" in document.attrib:
+            continue
         references = {
             (ref.get("lang", ""), ref.get("translator", "")): {
                 seg.get("id"): "".join(seg.itertext()) for seg in ref.iter("seg")
             }
             for ref in document.iter("ref")
         }
-        for source in () if "testsuite" in document.attrib else document.iter("src"):
+        for source in document.iter("src"):
             for seg in source.iter("seg"):
-                own = {
-                    by: text for by, ref in references.items() if (text := ref.get(seg.get("id")))
-                }
-                if own:
-                    yield Segment(line, source.get("lang", ""), "".join(seg.itertext()), own)
+                seg_id = seg.get("id")
+                found = {key: ref[seg_id] for key, ref in references.items() if ref.get(seg_id)}
+                if found:
+                    yield Segment(line, source.get("lang", ""), "".join(seg.itertext()), found)
 
 
 def is_xml(path: str) -> bool:
-    """A pipe is taken for lines, since it cannot be read twice."""
+    """Tells whether a file is an XML test set. A pipe never is, since it cannot be read twice."""
     is_file = os.path.isfile(os.path.expanduser(path))
     return is_file and root_of(next(read_text(path, errors="replace"))) == "dataset"
 
 
 def references(path: str, encoding: str, language: str) -> list[list[str]]:
-    """Returns each translator's lines: in `language` if the file has it, or else in its first."""
+    """Returns each translator's references in `language`, or else in the file's first language."""
     found = list(segments(path, encoding))
-    makers = list(dict.fromkeys(by for segment in found for by in segment.references))
-    chosen = [by for by in makers if language_code(by[0]) == language_code(language)]
-    chosen = chosen or [by for by in makers if by[0] == makers[0][0]]
-    return [[segment.references.get(by, "") for segment in found] for by in chosen]
+    keys = list(dict.fromkeys(key for segment in found for key in segment.references))
+    chosen = [key for key in keys if language_code(key[0]) == language_code(language)]
+    chosen = chosen or [key for key in keys if key[0] == keys[0][0]]
+    return [[segment.references.get(key, "") for segment in found] for key in chosen]
 
 
 def from_sgml(text: str, path: str) -> Side:
+    """Parses the text of an SGML test set. `path` is only used in messages."""
     sentences = []
     for found in SEGMENT.finditer(text):
         if found[1] is not None and not found[2]:
@@ -82,7 +86,8 @@ def from_sgml(text: str, path: str) -> Side:
             raise UserError(f"{path}, line {line} has a <seg> that is not closed. Add its </seg>.")
         plain = re.sub(r"&#?\w{1,8};", lambda entity: html.unescape(entity[0]), found[1] or "")
         sentences.append(plain.replace("\n", " ").strip())
-    language = named[1] if (named := _LANGUAGE.search(text)) else ""
+    named = _LANGUAGE.search(text)
+    language = named[1] if named else ""
     return Side(sentences, language, re.findall(r'\bdocid="([^"]*)"', text))
 
 

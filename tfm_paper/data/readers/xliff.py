@@ -1,4 +1,4 @@
-"""XLIFF 1.2 and 2, in which texts go to translators and come back."""
+"""Reads XLIFF 1.2 and 2, in which texts go to translators and come back."""
 
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
@@ -14,21 +14,22 @@ _SUGGESTIONS = ("fuzzy-match", "tm-suggestion", "mt-suggestion", "leveraged-mt")
 
 
 def read(path: str, reading: Reading) -> PairFile:
+    """Opens an XLIFF file as pairs, leaving out unfinished translations."""
     return records.to_pairs(records.translated(_records(path, reading), path), path, reading)
 
 
 def _records(path: str, reading: Reading) -> Iterator[records.Record]:
-    for line, unit, around, ancestors in read_units(path, reading.encoding, "trans-unit", "unit"):
+    for line, unit, headers, ancestors in read_units(path, reading.encoding, "trans-unit", "unit"):
         if not _is_to_be_translated([*ancestors, unit.attrib]):
             continue
-        about = around.get("xliff", {}) | around.get("file", {})
+        about = headers.get("xliff", {}) | headers.get("file", {})
         source_lang = about.get("source-language") or about.get("srcLang", "")
         target_lang = about.get("target-language") or about.get("trgLang", "")
         originals = {data.get("id", ""): data.text or "" for data in unit.iter("data")}
         for segment in unit.findall("segment") or [unit]:  # Version 1.2 has no segments.
             source, target = segment.find("source"), segment.find("target")
-            own = {} if target is None else target.attrib
-            labels = f"source {source_lang}", f"target {target_lang or own.get('xml:lang', '')}"
+            tagged_lang = "" if target is None else target.get("xml:lang", "")
+            labels = f"source {source_lang}", f"target {target_lang or tagged_lang}"
             texts = [inline.text_of(side, originals) for side in (source, target)]
             if target is not None and _is_unfinished(unit, segment, target, texts[0] == texts[1]):
                 texts[1] = ""
@@ -36,12 +37,13 @@ def _records(path: str, reading: Reading) -> Iterator[records.Record]:
 
 
 def _is_to_be_translated(nested: list[dict[str, str]]) -> bool:
-    """A file's or a group's `translate` holds for all inside it, and the innermost one wins."""
+    """Tells whether a unit is to be translated. The innermost `translate` attribute decides."""
     choices = [attributes["translate"] for attributes in nested if "translate" in attributes]
     return choices[-1:] != ["no"]
 
 
 def _is_unfinished(unit: Element, segment: Element, target: Element, is_a_copy: bool) -> bool:
+    """Tells whether a target is still to do, is partly empty, or is an unapproved suggestion."""
     sentences = [mark for mark in target.iter("mrk") if mark.get("mtype") == "seg"]
     is_approved = unit.get("approved") == "yes" or target.get("state") in _APPROVED_STATES
     return (
