@@ -1,4 +1,4 @@
-"""The corpora of `--dataset`: where their files come from, and which make each set."""
+"""Lists the public corpora that `--dataset` can download, with their URLs and checksums."""
 
 import os
 
@@ -47,6 +47,7 @@ WMT_CHECKSUMS = {
 
 
 def check_languages(config: CorpusConfig) -> None:
+    """Raises an error unless the chosen dataset has both of the run's languages."""
     known = LANGUAGES[config.dataset]
     if len(set(_languages(config)) & set(known)) != 2:
         raise UserError(
@@ -56,12 +57,14 @@ def check_languages(config: CorpusConfig) -> None:
 
 
 def is_complete(config: CorpusConfig) -> bool:
+    """Tells whether all the files of the chosen dataset are on the disk already."""
     return all(item.is_in(_folder(config)) for items in _downloads(config) for item in items)
 
 
 def fetch(config: CorpusConfig) -> list[Sides]:
-    """Returns the files of the training, validation and test sets, fetching those it lacks."""
-    folder, sets = _folder(config), _downloads(config)
+    """Returns the files of the training, validation and test sets, downloading missing ones."""
+    folder = _folder(config)
+    sets = _downloads(config)
     obtain([item for items in sets for item in items], folder)
     paths = [[path for item in items for path in item.paths(folder)] for items in sets]
     return [(files[0::2], files[1::2]) for files in paths]
@@ -77,7 +80,7 @@ def _folder(config: CorpusConfig) -> str:
 
 
 def _downloads(config: CorpusConfig) -> list[list[Download]]:
-    """Returns each set's downloads, whose files come in turn as source and as target."""
+    """Lists the downloads of each set. Their files alternate between source and target."""
     languages = _languages(config)
     return _multi30k(*languages) if config.dataset == "multi30k" else _wmt14(*languages)
 

@@ -1,4 +1,4 @@
-"""Signs that pairs, though they could be read, are not what their owner takes them for."""
+"""Warns of signs that a corpus, although it could be read, is not what the user meant to give."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from tfm_paper.data.pairs import Pair
 from tfm_paper.data.shards import SIDES
 from tfm_paper.text.characters import truncate
 
-# The lines about a talk or a sitting, which IWSLT and Europarl have between their sentences.
+# IWSLT and Europarl have such lines of metadata between their sentences.
 _MARKUP = re.compile(
     r"<(url|talkid|title|description|keywords|speaker|reviewer|translator)\b[^<>]*>.*</\1>"
     r"|<(doc|chapter|speaker|seg)\s[^<>]*>.*|</?(doc|p|transcript)>",
@@ -17,13 +17,15 @@ _NUMBERED = re.compile(r"\S+\t|\d+[.):|] ")
 
 
 def find_warnings(pairs: Sequence[Pair]) -> list[str]:
-    """Returns warnings about the first pairs of a set."""
-    pairs, doubts = [pair for pair in pairs if pair.is_whole], []
+    """Checks the first pairs of a set for equal sides, markup, line numbers and tabs."""
+    pairs = [pair for pair in pairs if pair.is_whole]
+    warnings = []
 
     def warn(found: list[Pair], share: float, what: str) -> None:
+        """Adds a warning if `found` is more than the given share of the pairs."""
         if len(found) > share * len(pairs):
             count = f"{len(found):,} of the first {len(pairs):,} pairs"
-            doubts.append(f"In {count}, from {truncate(found[0].place)} on, {what}")
+            warnings.append(f"In {count}, from {truncate(found[0].place)} on, {what}")
 
     equal = [pair for pair in pairs if pair.source == pair.target]
     warn(equal, 0.5, "the two sides are equal. Check that the target is the translation.")
@@ -40,4 +42,4 @@ def find_warnings(pairs: Sequence[Pair]) -> list[str]:
         )
         tabbed = [pair for pair in pairs if "\t" in str(pair[i]) and not numbered]
         warn(tabbed, 0.5, f"the {side} holds a tab. A table goes in --train_file.")
-    return doubts
+    return warnings

@@ -14,7 +14,7 @@ from tfm_paper.data.demo_words import PEOPLE, Person
 Text = tuple[str, str]  # Chinese and English. A statement has no full stop yet.
 
 DESCRIPTION = "the synthetic Chinese-English demo"
-# The model has to compose these. No training or validation sentence holds them.
+# These are only in the test set, so a model has to compose them from what it has learnt.
 UNSEEN = ("我爱你", "我今天买了一本书，上午去了趟图书馆，下午又去了咖啡厅，晚上才开始读它")
 _SHORT = 5  # Words. A statement this short is there both with and without its full stop.
 _ONE_IN = 40  # Of this many sentences, one is for validation and one for the test.
@@ -27,18 +27,26 @@ def generate() -> tuple[list[Text], list[Text], list[Text]]:
     valid: list[Text] = []
     test: list[Text] = []
     for spaced, english in _sentences():
-        chinese, english = spaced.replace(" ", ""), english[0].upper() + english[1:]
+        chinese = spaced.replace(" ", "")
+        english = english[0].upper() + english[1:]
         if chinese.endswith("？"):
             forms = [(chinese, english)]
         else:
             forms = [(chinese, english), (chinese + "。", english + ".")]
             if len(spaced.split()) > _SHORT and chinese not in UNSEEN:
-                forms = [forms[_pseudo_random("stop", chinese) % 4 > 0]]
+                has_full_stop = _pseudo_random("stop", chinese) % 4 > 0
+                forms = forms[1:] if has_full_stop else forms[:1]
         if chinese in UNSEEN:
             test[:0] = forms
         elif not any(unseen in chinese for unseen in UNSEEN):
             # Both forms go to the same set, or the test would not be unseen.
-            {0: valid, 1: test}.get(_pseudo_random("set", chinese) % _ONE_IN, train).extend(forms)
+            draw = _pseudo_random("set", chinese) % _ONE_IN
+            if draw == 0:
+                valid += forms
+            elif draw == 1:
+                test += forms
+            else:
+                train += forms
     return train, valid, test
 
 
@@ -49,39 +57,50 @@ def words() -> frozenset[str]:
 
 @functools.cache
 def _sentences() -> list[Text]:
-    """Returns some of each kind, so that the most productive rules do not drown the rest."""
-    quotas = {_feelings: 2400, _actions: 3000, _countries: 1600, _jobs: 400, _purchases: 900}
+    """Returns a quota of sentences from each grammar rule, so that no rule dominates."""
+    quotas = {
+        _feelings: 2400,
+        _actions: 3000,
+        _countries: 1600,
+        _jobs: 400,
+        _purchases: 900,
+        _busy_days: 900,
+    }
     chosen: list[Text] = []
-    for rule, quota in (quotas | {_busy_days: 900}).items():
+    for rule, quota in quotas.items():
         chosen += sorted(rule(), key=lambda text: _rank(text[0]))[:quota]
     return sorted(chosen, key=lambda text: _pseudo_random("order", text[0]))
 
 
 def _rank(spaced: str) -> int:
+    """Returns a sort key that shuffles sentences, but puts those of `UNSEEN` first."""
     return -1 if spaced.replace(" ", "") in UNSEEN else _pseudo_random("choice", spaced)
 
 
 def _pseudo_random(purpose: str, chinese: str) -> int:
-    """Stands in for a random number, and is the same in every Python release."""
+    """Hashes a sentence to a number that looks random and is the same in every Python release."""
     return int.from_bytes(hashlib.blake2b(f"{purpose} {chinese}".encode(), digest_size=8).digest())
 
 
 def _present(who: Person, chinese: str, verb: str, when: Text = ("", "")) -> Iterator[Text]:
     """Yields a statement in the present tense, its denial and its question."""
-    start, end, do = f"{who.zh} {when[0]}", f" {when[1]}".rstrip(), who.does("do")
+    start = f"{who.zh} {when[0]}"
+    end = f" {when[1]}".rstrip()
+    do = who.does("do")
     yield f"{start} {chinese}", f"{who.subject} {who.does(verb)}{end}"
     yield f"{start} 不 {chinese}", f"{who.subject} {do} not {verb}{end}"
     yield f"{start} {chinese} 吗 ？", f"{do} {who.subject} {verb}{end}?"
 
 
-def _helped(who: Person, yes: str, no: str, helper: str, rest: str) -> Iterator[Text]:
-    """Likewise where English has a verb such as "will" or "is", which a question moves."""
-    yield f"{who.zh} {yes}", f"{who.subject} {helper} {rest}"
-    yield f"{who.zh} {no}", f"{who.subject} {helper} not {rest}"
-    yield f"{who.zh} {yes} 吗 ？", f"{helper} {who.subject} {rest}?"
+def _with_auxiliary(who: Person, yes: str, no: str, auxiliary: str, rest: str) -> Iterator[Text]:
+    """Yields a statement, its denial and its question, with a verb such as "will" or "is"."""
+    yield f"{who.zh} {yes}", f"{who.subject} {auxiliary} {rest}"
+    yield f"{who.zh} {no}", f"{who.subject} {auxiliary} not {rest}"
+    yield f"{who.zh} {yes} 吗 ？", f"{auxiliary} {who.subject} {rest}?"
 
 
 def _past(who: Person, yes: str, no: str, did: str, do: str) -> Iterator[Text]:
+    """Yields a statement in the past tense, its denial and its question."""
     yield f"{who.zh} {yes}", f"{who.subject} {did}"
     yield f"{who.zh} {no}", f"{who.subject} did not {do}"
     yield f"{who.zh} {yes} 吗 ？", f"did {who.subject} {do}?"
@@ -95,20 +114,22 @@ def _feelings() -> Iterator[Text]:
 
 
 def _actions() -> Iterator[Text]:
-    """Chinese puts the time and the place before the verb. English puts them last, reversed."""
+    """Yields sentences with a time and a place, which the two languages order differently."""
     for who, act, (place, where) in itertools.product(
         PEOPLE, lexicon.ACTIONS, lexicon.PLACES.items()
     ):
         deed = f"在 {place} {act.zh}"
         yield from _present(who, deed, f"{act.base} {where}", ("周末", "on weekends"))
         now = f"{act.ing} {where} now"
-        yield from _helped(who, f"现在 正 {deed}", f"现在 没 {deed}", who.be, now)
+        yield from _with_auxiliary(who, f"现在 正 {deed}", f"现在 没 {deed}", who.be, now)
         for time, when in lexicon.PAST.items():
             did, do = f"{act.past} {where} {when}", f"{act.base} {where} {when}"
             yield from _past(who, f"{time} {deed} 了", f"{time} 没 {deed}", did, do)
         for time, when in lexicon.FUTURE.items():
             rest = f"{act.base} {where} {when}"
-            yield from _helped(who, f"{time} 会 {deed}", f"{time} 不 会 {deed}", "will", rest)
+            yield from _with_auxiliary(
+                who, f"{time} 会 {deed}", f"{time} 不 会 {deed}", "will", rest
+            )
 
 
 def _countries() -> Iterator[Text]:
@@ -136,7 +157,7 @@ def _jobs() -> Iterator[Text]:
         yield f"{job_zh} 在 {place} 工作", f"a {job} works {where}"
         for who in PEOPLE:
             what = many if who.zh.endswith("们") else f"a {job}"
-            yield from _helped(who, f"是 {job_zh}", f"不 是 {job_zh}", who.be, what)
+            yield from _with_auxiliary(who, f"是 {job_zh}", f"不 是 {job_zh}", who.be, what)
             yield (
                 f"{who.zh} 是 {job_zh} ， 在 {place} 工作",
                 f"{who.subject} {who.be} {what} and {who.does('work')} {where}",
@@ -160,7 +181,7 @@ def _purchases() -> Iterator[Text]:
 
 
 def _busy_days() -> Iterator[Text]:
-    """Two other nouns stand between 它 and the one that it means."""
+    """Yields long sentences in which two other nouns stand between 它 and the one it refers to."""
     days = {"今天": "today", "昨天": "yesterday"}
     errands = itertools.permutations(lexicon.ERRANDS.items(), 2)
     for who, (day, when), thing, (first, second) in itertools.product(

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Person(NamedTuple):
+    """A pronoun or a name, with its English forms as subject and object and its form of "be"."""
+
     zh: str
     subject: str
     object: str
@@ -19,6 +21,8 @@ class Person(NamedTuple):
 
 
 class Action(NamedTuple):
+    """A Chinese verb phrase, with the three forms of its English translation."""
+
     zh: str
     base: str
     past: str
@@ -26,6 +30,8 @@ class Action(NamedTuple):
 
 
 class Thing(NamedTuple):
+    """Something that can be bought, with the verb for using it."""
+
     zh: str
     en: str
     pronoun: str  # What 它 becomes: a Chinese singular can be an English plural.
@@ -98,7 +104,7 @@ COUNTRIES = [
     ("埃及", "开罗", "Egypt", "Cairo"),
     ("泰国", "曼谷", "Thailand", "Bangkok"),
 ]
-# Job and workplace, likewise.
+# Job and workplace, in Chinese and then in English.
 JOBS = [
     ("医生", "医院", "doctor", "in a hospital"),
     ("老师", "学校", "teacher", "in a school"),
@@ -109,7 +115,7 @@ JOBS = [
     ("教授", "大学", "professor", "at a university"),
     ("秘书", "办公室", "secretary", "in an office"),
 ]
-# Every verb has things of both kinds, so only the noun can decide between "it" and "them".
+# Every verb has singular and plural things, so only the noun decides between "it" and "them".
 THINGS = [
     Thing("一 本 书", "a book", "it", "读", "reading"),
     Thing("一 本 杂志", "a magazine", "it", "读", "reading"),

@@ -1,4 +1,4 @@
-"""Fetches a corpus's files, checks them, and takes the wanted members out of archives."""
+"""Downloads a corpus's files, verifies their checksums, and extracts text files from archives."""
 
 import gzip
 import logging
@@ -20,16 +20,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Download:
+    """A file or an archive to download, with its published checksum."""
+
     url: str
     checksum: str  # As "sha256:…".
-    members: tuple[str, ...] = ()  # Those wanted, if it is an archive.
+    members: tuple[str, ...] = ()  # The files to extract, if it is an archive.
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.url)
 
     def paths(self, folder: str) -> list[str]:
-        """Returns where its text files are, or will be."""
+        """Returns the paths in `folder` that this download's text files have, or will have."""
         if self.members:
             return [os.path.join(folder, name.removesuffix(".sgm")) for name in self.members]
         path = os.path.join(folder, self.name)
@@ -37,11 +39,12 @@ class Download:
         return [unpacked if os.path.isfile(unpacked) and not os.path.isfile(path) else path]
 
     def is_in(self, folder: str) -> bool:
+        """Tells whether all of this download's text files are in `folder`."""
         return all(map(os.path.isfile, self.paths(folder)))
 
 
 def obtain(downloads: list[Download], folder: str) -> None:
-    """Brings into `folder` whatever it lacks. A file has its name only once it is whole."""
+    """Downloads and extracts the files that `folder` lacks. A partial file is never left there."""
     lacking = [item for item in downloads if not item.is_in(folder)]
     absent = [item for item in lacking if not os.path.isfile(os.path.join(folder, item.name))]
     for index, item in enumerate(absent):
@@ -57,14 +60,15 @@ def obtain(downloads: list[Download], folder: str) -> None:
 
 
 def _download(item: Download, folder: str) -> str:
-    """Makes three attempts, and returns why the last one failed, or nothing."""
-    # These take longer to import than most runs, which download nothing, should wait.
+    """Downloads a file in up to three attempts. Returns the cause of failure, or "" on success."""
+    # These are slow to import, and most runs download nothing.
     import pooch
     import requests
 
     pooch.get_logger().setLevel(logging.WARNING)
     log.info("Downloading %s", item.url)
-    registry, urls = {item.name: item.checksum}, {item.name: item.url}
+    registry = {item.name: item.checksum}
+    urls = {item.name: item.url}
     store = pooch.Pooch(folder, "", registry, urls, retry_if_failed=2)
     try:
         with progress_bar(item.name, "bytes", total=1) as bar:  # pooch sets the total.
@@ -84,7 +88,10 @@ def _download(item: Download, folder: str) -> str:
 
 
 def _extract(item: Download, folder: str, checked: bool) -> None:
-    """Copies out the named members. No name or link inside the archive decides a path."""
+    """Extracts the wanted files of an archive, to paths that its contents cannot influence.
+
+    `checked` says that the archive's checksum has been verified already.
+    """
     import pooch
 
     path = os.path.join(folder, item.name)
@@ -111,19 +118,20 @@ def _extract(item: Download, folder: str, checked: bool) -> None:
 
 
 def _check_is_whole(path: str) -> None:
-    """Reads a compressed archive to its end, since only there is its own checksum compared."""
+    """Raises an error for a corrupt archive, by reading to the end, where gzip's checksum is."""
     with tarfile.open(path, "r:*") as archive:
         while archive.fileobj.read(1 << 20):
             pass
 
 
 def _save(content: IO[bytes], path: str, sgml: bool) -> None:
+    """Writes an extracted file atomically. SGML is converted to one sentence on each line."""
     os.makedirs(os.path.dirname(path), exist_ok=True)
     # Several runs may share a folder and start together, so each has a draft of its own.
     with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as drafts:
         draft = os.path.join(drafts, "member")
         with open(draft, "wb") as file:
-            if sgml:  # As lines, which `translate` takes too, and as sacreBLEU has them.
+            if sgml:  # The segments are left as they are, as sacreBLEU leaves them.
                 segments = wmt.SEGMENT.findall(content.read().decode(errors="replace"))
                 file.writelines(f"{text}\n".encode() for text, _ in segments)
             else:

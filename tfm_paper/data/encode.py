@@ -1,4 +1,4 @@
-"""The second pass over a training set: from text to ids."""
+"""Encodes sentence pairs into token ids. This is the second pass over a training set."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ _BATCH_CHARACTERS = 4_000_000
 
 
 def encode(pairs: list[Pair], tokenizer: Tokenizer) -> Shard:
+    """Encodes both sides of some pairs into one shard of token ids."""
     sources = tokenizer.encode_batch(pair.source for pair in pairs)
     targets = tokenizer.encode_batch((pair.target for pair in pairs), target=True)
     return Shard.of(sources, targets)
@@ -19,7 +20,7 @@ def encode(pairs: list[Pair], tokenizer: Tokenizer) -> Shard:
 def encode_batches(
     pairs: Iterable[Pair], tokenizer: Tokenizer
 ) -> Iterator[tuple[list[Pair], Shard]]:
-    """Yields batches with their ids, and reads each batch while the one before is encoded.
+    """Yields batches of pairs with their token ids, reading one batch while another is encoded.
 
     SentencePiece spreads a batch over the cores with threads of its own. There are no worker
     processes, so nothing can inherit the run's lock or outlive its parent.
@@ -43,6 +44,7 @@ def _batches(pairs: Iterable[Pair]) -> Iterator[list[Pair]]:
         characters += len(pair.source) + len(pair.target) + 50  # Empty pairs fill a batch too.
         if characters >= _BATCH_CHARACTERS:
             yield batch
-            batch, characters = [], 0
+            batch = []
+            characters = 0
     if batch:
         yield batch

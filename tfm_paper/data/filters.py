@@ -1,11 +1,11 @@
-"""Which pairs are unfit to train on."""
+"""Finds the pairs that are unfit to train on: empty, too long, or very unequal in length."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tfm_paper.data.shards import Shard
 
-Faults = dict[str, NDArray[np.bool_]]  # By cause: which pairs have it.
+Faults = dict[str, NDArray[np.bool_]]  # For each cause, a mask of the pairs that it drops.
 
 MOST_LENGTH_RATIO = 9  # As in Moses' clean-corpus-n.
 EMPTY, TOO_LONG, WILD_RATIO = "an empty side", "too long", "a wild length ratio"
@@ -17,14 +17,15 @@ REMEDIES = {
 
 
 def find_faults(ids: Shard, max_length: int) -> Faults:
-    """Marks the pairs to drop, each under its first cause."""
+    """Returns a mask of the pairs to drop for each cause. No pair is counted under two causes."""
     shorter = np.minimum(ids.source_lengths, ids.target_lengths)
     longer = np.maximum(ids.source_lengths, ids.target_lengths)
-    empty = shorter == 1
+    empty = shorter == 1  # An empty sentence is only its EOS.
     too_long = ~empty & (longer > max_length)
     wild = ~empty & ~too_long & (longer > MOST_LENGTH_RATIO * shorter)
     return {EMPTY: empty, TOO_LONG: too_long, WILD_RATIO: wild}
 
 
 def faultless(faults: Faults) -> NDArray[np.bool_]:
+    """Returns a mask of the pairs that no cause drops."""
     return ~np.logical_or.reduce(list(faults.values()))

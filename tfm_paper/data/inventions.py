@@ -1,4 +1,4 @@
-"""Made-up names, numbers and spans, which a model can only get right by copying them."""
+"""Invents names, numbers and markup for data augmentation, so that a model learns to copy them."""
 
 import random
 import string
@@ -10,13 +10,18 @@ _ATTRIBUTES = ("href", "class", "id", "title", "style", "color", "size", "weight
 
 
 class Inventor:
-    """`words` are the corpus's, and `syllables` are pieces that go on a word."""
+    """Draws random names, numbers, placeholders, links, emoji and tags.
+
+    It builds them from `words` of the corpus, and from `syllables`, which are short subword tokens.
+    """
 
     def __init__(self, rng: random.Random, words: Sequence[str], syllables: Sequence[str]) -> None:
-        self._rng, self._syllables = rng, [*syllables, *string.ascii_lowercase * 8]
+        self._rng = rng
+        self._syllables = [*syllables, *string.ascii_lowercase * 8]
         self._words = [word.lower() for word in words if word.isascii()] or self._syllables
 
     def name(self) -> str:
+        """Invents a capitalised name of one or two words."""
         rng = self._rng
         parts = [
             rng.choice(string.ascii_uppercase) + self._stem() for _ in range(rng.randint(1, 2))
@@ -29,8 +34,9 @@ class Inventor:
         return rng.choices([" ", "-", ""], [18, 1, 1])[0].join(parts)
 
     def number(self) -> str:
+        """Invents a number, which is sometimes a code such as `ISO-9001` or `12:30`."""
         rng = self._rng
-        # A model loses its place where a digit comes again, so half have only a few different ones.
+        # Repeated digits are the hardest to copy, so half of the numbers use only four digits.
         choices = rng.sample(string.digits, rng.choice([4, 10]))
         digits = "".join(rng.choices(choices, k=rng.choice([2, 3, 4, 4, 5, 5, 6])))
         digits = digits.lstrip("0") or "0"
@@ -39,13 +45,17 @@ class Inventor:
         return digits + (f"{rng.choice('-:/')}{rng.randrange(100)}" if rng.random() < 0.1 else "")
 
     def placeholder(self) -> str:
-        rng, name = self._rng, self._identifier()
+        """Invents a placeholder of a format string, such as `%s` or `{name}`."""
+        rng = self._rng
+        name = self._identifier()
         named = [f"%({name})s", f"%({name}){rng.choice('sdr')}", f"{{{name}}}", f"${{{name}}}"]
-        digit, letter = rng.randint(1, 4), rng.choice("sssddufi")
+        digit = rng.randint(1, 4)
+        letter = rng.choice("sssddufi")
         others = [f"%{letter}", f"%{digit}${letter}", f"{{{digit - 1}}}", f"%.{digit}f", "%ld"]
         return rng.choices(named + others, [6, 3, 4, 1, 3, 1, 1, 0.5, 0.5])[0]
 
     def link(self) -> str:
+        """Invents a web address or an email address."""
         rng = self._rng
         host = f"{self._label()}.{rng.choice(['com', 'org', 'net', 'de', 'io'])}"
         if rng.random() < 0.25:
@@ -54,15 +64,23 @@ class Inventor:
         return rng.choice(["https://", "http://", "https://www.", "www."]) + host + path
 
     def emoji(self) -> str:
+        """Draws an emoji of an animal, an object or a face."""
         return chr(self._rng.choice([*range(0x1F400, 0x1F4FD), *range(0x1F600, 0x1F650)]))
 
     def tags(self) -> tuple[str, str]:
+        """Invents an opening HTML tag and the closing tag that matches it."""
         rng = self._rng
         name = rng.choices([rng.choice(_TAGS), "span", "a", self._label()], [10, 6, 2, 2])[0]
-        count, quote = rng.randint(1, 2) * (name in ("a", "span")), rng.choice('"""\'')
-        keys = (rng.choice([rng.choice(_ATTRIBUTES), self._label()]) for _ in range(count))
+        count = rng.randint(1, 2)
+        if name not in ("a", "span"):
+            count = 0
+        quote = rng.choice('"""\'')
         values = [self._label, self._label, self.link if name == "a" else self.number]
-        attributes = "".join(f" {key}={quote}{rng.choice(values)()}{quote}" for key in keys)
+        attributes = ""
+        for _ in range(count):
+            key = rng.choice([rng.choice(_ATTRIBUTES), self._label()])
+            invent_value = rng.choice(values)
+            attributes += f" {key}={quote}{invent_value()}{quote}"
         inner = rng.choice(_TAGS)
         if rng.random() < 0.1:
             return f"<{name}{attributes}><{inner}>", f"</{inner}></{name}>"
@@ -72,7 +90,7 @@ class Inventor:
         return "".join(self._rng.choices(self._syllables, k=self._rng.randint(1, 4)))
 
     def _label(self) -> str:
-        """Half are real words, which the model must learn not to translate here."""
+        """Returns a made-up word or a real one, which a model must not translate inside markup."""
         return self._rng.choice(self._words) if self._rng.random() < 0.5 else self._stem()
 
     def _identifier(self) -> str:

@@ -1,7 +1,7 @@
-"""Several corpora as one endless series of shards, in which each has its share of the tokens.
+"""Mixes several corpora into an endless series of shards, each with its share of the tokens.
 
-Each corpus is a stream of its own epochs, measured in target tokens. Shard n takes the n-th stretch
-of every stream, so it follows from the seed and n alone.
+Each corpus is treated as a stream that repeats it, reshuffled in every epoch. Mixed shard n takes
+the n-th slice of every stream, measured in target tokens, so it depends only on the seed and n.
 """
 
 import collections
@@ -14,61 +14,74 @@ import numpy as np
 
 from tfm_paper.data.shards import Shard, read_shard
 
-# Of a mixed shard. Small corpora come round several times in one, and so fill its batches.
-_FEWEST_TOKENS, _MOST_TOKENS = 1 << 16, 1 << 21
+# The size of a mixed shard. Small corpora are repeated within one, so that its batches are full.
+_FEWEST_TOKENS = 1 << 16
+_MOST_TOKENS = 1 << 21
 
 
 @dataclass(frozen=True)
 class Mixture:
-    corpora: list[dict[str, int]]  # For each: the target tokens of its shards, by path.
+    """The shards of several corpora, and the share of the training tokens that each corpus gets."""
+
+    corpora: list[dict[str, int]]  # For each corpus, the target tokens in each shard, by path.
     shares: list[float]
 
     @property
     def tokens(self) -> int:
+        """The number of target tokens in all the corpora together."""
         return sum(sum(corpus.values()) for corpus in self.corpora)
 
     def shard(self, number: int, seed: int) -> tuple[Shard, np.ndarray]:
-        """Returns the shard, and for each of its pairs the number of the corpus that it is from."""
-        size, parts = min(max(self.tokens, _FEWEST_TOKENS), _MOST_TOKENS), []
+        """Builds a mixed shard. Also returns, for each of its pairs, the index of its corpus."""
+        size = min(max(self.tokens, _FEWEST_TOKENS), _MOST_TOKENS)
+        parts = []
         for corpus, share in enumerate(self.shares):
-            start, end = (int(n * size * share) for n in (number, number + 1))
-            parts += [(part, corpus) for part in self._stretch(corpus, start, end, seed)]
+            start = int(number * size * share)
+            end = int((number + 1) * size * share)
+            parts += [(part, corpus) for part in self._slice(corpus, start, end, seed)]
         pairs, owners = zip(*parts, strict=True)
         counts = [len(part.target_lengths) for part in pairs]
         return Shard(*map(np.concatenate, zip(*pairs, strict=True))), np.repeat(owners, counts)
 
-    def _stretch(self, corpus: int, start: int, end: int, seed: int) -> list[Shard]:
-        """Returns the pairs that begin between two places in a corpus's stream."""
+    def _slice(self, corpus: int, start: int, end: int, seed: int) -> list[Shard]:
+        """Returns the pairs that begin between two token offsets in a corpus's stream."""
         paths, sizes = zip(*self.corpora[corpus].items(), strict=True)
-        read, parts = functools.lru_cache(1)(read_shard), []
+        read = functools.lru_cache(1)(read_shard)
+        parts = []
         for epoch in range(start // sum(sizes), math.ceil(end / sum(sizes))):
             offset = epoch * sum(sizes)
-            for place in np.random.default_rng([seed, corpus, epoch]).permutation(len(paths)):
-                if start < offset + sizes[place] and offset < end:
-                    shard = read(paths[place])
-                    random = np.random.default_rng([seed, corpus, epoch, place + 1])
+            for index in np.random.default_rng([seed, corpus, epoch]).permutation(len(paths)):
+                if start < offset + sizes[index] and offset < end:
+                    shard = read(paths[index])
+                    random = np.random.default_rng([seed, corpus, epoch, index + 1])
                     order = random.permutation(len(shard.target_lengths))
                     lengths = shard.target_lengths[order].astype(np.int64)
                     begins = offset + np.cumsum(lengths) - lengths
                     parts.append(shard.take(order[(start <= begins) & (begins < end)]))
-                offset += sizes[place]
+                offset += sizes[index]
         return parts
 
 
 def interleave(
     batches: Sequence[np.ndarray], owners: np.ndarray, lengths: np.ndarray
 ) -> list[np.ndarray]:
-    """Reorders shuffled batches so that any run of them holds the corpora in their shares.
+    """Reorders shuffled batches so that any few in a row hold the corpora in their right shares.
 
     A batch has pairs of one length, and so mostly those of one corpus. Left to chance, the shares
     would come right only over thousands of batches.
+
+    Args:
+        batches: The indices of the pairs in each batch.
+        owners: The index of each pair's corpus.
+        lengths: The number of target tokens in each pair.
     """
     tokens = np.array([np.bincount(owners[b], lengths[b], owners.max() + 1) for b in batches])
     surpluses = tokens - tokens.sum(axis=1, keepdims=True) * tokens.sum(axis=0) / tokens.sum()
     queues = collections.defaultdict[int, list[int]](list)  # By the corpus that a batch favours.
     for index, surplus in enumerate(surpluses):
         queues[surplus.argmax()].append(index)
-    ahead, order = np.zeros(tokens.shape[1]), []
+    ahead = np.zeros(tokens.shape[1])  # How many tokens each corpus has had beyond its share.
+    order = []
     for _ in batches:
         behind = min(filter(queues.get, queues), key=lambda corpus: ahead[corpus])
         order.append(queues[behind].pop())

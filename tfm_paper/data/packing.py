@@ -1,4 +1,4 @@
-"""Lays several pairs end to end in each row, so that one fixed shape holds little padding."""
+"""Packs several sentence pairs into each row, so that batches of one shape have little padding."""
 
 import numpy as np
 
@@ -8,35 +8,42 @@ _PAIRS_A_GROUP = 1_024  # Groups are packed side by side, so that NumPy does the
 
 
 def row_length(longest: int, batch_tokens: int) -> int:
-    """Returns a length that the longest pair fits in, and that suits a TPU's tiles."""
+    """Returns the length of a packed row: the longest pair, rounded up to 64 to suit a TPU."""
     return min(longest + -longest % 64, batch_tokens)
 
 
 def pack(pairs: Shard, length: int, random: np.random.Generator) -> Shard:
-    """Returns rows of at most `length` ids a side, as if each were a pair.
+    """Packs pairs into rows of at most `length` ids a side, and returns the rows as a shard.
 
     A row's n-th source goes with its n-th target, and each ends in EOS. Longer pairs are left out.
     """
     sizes = np.stack([pairs.source_lengths, pairs.target_lengths], axis=1)
     order = random.permutation(np.flatnonzero(sizes.max(axis=1) <= length))
     rows = _first_fit(sizes[order], length)
-    laid = pairs.take(order[np.argsort(rows, kind="stable")])
+    packed = pairs.take(order[np.argsort(rows, kind="stable")])
     starts = np.flatnonzero(np.diff(np.sort(rows), prepend=-1))
-    return laid._replace(
-        source_lengths=np.add.reduceat(laid.source_lengths, starts),
-        target_lengths=np.add.reduceat(laid.target_lengths, starts),
+    return packed._replace(
+        source_lengths=np.add.reduceat(packed.source_lengths, starts),
+        target_lengths=np.add.reduceat(packed.target_lengths, starts),
     )
 
 
 def _first_fit(sizes: np.ndarray, length: int) -> np.ndarray:
-    """Numbers a row for each of `[pairs, 2]`: longest first, into the first with room for both."""
+    """Assigns a row number to each pair, by first-fit-decreasing bin packing.
+
+    `sizes` has the shape `[pairs, 2]`. A pair goes into the first row with room for both its sides.
+    """
     count = len(sizes)
     groups = np.pad(sizes, [(0, -count % _PAIRS_A_GROUP), (0, 0)]).reshape(-1, _PAIRS_A_GROUP, 2)
-    room, rows = np.full(groups.shape, length), np.zeros(groups.shape[:2], int)
-    each, opened = np.arange(len(groups)), 0
+    room = np.full(groups.shape, length)
+    rows = np.zeros(groups.shape[:2], int)
+    group = np.arange(len(groups))
+    opened = 0  # The most rows that any group has in use.
     for pair in np.argsort(-groups.sum(axis=2), axis=1, kind="stable").T:
-        size, free = groups[each, pair], room[:, : opened + 1]
+        size = groups[group, pair]
+        free = room[:, : opened + 1]
         row = ((free[..., 0] >= size[:, :1]) & (free[..., 1] >= size[:, 1:])).argmax(axis=1)
-        room[each, row] -= size
-        rows[each, pair], opened = row, max(opened, row.max(initial=0) + 1)
-    return (rows + _PAIRS_A_GROUP * each[:, None]).ravel()[:count]
+        room[group, row] -= size
+        rows[group, pair] = row
+        opened = max(opened, row.max(initial=0) + 1)
+    return (rows + _PAIRS_A_GROUP * group[:, None]).ravel()[:count]

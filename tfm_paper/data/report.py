@@ -1,4 +1,4 @@
-"""The corpus report, by which a misread shows before a day of training."""
+"""The report on a prepared corpus, which lets a user spot a misread file before training on it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,34 +11,38 @@ PERCENTILES = (50, 90, 99, 100)
 
 @dataclass
 class Part:
-    """One of several corpora."""
+    """The counts for one corpus, in a run that trains on several."""
 
     name: str
     read: int = 0
     kept: int = 0
     dropped: int = 0
     first_pair: list[str] = field(default_factory=list)
-    shards: dict[str, int] = field(default_factory=dict)  # Their target tokens, by name.
+    shards: dict[str, int] = field(default_factory=dict)  # The target tokens in each shard.
 
     @property
     def tokens(self) -> int:
+        """The number of target tokens that this corpus has for training."""
         return sum(self.shards.values())
 
 
 @dataclass
 class Report:
-    """Plain values only, since it is stored as JSON."""
+    """The counts, lengths and warnings of a prepared corpus. A "piece" is a subword token.
+
+    The report is stored as JSON, so its fields are plain values and must keep their names.
+    """
 
     description: str
     vocabulary: int
-    sizes: dict[str, int]  # Of the validation and test sets.
+    sizes: dict[str, int]  # The number of pairs in the validation and test sets.
     warnings: list[str]
     read: int = 0
     kept: int = 0
     held_out: int = 0  # Training pairs that were set aside, since validation has their source.
     duplicates: int = 0
     dropped: dict[str, int] = field(default_factory=dict)  # By cause.
-    examples: dict[str, list[str]] = field(default_factory=dict)  # The places of the first few.
+    examples: dict[str, list[str]] = field(default_factory=dict)  # Files and lines, by cause.
     lengths: dict[str, list[int]] = field(default_factory=dict)  # By side, at `PERCENTILES`.
     pieces_per_word: dict[str, float] = field(default_factory=dict)  # By side.
     overlap: dict[str, int] = field(default_factory=dict)  # By set: sources also in training.
@@ -56,19 +60,23 @@ class Report:
         return [weight / sum(weights) for weight in weights]
 
     def short(self, weights: Sequence[float] = ()) -> str:
-        """Returns the few lines that training logs."""
+        """Formats the summary of a few lines that training logs."""
         dropped = f" Dropped: {self.causes()}." if self.dropped else ""
         sets = "".join(f", {size:,} for {name}" for name, size in self.sizes.items())
         lines = [
             f"Corpus: {self.description}. {self.kept:,} of {self.read:,} pairs for training{sets}; "
             f"{self.vocabulary:,} pieces.{dropped}"
         ]
-        firsts = [(f"{p.name}: {about}. ", p.first_pair) for p, about in self._each_corpus(weights)]
-        for about, pair in firsts or [("", self.first_pairs[0])]:
-            lines.append(f"{about}First pair: {truncate(pair[0], 60)} → {truncate(pair[1], 60)}")
+        examples = [
+            (f"{part.name}: {summary}. ", part.first_pair)
+            for part, summary in self._each_corpus(weights)
+        ]
+        for prefix, pair in examples or [("", self.first_pairs[0])]:
+            lines.append(f"{prefix}First pair: {truncate(pair[0], 60)} → {truncate(pair[1], 60)}")
         return "\n".join(lines)
 
     def full(self, weights: Sequence[float] = ()) -> str:
+        """Formats the whole report as the table that `prepare` prints."""
         rows = [("Corpus", self.description), ("Pairs read", f"{self.read:,}")]
         rows += [
             (f"  dropped: {cause}", f"{count:,} ({self._places(cause)})")
@@ -88,22 +96,24 @@ class Report:
             cells = "".join(f"{length:<6}" for length in lengths)
             rows.append((f"  {side}", f"{cells}{self.pieces_per_word[side]:.2f}"))
         lines = [f"{label:<32}{value}" for label, value in rows]
-        firsts = [
-            (f"Corpus {number}, {part.name}: {about}", [part.first_pair])
-            for number, (part, about) in enumerate(self._each_corpus(weights), 1)
+        examples = [
+            (f"Corpus {number}, {part.name}: {summary}", [part.first_pair])
+            for number, (part, summary) in enumerate(self._each_corpus(weights), 1)
         ]
-        for heading, pairs in firsts or [("First pairs, as read", self.first_pairs)]:
+        for heading, pairs in examples or [("First pairs, as read", self.first_pairs)]:
             lines.append(heading)
             for source, target in pairs:
                 lines += [f"  source: {truncate(source)}", f"  target: {truncate(target)}"]
         return "\n".join(lines)
 
     def causes(self) -> str:
+        """Lists why pairs were dropped, with the count and the first lines for each cause."""
         return "; ".join(
             f"{cause}, {count:,} ({self._places(cause)})" for cause, count in self.dropped.items()
         )
 
     def _each_corpus(self, weights: Sequence[float]) -> Iterator[tuple[Part, str]]:
+        """Yields each of several corpora with a summary of its size and its share of training."""
         shares = self.shares(weights)
         for part, share, by_size in zip(self.corpora, shares, self.shares(()), strict=False):
             size = f"{part.kept:,} of {part.read:,} pairs, {part.tokens:,} target tokens"

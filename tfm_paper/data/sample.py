@@ -1,4 +1,4 @@
-"""The first pass over the training sets: their sizes, their digest, and a sample to learn from."""
+"""Counts, hashes and samples the training pairs. This is the first pass over a training set."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,17 +13,25 @@ _KEYS = 1 << 64
 
 @dataclass(frozen=True)
 class Sample:
-    read: list[int]  # The pairs of each corpus.
-    whole: list[int]  # The pairs with text on both sides.
-    digest: str  # Of those pairs, in order.
+    """A sample of the training pairs to learn a vocabulary from, with counts of all the pairs."""
+
+    read: list[int]  # The number of pairs in each corpus.
+    whole: list[int]  # How many of those have text on both sides.
+    digest: str  # A hash of all the whole pairs, in their order.
     pairs: list[Pair]  # Distinct ones, in an order that depends on their text alone.
 
 
 def take_sample(corpora: list[PairSet]) -> Sample:
-    """Samples the pairs with the lowest hashes: a fair choice, whatever their order."""
+    """Reads the corpora and keeps the pairs with the lowest hashes, up to `SAMPLE_BYTES`.
+
+    That is a uniform sample, and it does not depend on the order of the pairs.
+    """
     digest = hashlib.sha256()
     sample: dict[int, Pair] = {}
-    reads, wholes, size, ceiling = [], [], 0, _KEYS
+    reads = []
+    wholes = []
+    size = 0
+    ceiling = _KEYS  # Only pairs that hash below it are kept. It falls when the sample is full.
     with progress_bar("Reading the corpus", "pairs") as bar:
         for pairs in corpora:
             read = whole = 0
@@ -49,6 +57,7 @@ def take_sample(corpora: list[PairSet]) -> Sample:
 
 
 def stable_hash(text: str) -> bytes:
+    """Hashes text to 8 bytes that, unlike `hash()`, are the same in every process."""
     return hashlib.blake2b(text.encode(), digest_size=8).digest()
 
 

@@ -1,4 +1,4 @@
-"""The counting for the corpus report."""
+"""Counts what the corpus report shows: dropped pairs, lengths, duplicates and test-set overlap."""
 
 import array
 import itertools
@@ -15,26 +15,29 @@ from tfm_paper.data.shards import SIDES, Shard
 from tfm_paper.text.tokenizer import Tokenizer
 
 _EXAMPLES = 3
-_MOST_UNKNOWN = 0.02  # The share of a side's pieces that may be outside the vocabulary unremarked.
+_MAX_UNKNOWN = 0.02  # A larger share of a side's tokens outside the vocabulary gets a warning.
 _WORD_SAMPLE = 500  # The pairs of each batch whose words are counted.
 # Chinese and Japanese have no spaces, so each of their characters counts as a word.
 _WORD = re.compile(r"[\u3001-\u30ff\u3400-\u9fff]|[^\s\u3001-\u30ff\u3400-\u9fff]+")
 
 
 class Overlap:
-    """Counts the validation and test sources that training has too, in any case and spacing."""
+    """Counts the validation and test sources that are in training, ignoring case and spaces."""
 
     def __init__(self, sets: dict[str, list[Pair]]) -> None:
         self._sets = {name: [*_keys(pair.source for pair in pairs)] for name, pairs in sets.items()}
         self._unseen = set().union(*self._sets.values())
 
     def add(self, sources: Iterable[str]) -> None:
+        """Records some source sentences of the training set."""
         self._unseen.difference_update(_keys(sources))
 
     def finish(self, report: Report) -> None:
+        """Writes the overlap of each set into the report, with a warning if there is any."""
         report.overlap = {}
         for name, keys in self._sets.items():
-            count = report.overlap[name] = sum(key not in self._unseen for key in keys)
+            count = sum(1 for key in keys if key not in self._unseen)
+            report.overlap[name] = count
             if count:
                 report.warnings.append(
                     f"The {name} set overlaps the training set in {count:,} of its {len(keys):,} "
@@ -47,23 +50,30 @@ def _keys(texts: Iterable[str]) -> Iterator[str]:
 
 
 class Statistics:
-    """Fills in a report, in the memory of one hash for each pair."""
+    """Fills in a report from batches of training pairs. It keeps only one hash for each pair.
+
+    `sets` are the validation and test pairs, whose sources are looked for in the training pairs.
+    """
 
     def __init__(self, report: Report, sets: dict[str, list[Pair]], max_length: int) -> None:
-        """`sets` are the validation and test pairs, whose sources are looked for in training."""
-        self._report, self._overlap = report, Overlap(sets)
+        self._report = report
+        self._overlap = Overlap(sets)
         self._hashes = array.array("q")
         self._lengths = np.zeros((2, max_length + 1), np.int64)
-        self._pieces, self._words = np.zeros((2, 2))
+        self._pieces = np.zeros(2)  # These two are totals over a sample of each side.
+        self._words = np.zeros(2)
         self._uses = np.zeros((2, report.vocabulary), np.int64)  # Of each piece, by side.
 
     def add(
         self, part: Part, pairs: list[Pair], ids: Shard, faults: Faults, keep: NDArray[np.bool_]
     ) -> None:
-        """Counts a batch. A pair that has no fault and is not kept is held out."""
-        report, kept = self._report, list(itertools.compress(pairs, keep.tolist()))
-        report.read, report.kept = report.read + len(pairs), report.kept + len(kept)
-        part.read, part.kept = part.read + len(pairs), part.kept + len(kept)
+        """Counts a batch of pairs. `keep` masks those that will be trained on."""
+        report = self._report
+        kept = list(itertools.compress(pairs, keep.tolist()))
+        report.read += len(pairs)
+        report.kept += len(kept)
+        part.read += len(pairs)
+        part.kept += len(kept)
         whole = ([pair.source, pair.target] for pair in pairs if pair.is_whole)
         first = list(itertools.islice(whole, _EXAMPLES))
         report.first_pairs += first[: _EXAMPLES - len(report.first_pairs)]
@@ -85,7 +95,7 @@ class Statistics:
             self._words[side] += sum(len(_WORD.findall(str(pair[side]))) for pair in kept[::step])
 
     def misfits(self, tokenizer: Tokenizer) -> list[str]:
-        """Returns warnings of where the text does not suit a vocabulary that was learnt before."""
+        """Returns warnings if the text does not suit the vocabulary of the `--init_from` model."""
         known = np.array([*map(tokenizer.is_text, range(len(tokenizer)))])
         self._uses[:, Tokenizer.EOS] = 0
         shares = self._uses[:, ~known].sum(axis=1) / self._uses.sum(axis=1).clip(min=1)
@@ -94,9 +104,10 @@ class Statistics:
             "which fine-tuning cannot extend. Check the order of the columns, and that the model "
             "is for these languages."
             for side, share in zip(SIDES, shares, strict=True)
-            if share > _MOST_UNKNOWN
+            if share > _MAX_UNKNOWN
         ]
-        if len(tags := tokenizer.tags) > 1 and not self._uses[0, tokenizer.to_ids(tags)].any():
+        tags = tokenizer.tags
+        if len(tags) > 1 and not self._uses[0, tokenizer.to_ids(tags)].any():
             warnings.append(
                 "The model of --init_from has several target languages, and no source starts with "
                 f"a tag that names one, such as {tags[0]}."
@@ -104,7 +115,9 @@ class Statistics:
         return warnings
 
     def finish(self) -> None:
-        report, hashes = self._report, np.frombuffer(self._hashes, np.int64)
+        """Completes the report with the numbers that need all the batches."""
+        report = self._report
+        hashes = np.frombuffer(self._hashes, np.int64)
         hashes.sort()
         report.duplicates = int((hashes[1:] == hashes[:-1]).sum())
         report.held_out = report.read - report.kept - sum(report.dropped.values())

@@ -1,4 +1,4 @@
-"""Varies some of the training pairs in each epoch, so that a model learns to take real text.
+"""Data augmentation: edits some training pairs in each epoch, to prepare a model for real text.
 
 A clean corpus has few names, numbers and placeholders, and a model learns those few by heart. Given
 new ones each time, it has to learn to copy.
@@ -20,28 +20,37 @@ from tfm_paper.text.tokenizer import Tokenizer
 Pair = tuple[str, str]
 Cut = tuple[str, str, str]  # What comes before a word, the word, and what follows it.
 
-_OWN_SPANS = 0.25  # The share of pairs with spans in which those are replaced.
+_NEW_MARKUP = 0.25  # The share of pairs whose placeholders and tags are replaced by new ones.
 _RECASED = 0.06  # The share of sources that are put in capitals or in Title Case.
 
 
 class Variation:
-    """Maps a shard and a seed to a shard of as many pairs, of which none is longer than before."""
+    """Augments a shard of pairs, when called with the shard and a seed.
+
+    The result has the same number of pairs, and none is longer than the shard's longest was.
+    """
 
     def __init__(self, tokenizer: Tokenizer, recase: bool) -> None:
-        self._tokenizer, self._recase = tokenizer, Recaser(tokenizer) if recase else str
+        self._tokenizer = tokenizer
+        self._recase = Recaser(tokenizer) if recase else str
         self._syllables = [p for p in tokenizer.pieces if regex.fullmatch("[a-z]{1,3}", p)]
 
     def __call__(self, shard: Shard, seed: int) -> Shard:
-        tokenizer, rng = self._tokenizer, random.Random(seed)
+        tokenizer = self._tokenizer
+        rng = random.Random(seed)
         lexicon = Lexicon(shard, tokenizer)
         edits = _Edits(rng, Inventor(rng, lexicon.words, self._syllables))
-        rows, longest = shard.rows(), max(shard.source_lengths.max(), shard.target_lengths.max())
+        rows = shard.rows()
+        longest = max(shard.source_lengths.max(), shard.target_lengths.max())
         for row, ids in enumerate(rows):
-            pair = old = tokenizer.decode(ids[0]), tokenizer.decode(ids[1])
-            if (edit := edits.draw()) and (links := lexicon.links(row)):
+            old = tokenizer.decode(ids[0]), tokenizer.decode(ids[1])
+            pair = old
+            edit = edits.draw()
+            links = lexicon.links(row) if edit else []
+            if edit and links:
                 places = rng.choice(links)
                 pair = edit(*map(self._cut, pair, ids, places))
-            elif rng.random() < _OWN_SPANS:
+            elif rng.random() < _NEW_MARKUP:
                 pair = edits.other_spans(*pair)
             pair = self._recase(tokenizer.normalize(edits.other_case(pair[0]))), pair[1]
             if pair != old:
@@ -50,32 +59,37 @@ class Variation:
         return Shard.of(*zip(*rows, strict=True))
 
     def _cut(self, text: str, ids: Sequence[int], place: int) -> Cut:
+        """Splits a sentence round the word that is its token number `place`."""
         end = len(self._tokenizer.decode(ids[: place + 1]))
         start = end - len(self._tokenizer.decode(ids[place : place + 1]))
         return text[:start], text[start:end], text[end:]
 
 
 class _Edits:
-    """Most take a pair that is cut at two words which translate each other."""
+    """The random edits of a pair. Most work at a source word and its translation in the target."""
 
     def __init__(self, rng: random.Random, invent: Inventor) -> None:
-        self._rng, self._invent = rng, invent
+        self._rng = rng
+        self._invent = invent
         shares: dict[Callable[[Cut, Cut], Pair] | None, float] = {
-            functools.partial(self._put_in, invent.name): 0.08,
-            functools.partial(self._put_in, invent.number): 0.05,
-            functools.partial(self._put_in, invent.placeholder): 0.02,
-            functools.partial(self._put_in, invent.link): 0.005,
+            functools.partial(self._insert, invent.name): 0.08,
+            functools.partial(self._insert, invent.number): 0.05,
+            functools.partial(self._insert, invent.placeholder): 0.02,
+            functools.partial(self._insert, invent.link): 0.005,
             self._with_emoji: 0.01,
             self._in_tags: 0.025,
             self._with_the_target_word: 0.02,
             self._words_alone: 0.02,
         }
-        self._edits, self._shares = [*shares, None], [*shares.values(), 1 - sum(shares.values())]
+        self._edits = [*shares, None]
+        self._shares = [*shares.values(), 1 - sum(shares.values())]
 
     def draw(self) -> Callable[[Cut, Cut], Pair] | None:
+        """Picks an edit at random, or None to leave the pair's words as they are."""
         return self._rng.choices(self._edits, self._shares)[0]
 
     def other_case(self, source: str) -> str:
+        """Now and then puts a source sentence in capitals or in Title Case."""
         if self._rng.random() >= _RECASED:
             return source
         return in_capitals(source) if self._rng.random() < 0.4 else with_words(source, str.title)
@@ -89,9 +103,11 @@ class _Edits:
             new |= zip((tag.text for tag in tags), self._invent.tags(), strict=True)
         return _with_spans(source, new), _with_spans(target, new)
 
-    def _put_in(self, invent: Callable[[], str], source: Cut, target: Cut) -> Pair:
-        """In the word's place, after it or before it; or in place of all up to it."""
-        new, forms = invent(), ["{0}{3}{2}", "{0}{1} {3}{2}", "{0}{3} {1}{2}"]
+    def _insert(self, invent: Callable[[], str], source: Cut, target: Cut) -> Pair:
+        """Puts the same invented text into both sides: before, after or instead of the word."""
+        new = invent()
+        # In a form, {0} to {2} are the three parts of a cut, and {3} is the new text.
+        forms = ["{0}{3}{2}", "{0}{1} {3}{2}", "{0}{3} {1}{2}"]
         if len(source[0].split()) == len(target[0].split()) <= 1:  # "A man" becomes a name.
             forms += ["{3}{2}"] * 2
         form = self._rng.choice(forms)
@@ -108,11 +124,11 @@ class _Edits:
         return form.format(*source, *tags), form.format(*target, *tags)
 
     def _with_the_target_word(self, source: Cut, target: Cut) -> Pair:
-        """This is how a glossary's terms reach the model."""
+        """Replaces the source word by its translation, as a glossary does with its terms."""
         return source[0] + target[1] + source[2], "".join(target)
 
     def _words_alone(self, source: Cut, target: Cut) -> Pair:
-        """A model that has seen only sentences makes one of any word."""
+        """Reduces the pair to the two words, so that a model learns to translate single words."""
         if self._rng.random() < 0.5:
             return source[1], target[1]
         return source[1].title(), target[1].title()

@@ -22,7 +22,7 @@ _UNLEARNABLE = "\0\u2585"  # The trainer skips a whole sentence that holds its o
 
 
 def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = ()) -> Tokenizer:
-    """Returns a tokenizer of at most `size` pieces, which depends on the arguments alone.
+    """Learns a tokenizer of at most `size` pieces (subword tokens), deterministically.
 
     `words` are the words of text that is written without spaces, if they are known.
     """
@@ -61,6 +61,7 @@ def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = (
 
 
 def check_size(size: int) -> None:
+    """Raises an error if `--vocab_size` is too small to hold the reserved tokens."""
     if size < LEAST_SIZE:
         raise UserError(
             f"--vocab_size={size} is too small: the least that works is {LEAST_SIZE}, since every "
@@ -69,7 +70,7 @@ def check_size(size: int) -> None:
 
 
 def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
-    """Matches the characters that get no piece, and so are spelt in bytes.
+    """Returns a pattern for the characters that are too rare for a token, and are spelt in bytes.
 
     A large alphabet takes at most half of the vocabulary, or none would be left for words.
     """
@@ -79,8 +80,11 @@ def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
         counts += np.bincount(np.frombuffer(text.encode("utf-32-le"), "<u4"), minlength=len(counts))
     room = size - _RESERVED - 1
     seen = np.flatnonzero(counts)
-    rare = seen[np.argsort(-counts[seen], kind="stable")][max(room // 2, min(room, 128)) :]
-    if (share := counts[rare].sum() / max(counts.sum(), 1)) > 0.01:
+    commonest_first = seen[np.argsort(-counts[seen], kind="stable")]
+    alphabet_size = max(room // 2, min(room, 128))
+    rare = commonest_first[alphabet_size:]
+    share = counts[rare].sum() / max(counts.sum(), 1)
+    if share > 0.01:
         log.warning(
             "--vocab_size=%d leaves %.0f%% of the text to be spelt in bytes. Raise it.",
             size,

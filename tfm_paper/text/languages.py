@@ -1,4 +1,4 @@
-"""What a language's name or code means: in flags, headers, sentence splitting and BLEU alike."""
+"""Resolves the names and codes of languages, for flags, headers, sentence splitting and BLEU."""
 
 import difflib
 import functools
@@ -7,12 +7,12 @@ import re
 import unicodedata
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:  # It loads at its first use, or `--help` would wait for it.
+if TYPE_CHECKING:  # langcodes is imported at its first use, so that `--help` stays quick.
     from langcodes import Language
 
 log = logging.getLogger(__name__)
 
-# What people write and the registry lacks: countries' codes, and a few short forms and names.
+# Spellings that people use and the language registry lacks, such as the codes of countries.
 _ALIASES = {"cn": "zh", "cz": "cs", "dk": "da", "gr": "el", "jp": "ja", "ua": "uk", "vn": "vi"}
 _ALIASES |= {"jap": "ja", "zh-chs": "zh-hans", "zh-cht": "zh-hant", "汉语": "zh", "darija": "ary"}
 _ALIASES |= {"espanol": "es", "francais": "fr", "portugues": "pt"}
@@ -31,18 +31,21 @@ UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{
 def language(name: str) -> "Language":
     """Returns the language that a code or a name stands for, with any script and territory.
 
-    Its `.language` is None if there is none.
+    If the name is no language, the result's `.language` is None.
     """
     import langcodes
 
     name = unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip().casefold()
-    tag = _ALIASES.get(dashed := name.replace("_", "-"), dashed)
-    codes = [tag, _ALIASES.get(found[1], found[1])] if (found := _TAG.fullmatch(tag)) else []
+    dashed = name.replace("_", "-")
+    tag = _ALIASES.get(dashed, dashed)
+    codes = []
+    if found := _TAG.fullmatch(tag):
+        codes = [tag, _ALIASES.get(found[1], found[1])]  # The whole tag, and its language alone.
     code = next(filter(langcodes.tag_is_valid, codes), "") or _code_of("language", name)
     if not code and (found := _QUALIFIED.fullmatch(name)):
         subtag = _SCRIPTS.get(found[2]) or _code_of("territory", found[2])
-        if subtag and (code := language_code(found[1])):
-            code += f"-{subtag}"
+        if subtag and language_code(found[1]):
+            code = f"{language_code(found[1])}-{subtag}"
     return langcodes.get(code or "und").prefer_macrolanguage()
 
 
@@ -57,56 +60,65 @@ def script(name: str) -> str:
 
 
 def is_well_known(name: str) -> bool:
-    """Tells the 700 languages that CLDR counts speakers of from the thousands of others.
+    """Tells whether a name is one of the 700 or so languages whose speakers Unicode's CLDR counts.
 
-    Almost any short word is the code or the name of one of those.
+    There are thousands of others, and almost any short word is the code or name of one of them.
     """
     from language_data.population_data import LANGUAGE_SPEAKING_POPULATION
 
-    return len(code := language_code(name)) == 2 or code in LANGUAGE_SPEAKING_POPULATION
+    code = language_code(name)
+    return len(code) == 2 or code in LANGUAGE_SPEAKING_POPULATION
 
 
 def is_one_language(name: str) -> bool:
-    """Tells `fr` from a name for several, such as `ROMANCE`, `roa` or `mul`."""
+    """Tells whether a name means a single language, and not a group such as `roa` or `mul`."""
     from langcodes.registry_parser import parse_registry
 
     groups = (e["Subtag"] for e in parse_registry() if e.get("Scope") in ("collection", "special"))
     return language_code(name) not in {"", *groups}
 
 
-@functools.cache  # So that it is said once.
+@functools.cache  # The cache keeps the warning from being repeated.
 def warn_if_misspelt(flag: str, name: str) -> None:
-    """A name such as `noisy` serves for a side of a pair. `Germn` was meant as a language."""
+    """Warns if a flag's value is nearly a language, as `Germn` is and `noisy` is not."""
     if not name or language_code(name):
         return
-    start = (folded := name.encode(errors="replace").decode().casefold())[0]
-    known = [k for k, code in _names("en", "language").items(start) if len(code) == 2]
-    begun = [key for key in known if key.startswith(folded) and 1 < len(folded) < 6]
-    if close := difflib.get_close_matches(folded, known, n=1, cutoff=0.78) or begun:
+    folded = name.encode(errors="replace").decode().casefold()
+    known = [key for key, code in _names("en", "language").items(folded[0]) if len(code) == 2]
+    completions = [key for key in known if key.startswith(folded) and 1 < len(folded) < 6]
+    if close := difflib.get_close_matches(folded, known, n=1, cutoff=0.78) or completions:
         log.warning(
             "%s=%r is no language, so BLEU and sentence ends will not suit one. Did you mean %s?",
-            *(flag, name, language(close[0]).display_name()),
+            flag,
+            name,
+            language(close[0]).display_name(),
         )
 
 
 def joiner(name: str) -> str:
-    """Returns what a language puts between two sentences."""
+    """Returns what a language puts between two sentences: a space, or nothing as in Chinese."""
     return "" if language_code(name) in _UNSPACED_SENTENCES else " "
 
 
 def _code_of(category: str, name: str) -> str:
+    """Looks up the code of a "language" or a "territory" by its name, and returns "" for none."""
     from language_data.names import normalize_name
 
-    bare = "".join(c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c))
+    decomposed = unicodedata.normalize("NFD", name)
+    unaccented = "".join(char for char in decomposed if not unicodedata.combining(char))
     # English first: the index of all languages leaves out "Hindi", which some use for another.
-    tries = [("en", name), ("und", name), ("en", bare)]
-    found = (_names(index, category).get(normalize_name(form)) for index, form in tries)
-    return next(filter(None, found), [b""])[0].decode()
+    for written_in, spelling in [("en", name), ("und", name), ("en", unaccented)]:
+        if codes := _names(written_in, category).get(normalize_name(spelling)):
+            return codes[0].decode()
+    return ""
 
 
 @functools.cache
 def _names(written_in: str, category: str) -> Any:
-    """The index behind `langcodes.find`, which would itself take "English is hard" for a name."""
+    """Loads an index from names to codes.
+
+    `langcodes.find` uses the same index, but it would take "English is hard" for a name.
+    """
     from language_data import names, util
 
     return names.load_trie(util.data_filename(f"trie/{written_in}/name_to_{category}.marisa"))
