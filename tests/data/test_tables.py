@@ -337,6 +337,11 @@ def test_a_column_of_comments_is_not_the_target(read, flags, place):
     assert read("a.tsv", table(*rows), **flags) == PAIRS
 
 
+def test_three_columns_that_cannot_be_identified_get_a_warning(read, caplog):
+    assert read("a.tsv", "Go on.\tOdd.\tAllez.\n", **EN_FR) == [("Go on.", "Odd.")]
+    assert "column 1 is the source and column 2 is the target" in caplog.text
+
+
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_comments_in_the_language_of_a_side_are_told_by_their_lengths(read, place):
     rng = random.Random(0)

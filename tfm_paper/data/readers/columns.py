@@ -188,17 +188,18 @@ def _by_content(
     could_be_keys = contents.share(str.isascii, columns[0].texts) >= 0.8
     if could_be_keys and [column.holds_sentences for column in columns[:3]] == [False, True, True]:
         raise _ambiguous(table, path, "--columns=SOURCE,TARGET")
-    pairs = pairs_in_languages(columns, reading.languages) or [(0, 1)]
-    source, target = pairs[0]
+    pairs = pairs_in_languages(columns, reading.languages)
+    source, target = pairs[0] if pairs else (0, 1)
     # A comment may be in a side's language too, but its length does not follow the other side's.
     for first, second in pairs[1:]:
         to_beat = max(_length_correlation(columns[source], columns[target]), 0.2) + 0.3
         if _length_correlation(columns[first], columns[second]) > to_beat:
             source, target = first, second
     chosen = [candidates[source], candidates[target]]
-    if chosen != candidates[:2]:
+    is_uncertain = len(candidates) > 2 and len(pairs) != 1
+    if chosen != candidates[:2] or is_uncertain:
         warn_once(
-            f"{path}: judging by their languages, column {chosen[0] + 1} is the source and column "
+            f"{path}: judging by the text, column {chosen[0] + 1} is the source and column "
             f"{chosen[1] + 1} is the target. If that is wrong, give --columns=SOURCE,TARGET."
         )
     return chosen
