@@ -44,7 +44,9 @@ class EvaluateFlags(Settings):
     baseline: str = setting(
         "", "Another system's translations, for a paired significance test.", names_file=True
     )
-    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    encoding: str = setting(
+        "", "The files' encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
+    )
     target_lang: str = setting("", "Chooses the tokenizer. Default: the run's, or by the script.")
     tokenize: str = setting(
         "",

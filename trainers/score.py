@@ -22,7 +22,9 @@ class ScoreFlags(Settings):
         "", "Source text, a sentence a line. - is standard input.", names_file=True
     )
     target: str = setting("", "Its translations, line for line.", names_file=True)
-    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    encoding: str = setting(
+        "", "The files' encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
+    )
     engine: str = engine_setting()
 
 

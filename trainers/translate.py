@@ -21,7 +21,9 @@ class Options(Settings):
     output: str = setting(
         "-", "The file to write, in UTF-8. - is standard output.", names_file=True
     )
-    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    encoding: str = setting(
+        "", "The files' encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
+    )
     split_sentences: bool = setting(True, "Translate each sentence of a line alone.")
     n_best: int | None = setting(
         None,

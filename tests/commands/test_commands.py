@@ -115,7 +115,9 @@ def test_the_saved_model_stands_alone_and_answers_as_translate_does(trained_run)
         json.dumps(TEXTS),
     ]
     answers = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    expected = Translator.load(trained_run, protect=False).n_best(TEXTS, split_sentences=False)
+    expected = Translator.load(trained_run, engine="tensorflow", protect=False).n_best(
+        TEXTS, split_sentences=False
+    )
     assert answers["n_best"]["translation"] == [[h.text for h in row] for row in expected]
     assert answers["serving_default"]["translation"] == [row[0].text for row in expected]
     assert answers["serving_default"]["score"] == pytest.approx(
@@ -168,9 +170,8 @@ def test_the_run_learns_and_tensorboard_gets_its_record(trained_run):
 def test_evaluate_repeats_the_score_of_training_from_a_moved_run(cli, trained_run, tmp_path):
     run = shutil.copytree(trained_run, tmp_path / "moved")
     source, reference = sorted((run / "data").glob("test*"))
-    done = cli(
-        "evaluate", f"--model_dir={run}", f"--source={source}", f"--reference={reference}", "--json"
-    )
+    flags = f"--source={source}", f"--reference={reference}", "--json", "--engine=tensorflow"
+    done = cli("evaluate", f"--model_dir={run}", *flags)
     assert done.stderr == ""
     trained = json.loads((run / "final/state.json").read_text())["test"]
     assert trained.items() <= json.loads(done.stdout).items()
@@ -219,9 +220,8 @@ def test_a_tensorflow_text_for_another_tensorflow_is_explained(cli, trained_run,
     (tmp_path / "tensorflow_text.py").write_text(
         "import tensorflow as tf; raise tf.errors.NotFoundError(None, None, 'undefined symbol')"
     )
-    done = cli(
-        command, f"--model_dir={trained_run}", env=os.environ | {"PYTHONPATH": str(tmp_path)}
-    )
+    flags = f"--model_dir={trained_run}", "--engine=tensorflow"
+    done = cli(command, *flags, env=os.environ | {"PYTHONPATH": str(tmp_path)})
     series = tf.__version__.rpartition(".")[0]
     assert done.returncode == 2
     assert done.stderr.endswith(

@@ -39,7 +39,7 @@ def test_onednn_is_for_wide_models(monkeypatch, claimed, d_model, users, expecte
 @pytest.mark.parametrize("command", [["translate"], ["serve", "--port=0"]], ids=lambda x: x[0])
 def test_the_choice_is_made_before_tensorflow_loads(trained_run, command):
     name, *flags = command
-    arguments = [f"trainers.{name}", f"--model_dir={trained_run}", *flags]
+    arguments = [f"trainers.{name}", f"--model_dir={trained_run}", "--engine=tensorflow", *flags]
     done = subprocess.run(
         [sys.executable, "-c", UNTIL_TENSORFLOW, *arguments],
         input=b"Text\n",

@@ -33,7 +33,7 @@ def test_it_is_summed_over_real_tokens_and_must_give_a_value_for_each():
 def test_a_run_names_its_loss_and_does_not_go_on_without_it(config, tmp_path, contents):
     train(config(tmp_path, train_steps=2), loss=focal)
     before = contents(tmp_path)
-    with pytest.raises(UserError, match="a loss of your own, focal"):
+    with pytest.raises(UserError, match="a custom loss, focal"):
         train(config(tmp_path, train_steps=4))
     assert contents(tmp_path) == before
     train(config(tmp_path, train_steps=4), loss=focal)

@@ -51,7 +51,9 @@ class CorpusConfig(Settings):
         "SOURCE,TARGET by name or by number from 1, for all files or once for each --train_file. "
         "Default: by the header, or else the first two that hold text.",
     )
-    encoding: str = setting("", "The files' encoding. Default: UTF-8, or UTF-16 where it shows.")
+    encoding: str = setting(
+        "", "The files' encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
+    )
     source_lang: str = setting(
         "", "The source language's code or name, such as en or English. Default: the file's label."
     )

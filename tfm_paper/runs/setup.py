@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Iterator
 
 from tfm_paper.config import Config
@@ -70,7 +71,7 @@ def saving_settings(plan: Plan) -> Iterator[None]:
     _upgrade(plan)
     steps_before = set(checkpoints.saved_steps(run))
     # The backup is a file, since a full disk still allows a rename.
-    backup = files.draft_path(run.path, "the former config.json")
+    backup = os.path.join(run.path, ".config.json.tfm-backup")
     had_settings = files.exists(run.config)
     if had_settings:
         files.write(backup, files.read(run.config))

@@ -46,7 +46,7 @@ class ServerOptions(Limits, Protection):
     )
     stop_loops: bool = setting(True, "--nostop_loops searches without the ban on repetition.")
     encoding: str = setting(
-        "", "The glossary's encoding. Default: UTF-8, or UTF-16 where it shows."
+        "", "The glossary's encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
     )
     batch_size: int = setting(64, "The most texts in a batch.", least=1)
     allowed_hosts: str = setting(
