@@ -124,7 +124,7 @@ def alone(work: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _quietly(work: Callable[..., Any], *arguments: Any) -> Any:
-    with console.tidy_output():
+    with console.configure_output():
         logging.getLogger("tfm_paper").setLevel(logging.WARNING)
         return work(*arguments)
 

@@ -18,7 +18,7 @@ _REDIRECT_LOCK = threading.RLock()  # All threads share file descriptor 2.
 
 
 @contextlib.contextmanager
-def filtered() -> Iterator[int]:
+def hide_native_logs() -> Iterator[int]:
     """Hides TensorFlow's C++ log lines from standard error, until the `with` block ends.
 
     All other output passes through. Setting `TF_CPP_MIN_LOG_LEVEL` to 0 or 1 turns the filter off.

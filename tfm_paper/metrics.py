@@ -25,7 +25,7 @@ _DIRECTION_MARKS = "[\u200e\u200f\u202a-\u202e\u2066-\u2069]"
 _INVISIBLE = re.compile(f"{INVISIBLE}|{_DIRECTION_MARKS}")
 # The marks that subword-nmt and SentencePiece put into text, each with a pattern that finds it.
 _SUBWORD_MARKS = {"@@": re.compile(r"\S@@(?!\S)"), "▁": re.compile("▁")}
-LEVEL = 0.05  # A difference is significant if its p-value is below this.
+SIGNIFICANCE_LEVEL = 0.05  # A difference is significant if its p-value is below this.
 _MAX_RESAMPLES = 1_000
 _MIN_RESAMPLES = 40  # With fewer, no resample lies outside a 95% interval.
 _SENTENCES_IN_ALL_RESAMPLES = 10_000_000  # sacreBLEU holds them at once, in about 800 MB.
@@ -79,8 +79,10 @@ class Comparison(Estimate):
             ("BLEU", self.bleu - self.baseline.bleu, self.bleu_p_value),
             ("chrF", self.chrf - self.baseline.chrf, self.chrf_p_value),
         ):
-            verdict = "significant" if p < LEVEL else "not significant"
-            lines.append(f"{name} {gain:+.2f}, p = {p:.3f}: {verdict} at the {LEVEL:.0%} level")
+            verdict = "significant" if p < SIGNIFICANCE_LEVEL else "not significant"
+            lines.append(
+                f"{name} {gain:+.2f}, p = {p:.3f}: {verdict} at the {SIGNIFICANCE_LEVEL:.0%} level"
+            )
         return "\n".join(lines)
 
 

@@ -55,7 +55,7 @@ def _status_of(action: Callable[[Given], None], groups: Sequence[type[Settings]]
         if given.pop("trust_code", False):
             trust.trust_code()
         cpu.claim_process()
-        with console.tidy_output():
+        with console.configure_output():
             action(given)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -21,7 +21,7 @@ class _TqdmHandler(logging.Handler):
 
 
 @contextlib.contextmanager
-def tidy_output() -> Iterator[None]:
+def configure_output() -> Iterator[None]:
     """Sends the package's log to standard error, hides TensorFlow's, and writes output as UTF-8.
 
     Setting `TF_CPP_MIN_LOG_LEVEL` to 0 or 1 shows TensorFlow's log too.
@@ -40,7 +40,7 @@ def tidy_output() -> Iterator[None]:
         logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.CRITICAL)
     # Python's output bypasses the filter's pipe, so that progress bars still detect a terminal.
     with (
-        log_filter.filtered() as unfiltered,
+        log_filter.hide_native_logs() as unfiltered,
         open(
             unfiltered,
             "w",

@@ -94,7 +94,7 @@ def evaluate(given: command.Given) -> None:
         names = list(model_dirs or [""])
         _check_runs(names)
         translations = [_translate(lines, name, flags, given) for name in names]
-        kept: list[float | None] = [spans.share_kept(lines, found) for found in translations]
+        kept: list[float | None] = [spans.fraction_kept(lines, found) for found in translations]
     else:
         names, translations, kept = [flags.hypothesis], [lines], [None]
     if flags.baseline:
@@ -140,10 +140,10 @@ def _check_runs(model_dirs: list[str]) -> None:
 
 def _table(systems: list[System], has_spans: bool) -> str:
     """Formats the scores as a table with a row for each system. The first is the baseline."""
-    from tfm_paper.metrics import LEVEL, Comparison
+    from tfm_paper.metrics import SIGNIFICANCE_LEVEL, Comparison
 
     def paired_test(p_value: float) -> str:
-        return f"p = {p_value:.3f}{' *' if p_value < LEVEL else ''}"
+        return f"p = {p_value:.3f}{' *' if p_value < SIGNIFICANCE_LEVEL else ''}"
 
     rows = [["System", "BLEU", "", "chrF", "", "Spans kept" if has_spans else ""]]
     for system in systems:
@@ -158,7 +158,8 @@ def _table(systems: list[System], has_spans: bool) -> str:
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     first = systems[0].scores
     lines.append(f"On {first.sentences:,} sentences ({first.signature}).")
-    lines.append(f"A * marks a gap from the baseline that is significant at the {LEVEL:.0%} level.")
+    level = f"{SIGNIFICANCE_LEVEL:.0%}"
+    lines.append(f"A * marks a gap from the baseline that is significant at the {level} level.")
     return "\n".join(lines)
 
 

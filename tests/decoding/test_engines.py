@@ -107,11 +107,11 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
 
     monkeypatch.setattr(TranslationGraph, "_search", search)
     monkeypatch.setattr(CTranslate2Engine, "_search", search_in_ctranslate2)
-    run = make_run(favourites={EOS: 50})
+    monkeypatch.setattr(CTranslate2Engine, "_rescore", lambda _, source, found: found)
+    run = make_run(favourites={EOS: 50}, stop_loops=False)
     for beam_size, size in ((8, 128), (32, 32), (256, 4)):
         wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
         graph = TranslationGraph([], run.tokenizer, wide.config)
         _, scores = graph.run(tf.constant(["a"] * 256), 1, True, graph.budget)
-        monkeypatch.setattr(CTranslate2Engine, "_corrected", lambda _, source, found: found)
         load_weights(wide)(["a"] * size * 2)
         assert scores.numpy().max() == max(sizes) == size

@@ -90,7 +90,7 @@ def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator
     served = SavedModelEngine(f"{run.folder.export}/1", run.config.d_model)
     assert served(TEXTS) == [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
     assert len(served.tokenizer.encode("the dog")) == len(run.tokenizer.encode("the dog"))
-    line = Line.of(" >>nld<< A dog. The dog.", served.tokenizer, "en", split=True, protect=True)
+    line = Line.split(" >>nld<< A dog. The dog.", served.tokenizer, "en", split=True, protect=True)
     assert line.sentences == [">>nld<<A dog.", ">>nld<<The dog."]
 
     export_ctranslate2(run)

@@ -1,7 +1,7 @@
-"""What users' programs may rely on. `surface.txt` records it, and none of it may ever go.
+"""What the user docs promise to programs, and the names that a run stores. None may ever go.
 
-A line is `name: members`. A function's members are its arguments in order, with `*` before the
-keyword-only ones and `=` after the optional ones.
+`surface.txt` lists the first, and `stored.txt` the second. A line is `name: members`. A function's
+members are its arguments in order, with `*` before the keyword-only ones and `=` after the optional.
 """
 
 import dataclasses
@@ -21,21 +21,16 @@ from tfm_paper.explain import trace
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.translator import PairScore
 from tfm_paper.metrics import Scores
-from tfm_paper.model import Transformer
 from tfm_paper.runs.trainer_state import TrainingResult
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from trainers import command
 from trainers.__main__ import COMMANDS
 
+ROOT = Path(__file__).parents[2]
 # Users do not import these, but get them from calls.
-RETURNED = [Hypothesis, PairScore, Scores, TrainingResult, Transformer]
-RETURNED += [c for c in vars(trace).values() if getattr(c, "__module__", "") == trace.__name__]
-# Keras's own contract, and methods that only the package calls.
-UNPROMISED = {"build", "get_config", "from_config", "compute_output_shape", "compute_mask"}
-UNPROMISED |= {"from_state", "save", "start_caches", "without_projection", "keys_and_values"}
-UNPROMISED |= {"output_layer", "is_converted"}
-OF_THE_TOKENIZER = {"load", "encode", "decode", "PAD", "BOS", "EOS"}  # The rest is the package's.
+RETURNED = [Hypothesis, PairScore, Scores, TrainingResult]
+RETURNED += [trace.AttentionTrace, trace.StackTrace, trace.Beam, trace.Candidate, trace.Finished]
 
 
 def arguments(function):
@@ -52,14 +47,12 @@ def python(name, thing):
             yield from python(f"{name}.{member}", getattr(thing, member))
     elif inspect.isclass(thing):
         fields = getattr(thing, "__dataclass_fields__", getattr(thing, "_fields", ()))
-        own = {n for n in vars(thing) if n[0] != "_"} - UNPROMISED
-        own |= {"save"} if thing is tfm_paper.explain.Explanation else set()
-        own &= OF_THE_TOKENIZER if thing is tfm_paper.Tokenizer else own
-        yield name, sorted(own.union(n for n in fields if n[0] != "_"))
+        members = {member for member in (*vars(thing), *fields) if member[0] != "_"}
+        yield name, sorted(members)
         if name.startswith("tfm_paper.layers"):
             yield f"{name}()", list(arguments(thing.__init__))
-        for method in sorted(own):
-            if inspect.isroutine(getattr(thing, method)):
+        for method in members:
+            if inspect.isroutine(getattr(thing, method, None)):
                 yield from python(f"{name}.{method}", getattr(thing, method))
     else:
         yield f"{name}()", list(arguments(thing))
@@ -84,18 +77,18 @@ def signatures(folder):
 
 
 def stored(run):
-    """The names in a run's files. A change to one needs a new format version, with a migration."""
+    """Yields the names in each of a run's files."""
     last = "checkpoints/step-00000300"
     for path in ("config.json", "data/manifest.json", f"{last}/state.json", "final/state.json"):
-        yield f"stored {path}", sorted(json.loads((run / path).read_text()))
+        yield path, sorted(json.loads((run / path).read_text()))
     for path in ("data/train-00000.npz", f"{last}/optimizer.npz", "final/weights.npz"):
         with np.load(run / path) as arrays:  # The first layer stands for all, and for its moments.
             names = sorted(
                 name for name in arrays if not re.search(r"coder[1-9]|^[mv]/.*coder", name)
             )
-        yield f"stored {path}", names
+        yield path, names
     rows = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    yield "stored metrics.jsonl", sorted(set().union(*rows))
+    yield "metrics.jsonl", sorted(set().union(*rows))
 
 
 @pytest.fixture(scope="module")
@@ -108,13 +101,12 @@ def today(trained_run):
     app = create_app(types.SimpleNamespace(), ServerOptions())
     routes = (r for r in app.routes if "rest" not in r.path and "." not in r.path)
     surface["routes"] = sorted(f"{min(r.methods)}:{r.path}" for r in routes)
-    return surface | dict(signatures(str(trained_run / "export/1"))) | dict(stored(trained_run))
+    return surface | dict(signatures(str(trained_run / "export/1")))
 
 
-@pytest.fixture(scope="module")
-def promised():
+def read(file_name):
     surface, members = {}, []
-    for line in Path(__file__).with_name("surface.txt").read_text().splitlines():
+    for line in Path(__file__).with_name(file_name).read_text().splitlines():
         if not line.startswith(" "):  # An indented line continues the one above.
             name, _, line = line.partition(":")
             members = surface[name] = []
@@ -122,19 +114,40 @@ def promised():
     return surface
 
 
-def test_nothing_that_was_promised_has_gone(today, promised):
-    gone = {name: sorted({*old} - {*today.get(name, ())}) for name, old in promised.items()}
+PROMISED = read("surface.txt")
+
+
+def test_nothing_that_was_promised_has_gone(today):
+    gone = {name: sorted({*old} - {*today.get(name, ())}) for name, old in PROMISED.items()}
     assert {name: members for name, members in gone.items() if members or name not in today} == {}
 
 
-def test_old_calls_still_fit(today, promised):
-    for name, old in promised.items():
+def test_old_calls_still_fit(today):
+    for name, old in PROMISED.items():
         if name.endswith("()"):
             positional = [argument for argument in old if argument[0] != "*"]
             assert today[name][: len(positional)] == positional, name
             assert all(argument.endswith("=") for argument in {*today[name]} - {*old}), name
 
 
-def test_whatever_is_new_is_promised_on_purpose(today, promised):
-    new = {name: sorted({*now} - {*promised.get(name, ())}) for name, now in today.items()}
+def test_every_flag_route_and_signature_is_promised(today):
+    """`--help` shows all flags to users, so a new one is a new promise."""
+    shown = [name for name in today if name.startswith(("trainers", "routes", "SavedModel"))]
+    new = {name: sorted({*today[name]} - {*PROMISED.get(name, ())}) for name in shown}
     assert {name: members for name, members in new.items() if members} == {}, "Add to surface.txt"
+
+
+def test_only_python_names_that_the_docs_show_are_promised():
+    pages = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")]
+    words = {word for page in pages for word in re.findall(r"\w+", page.read_text("utf-8"))}
+    words |= {flag.lstrip("-") for flag in PROMISED["trainers.train"]}
+    for name, members in PROMISED.items():
+        # For the layers' arguments, the docs send readers to the docstrings.
+        if not name.startswith(("trainers", "routes", "SavedModel", "tfm_paper.layers.")):
+            assert {member.strip("*=") for member in members} <= words, name
+
+
+def test_a_run_stores_the_names_of_its_format(trained_run):
+    """A name that goes or changes its meaning needs a new format version, with a migration."""
+    listed = {name: sorted(members) for name, members in read("stored.txt").items()}
+    assert dict(stored(trained_run)) == listed

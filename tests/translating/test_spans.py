@@ -3,7 +3,7 @@
 import pytest
 
 from tfm_paper.inference.lines import Line
-from tfm_paper.text.spans import find_spans, share_kept
+from tfm_paper.text.spans import find_spans, fraction_kept
 
 
 @pytest.mark.parametrize(
@@ -28,8 +28,8 @@ def test_spans(text, expected):
 
 
 def test_a_span_is_kept_only_if_it_stands_exactly_as_often():
-    assert share_kept(["%s <b>a</b>", "%d %d", "a"], ["%s %s <b>x</b>", "%d", "%s"]) == 2 / 5
-    assert share_kept(["a"], ["b"]) == 1
+    assert fraction_kept(["%s <b>a</b>", "%d %d", "a"], ["%s %s <b>x</b>", "%d", "%s"]) == 2 / 5
+    assert fraction_kept(["a"], ["b"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -45,4 +45,4 @@ def test_a_span_is_kept_only_if_it_stands_exactly_as_often():
     ],
 )
 def test_no_cut_falls_inside_markup(tokenizer, text, sentences, gaps):
-    assert Line.of(text, tokenizer, "en", split=True, protect=True) == Line(sentences, gaps)
+    assert Line.split(text, tokenizer, "en", split=True, protect=True) == Line(sentences, gaps)

@@ -30,6 +30,8 @@ def batches_by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
 
     A batch's size times its longest text stays within `budget`. A longer text goes alone.
     """
+    if len(lengths) * max(lengths, default=0) <= budget:
+        return [list(range(len(lengths)))] if lengths else []
     capped = np.clip(np.array(lengths, int), 1, budget)
     return [rows.tolist() for rows in plan_batches(capped, capped, budget)]
 

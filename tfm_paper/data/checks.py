@@ -1,4 +1,4 @@
-"""The data flags that are refused before any file is opened."""
+"""Checks the corpus flags against each other, before any file is opened."""
 
 from tfm_paper.config.flags import each
 from tfm_paper.config.settings import LANGUAGES, CorpusConfig

@@ -1,4 +1,4 @@
-"""From the data flags to a corpus: its training, validation and test sets."""
+"""Finds the files of the training, validation and test sets that the corpus flags name."""
 
 import functools
 import glob
@@ -21,12 +21,12 @@ from tfm_paper.text.languages import language_code, script
 
 
 class MissingFileError(UserError):
-    """A file of the corpus is not there. A run that is already prepared can do without it."""
+    """A file of the corpus is missing. A run whose data is already prepared can go on without it."""
 
 
 @dataclass(frozen=True)
 class PairSet:
-    """One set of a corpus. It can be read again and again, and is never held in memory."""
+    """A training, validation or test set. It is streamed from its files each time it is read."""
 
     flags: str  # The flags that chose it, for messages.
     files: list[str]
@@ -42,18 +42,20 @@ class PairSet:
 
 @dataclass(frozen=True)
 class Corpus:
+    """The training sets of a run, with its validation and test sets if it has them."""
+
     description: str
     train: list[PairSet]  # Several where the flags are repeated.
     valid: PairSet | None
     test: PairSet | None
-    words: frozenset[str] = frozenset()  # Those of unspaced text, where they are known.
+    words: frozenset[str] = frozenset()  # The words of a text without spaces, if they are known.
 
     @property
     def sets(self) -> list[PairSet | None]:
         return [*self.train, self.valid, self.test]
 
     def digest(self, config: CorpusConfig) -> str:
-        """Changes with any file or flag that could change the pairs, and costs no parsing."""
+        """Returns a hash of the files' bytes and of the flags that say how to read them."""
         parts: list[object] = [config.columns, config.encoding]
         parts += [config.source_lang, config.target_lang]
         for pairs in self.sets:
@@ -62,11 +64,11 @@ class Corpus:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     def languages(self) -> Languages:
-        """Returns those of the first training file that has labels."""
+        """Returns the source and target languages of the first training file that names them."""
         return next(filter(any, self._labels()), ("", ""))
 
     def check_scripts(self) -> None:
-        """Each reader keeps to one script. This compares the files with each other."""
+        """Refuses training files that are labelled with different scripts, as zh-Hans and zh-Hant."""
         if sum(len(pairs.openers) for pairs in self.train) < 2:
             return
         found = list(filter(any, self._labels()))
@@ -82,16 +84,16 @@ class Corpus:
 
 
 def check_files(config: CorpusConfig) -> None:
-    """Refuses a path that leads to no file. The files of --dataset can still be fetched."""
-    _own_sets(config)
+    """Raises `MissingFileError` if a corpus flag names a file that does not exist."""
+    _sets_from_files(config)
 
 
 def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
-    """Returns the corpus that the flags name, after fetching what --dataset lacks."""
+    """Returns the corpus that the flags name, first downloading any missing files of `--dataset`."""
     if config.is_demo:
         sets = [_demo_set(pairs) for pairs in demo.generate()]
         return Corpus(demo.DESCRIPTION, sets[:1], sets[1], sets[2], demo.words())
-    train, valid, test = _own_sets(config)
+    train, valid, test = _sets_from_files(config)
     if train:
         name = _short([path for pairs in train for path in pairs.files])
     else:
@@ -106,18 +108,25 @@ def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
 
 
 def files_named(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
-    """Returns the values of a set's three flags: sources, targets and files of pairs."""
+    """Returns the values of `--SPLIT_source`, `--SPLIT_target` and `--SPLIT_file`, in that order."""
     return [each(getattr(config, f"{split}_{kind}")) for kind in ("source", "target", "file")]
 
 
-def _own_sets(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, PairSet | None]:
-    """The validation and test sets are each one set, and have the first file's `--columns`."""
+def _sets_from_files(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, PairSet | None]:
+    """Returns the training sets, the validation set and the test set that the file flags name.
+
+    The training sets keep the order of the flags, which `--corpus_weights` follows. An empty value
+    of `train_file` marks the place of the next pair of aligned files. So the flags
+    `--train_source=a.en --train_target=a.de --train_file=b.tsv` are stored with
+    `train_file=("", "b.tsv")`. Aligned files that have no such mark come last.
+    """
     sources, targets, files = files_named(config, "train")
     sides = zip(sources, targets, strict=True)
     aligned = (_of_sides("train", [source], [target], config) for source, target in sides)
     columns = _columns_of_each_file(config)
-    first, train = columns[0], list[PairSet]()
-    for file in files:  # An empty one keeps the place of an aligned corpus.
+    first = columns[0]  # The validation and test files are read as the first training file is.
+    train: list[PairSet] = []
+    for file in files:
         if file:
             train.append(_of_files("train", [file], config, columns.pop(0)))
         else:
@@ -133,6 +142,7 @@ def _own_sets(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, Pair
 
 
 def _columns_of_each_file(config: CorpusConfig) -> list[str]:
+    """Returns the value of `--columns` that applies to each `--train_file`."""
     columns, files = each(config.columns) or ("",), each(config.train_file)
     count = max(sum(map(bool, files)), 1)
     if len(columns) == count:
@@ -140,7 +150,7 @@ def _columns_of_each_file(config: CorpusConfig) -> list[str]:
     if len(columns) == 1 or config.corpora < 2:
         return [columns[-1]] * count
     if len(columns) == config.corpora:  # The aligned corpora were counted too.
-        return [own for own, file in zip(columns, files, strict=False) if file] or [""]
+        return [value for value, file in zip(columns, files, strict=False) if file] or [""]
     raise UserError(
         f"--columns is given {len(columns)} times, and --train_file {count}. Give it once for all, "
         "or once for each. An empty --columns= leaves a file to its header."
@@ -188,7 +198,7 @@ def _short(paths: list[str]) -> str:
 
 
 def _expand(flag: str, value: str) -> list[str]:
-    """Returns the files of a flag. A name that exists is taken as it is, commas and all."""
+    """Splits a flag's value at commas and expands its globs, unless it is itself a file's name."""
     whole = os.path.exists(os.path.expanduser(value))
     paths: list[str] = []
     for part in [value] if whole else filter(None, map(str.strip, value.split(","))):

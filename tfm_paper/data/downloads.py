@@ -6,7 +6,6 @@ import os
 import posixpath
 import shutil
 import tarfile
-import tempfile
 import zlib
 from dataclasses import dataclass
 from typing import IO
@@ -14,6 +13,7 @@ from typing import IO
 from tfm_paper.data.readers import wmt
 from tfm_paper.errors import UserError
 from tfm_paper.progress_bar import progress_bar
+from tfm_paper.storage.files import atomic_writes
 
 log = logging.getLogger(__name__)
 
@@ -126,14 +126,12 @@ def _check_is_whole(path: str) -> None:
 
 def _save(content: IO[bytes], path: str, sgml: bool) -> None:
     """Writes an extracted file atomically. SGML is converted to one sentence on each line."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    # Several runs may share a folder and start together, so each has a draft of its own.
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as drafts:
-        draft = os.path.join(drafts, "member")
-        with open(draft, "wb") as file:
+    folder, name = os.path.split(path)
+    # Several runs may share the folder, and start together.
+    with atomic_writes(folder, last=name, shared=True) as draft:
+        with open(os.path.join(draft, name), "wb") as file:
             if sgml:  # The segments are left as they are, as sacreBLEU leaves them.
                 segments = wmt.SEGMENT.findall(content.read().decode(errors="replace"))
                 file.writelines(f"{text}\n".encode() for text, _ in segments)
             else:
                 shutil.copyfileobj(content, file)
-        os.replace(draft, path)

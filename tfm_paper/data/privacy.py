@@ -1,4 +1,4 @@
-"""What may be said of a run's data to whoever gets an export, or opens the server's page.
+"""Decides what a model card or the server's page may reveal about a run's training data.
 
 A file's name and a validation sentence can each give away what a corpus is about. Without
 `--disclose_data`, they are shown only for the demo and the catalogue's corpora, which are public.
@@ -22,7 +22,7 @@ def public_description(description: str) -> str:
 
 
 def has_public_validation_set(run: RunDir) -> bool:
-    """A run on a public corpus may still be validated on a file of the user's."""
+    """Whether a run's validation set comes from a public corpus, and from no file of the user's."""
     manifest = Manifest.read(run)
-    own_files = ("train_file", "train_source", "valid_file", "valid_source")
-    return manifest is not None and not any(manifest.flags[flag] for flag in own_files)
+    file_flags = ("train_file", "train_source", "valid_file", "valid_source")
+    return manifest is not None and not any(manifest.flags[flag] for flag in file_flags)

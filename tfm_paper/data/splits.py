@@ -1,4 +1,4 @@
-"""The validation and test sets: read from their files or held out of training, and stored."""
+"""Reads the validation and test sets, or holds one out of the training pairs, and stores them."""
 
 import os
 
@@ -42,14 +42,14 @@ def sizes(splits: Splits) -> dict[str, int]:
 
 
 def hold_out(sample: list[Pair]) -> list[Pair]:
-    """Chooses validation pairs with distinct sources. A lone source is left for training."""
+    """Chooses up to 5% of the distinct sources for validation, leaving at least one to train on."""
     by_source = {pair.source: pair for pair in sample}
     count = min(MOST_HELD_OUT, max(1, int(len(by_source) * _HELD_OUT_SHARE)), len(by_source) - 1)
     return [by_source[source] for source in sorted(by_source, key=stable_hash)[:count]]
 
 
 def store(splits: Splits, folder: str) -> None:
-    """Writes both sets as plain text. One that the corpus lacks is empty."""
+    """Writes the validation and test sets as aligned text files. A missing set gets empty files."""
     for name in NAMES:
         for side, path in enumerate(paths(folder, name)):
             text = "".join(f"{pair[side]}\n" for pair in splits.get(name, []))

@@ -14,7 +14,7 @@ from tfm_paper.data.inventions import Inventor
 from tfm_paper.data.lexicon import Lexicon
 from tfm_paper.data.shards import Shard
 from tfm_paper.text.case import Recaser, in_capitals, with_words
-from tfm_paper.text.spans import Kind, between, find_spans, interleave
+from tfm_paper.text.spans import SpanKind, between, find_spans, interleave
 from tfm_paper.text.tokenizer import Tokenizer
 
 Pair = tuple[str, str]
@@ -97,9 +97,11 @@ class _Edits:
     def other_spans(self, source: str, target: str) -> Pair:
         """Replaces the placeholders, and the first two tags, that stand once on each side."""
         spans = [s for s in find_spans(source) if source.count(s.text) == target.count(s.text) == 1]
-        new = {s.text: self._invent.placeholder() for s in spans if s.kind is Kind.PLACEHOLDER}
-        tags = [span for span in spans if span.kind is Kind.TAG][:2]
-        if [tag.closes for tag in tags] == [False, True] and tags[0].tag_name == tags[1].tag_name:
+        new = {s.text: self._invent.placeholder() for s in spans if s.kind is SpanKind.PLACEHOLDER}
+        tags = [span for span in spans if span.kind is SpanKind.TAG][:2]
+        if [tag.is_closing_tag for tag in tags] == [False, True] and tags[0].tag_name == tags[
+            1
+        ].tag_name:
             new |= zip((tag.text for tag in tags), self._invent.tags(), strict=True)
         return _with_spans(source, new), _with_spans(target, new)
 

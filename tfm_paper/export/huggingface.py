@@ -39,7 +39,7 @@ def export_huggingface(run: TrainedRun, output: str = "") -> str:
     contents, their_ids = _vocabulary(run.tokenizer)
     # Where BOS and PAD are one piece there, the later of the two gives it its row.
     our_ids = [ours for _, ours in sorted({t: o for o, t in enumerate(their_ids)}.items())]
-    weights = marian.to_their_weights(run.weights, config, our_ids)
+    weights = marian.to_marian_weights(run.weights, config, our_ids)
     contents[_WEIGHTS] = safetensors.numpy.save(weights, {"format": "pt"})
     for name, record in _records(run, their_ids).items():
         contents[name] = records.to_json(record)

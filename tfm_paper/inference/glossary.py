@@ -12,7 +12,7 @@ from tfm_paper.inference.options import Protection
 from tfm_paper.text.case import in_capitals, is_in_capitals
 from tfm_paper.text.characters import one_line, truncate
 from tfm_paper.text.languages import UNSPACED_SCRIPTS
-from tfm_paper.text.spans import Kind, Span, between, find_spans, interleave
+from tfm_paper.text.spans import Span, SpanKind, between, find_spans, interleave
 from tfm_paper.text.tokenizer import Tokenizer
 
 _LETTER = rf"(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}]"
@@ -92,7 +92,9 @@ class Glossary:
                     continue
                 if first == 0 and written[0].isupper() and target.islower():
                     target = target[0].upper() + target[1:]  # The term starts the sentence.
-                yield Span(start, end, Kind.TERM, in_capitals(target) if all_capitals else target)
+                yield Span(
+                    start, end, SpanKind.TERM, in_capitals(target) if all_capitals else target
+                )
                 first = stop
                 break
             else:

@@ -14,7 +14,15 @@ from typing import Self
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.sentences import join_translations, sentences_of
 from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, one_line
-from tfm_paper.text.spans import Kind, Span, between, count_spans, find_spans, has_words, interleave
+from tfm_paper.text.spans import (
+    Span,
+    SpanKind,
+    between,
+    count_spans,
+    find_spans,
+    has_words,
+    interleave,
+)
 from tfm_paper.text.tokenizer import Tokenizer
 
 # Cuts text with no sentence end into chunks of at most 20,000 characters, at a space if possible.
@@ -47,7 +55,9 @@ class Line:
     gaps: list[str | None]
 
     @classmethod
-    def of(cls, text: str, tokenizer: Tokenizer, language: str, split: bool, protect: bool) -> Self:
+    def split(
+        cls, text: str, tokenizer: Tokenizer, language: str, split: bool, protect: bool
+    ) -> Self:
         """Splits a line of text into the sentences to translate and the gaps round them.
 
         Args:
@@ -99,7 +109,7 @@ class Line:
             before = ""
         return results
 
-    def joined(
+    def join(
         self, translations: Sequence[list[Hypothesis]], joiner: str, n: int
     ) -> list[Hypothesis]:
         """Combines the translations of a line's sentences into the best translations of the line.
@@ -195,7 +205,9 @@ def _split_sentences(text: str, spans: Sequence[Span], language: str, split: boo
         positions += range(span.end, span.end + len(following))
 
     # Between two sentences, closing tags stay with the first, and opening tags go with the second.
-    opening_tags = [span.start for span in spans if span.kind is Kind.TAG and not span.closes]
+    opening_tags = [
+        span.start for span in spans if span.kind is SpanKind.TAG and not span.is_closing_tag
+    ]
     opening_tags.append(len(text))
     cuts = [0]
     part_end = 0

@@ -20,11 +20,18 @@ import regex
 
 from tfm_paper.inference.digits import NUMBER
 from tfm_paper.text.languages import UNSPACED_SCRIPTS
-from tfm_paper.text.spans import Kind, Span, between, find_spans, have_same_structure, interleave
+from tfm_paper.text.spans import (
+    Span,
+    SpanKind,
+    between,
+    find_spans,
+    have_same_structure,
+    interleave,
+)
 
 _WORD = regex.compile(rf"{UNSPACED_SCRIPTS}|(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}_'’])+")
 _BARE_TAG = re.compile(r"</?[\w:.-]+>")
-_MERGEABLE_KINDS = {Kind.PLACEHOLDER, Kind.ENTITY, Kind.LINK}
+_MERGEABLE_KINDS = {SpanKind.PLACEHOLDER, SpanKind.ENTITY, SpanKind.LINK}
 _FIRST_STAND_IN = 23  # Models often write smaller numbers out as words.
 SYNTAX_CHARACTERS = "%{}<>"  # A stray one of these can break a format string or an HTML page.
 
@@ -124,17 +131,17 @@ class MaskedSentence:
         tags_are_outside_words = all(
             bisect.bisect(self._word_starts, span.start) in (0, len(self._word_starts))
             for span in self._spans
-            if span.kind is Kind.TAG
+            if span.kind is SpanKind.TAG
         )
         remove_tags = tags_are_outside_words or level is MaskLevel.PLAIN
         for span in self._spans:
-            if span.kind is Kind.TERM:
+            if span.kind is SpanKind.TERM:
                 yield span, next(numbers) if level is MaskLevel.PLAIN else span.text
-            elif span.kind is Kind.EMOJI or (span.kind is Kind.TAG and remove_tags):
+            elif span.kind is SpanKind.EMOJI or (span.kind is SpanKind.TAG and remove_tags):
                 yield span, ""
             elif level is MaskLevel.HINTED:
                 continue
-            elif span.kind is Kind.TAG:
+            elif span.kind is SpanKind.TAG:
                 yield span, _bare_tag(span)
             else:
                 yield span, next(numbers)
@@ -143,7 +150,7 @@ class MaskedSentence:
         """Returns the source sentence with each hidden span replaced by its stand-in."""
         text, *rest = between(self._source, list(self._stand_ins))
         for (span, stand_in), following in zip(self._stand_ins.items(), rest, strict=True):
-            if span.kind is Kind.EMOJI:  # Its place keeps a space only if a word follows.
+            if span.kind is SpanKind.EMOJI:  # Its place keeps a space only if a word follows.
                 text = text.rstrip(" ")
                 if following[:1].isalnum():
                     text += " "
@@ -167,7 +174,7 @@ class MaskedSentence:
         located = []
         missing = []
         for span, stand_in in self._stand_ins.items():
-            if span.kind is Kind.TERM and stand_in == span.text:
+            if span.kind is SpanKind.TERM and stand_in == span.text:
                 continue  # The model saw the term's translation, so there is nothing to put back.
             if matches[stand_in]:
                 match = matches[stand_in].popleft()
@@ -223,7 +230,7 @@ class MaskedSentence:
                 estimate = 0
             elif span.end >= text_end:
                 estimate = len(translation)
-            elif span.kind is Kind.TAG and not span.closes:
+            elif span.kind is SpanKind.TAG and not span.is_closing_tag:
                 estimate = words[min(words_before, len(words) - 1)].start()
             else:
                 estimate = words[max(words_before, 1) - 1].end()
@@ -244,8 +251,8 @@ class MaskedSentence:
         is not enough.
         """
         selectors: list[Callable[[Span], bool]] = [
-            lambda span: span.is_positional and span.kind is not Kind.TAG,
-            lambda span: span.is_positional or span.kind is Kind.TAG,
+            lambda span: span.is_positional and span.kind is not SpanKind.TAG,
+            lambda span: span.is_positional or span.kind is SpanKind.TAG,
         ]
         for is_selected in selectors:
             if not have_same_structure(self._spans, spans):
@@ -270,7 +277,7 @@ def _bare_tag(tag: Span) -> str:
     """Returns a tag without its attributes, such as `<a>`, or "" for a comment or a declaration."""
     if not tag.tag_name:
         return ""
-    return f"</{tag.tag_name}>" if tag.closes else f"<{tag.tag_name}>"
+    return f"</{tag.tag_name}>" if tag.is_closing_tag else f"<{tag.tag_name}>"
 
 
 def _needs_space(span: Span, neighbour: str) -> bool:

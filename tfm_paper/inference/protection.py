@@ -13,8 +13,8 @@ from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.glossary import Glossary, contains_term
 from tfm_paper.inference.masking import SYNTAX_CHARACTERS, MaskedSentence, MaskLevel, strip_markup
 from tfm_paper.text.spans import (
-    Kind,
     Span,
+    SpanKind,
     between,
     count_spans,
     find_spans,
@@ -29,7 +29,7 @@ _MAX_UNMASKED_SPAN = 300
 
 
 @dataclasses.dataclass(frozen=True)
-class Protected:
+class ProtectedEngine:
     """Wraps a translation engine so that each sentence keeps its markup and its glossary terms.
 
     It is called like any other `Engine`. If a sentence has fewer valid translations than were asked
@@ -158,7 +158,7 @@ class _Sentence:
             return False
         if not have_same_structure(self.spans, found):
             return False
-        if not any(span.kind in (Kind.PLACEHOLDER, Kind.TAG) for span in found):
+        if not any(span.kind in (SpanKind.PLACEHOLDER, SpanKind.TAG) for span in found):
             return True
         source_text = "".join(between(self.text, self.spans))
         target_text = "".join(between(translation, found))

@@ -21,7 +21,7 @@ from tfm_paper.inference.engines.choice import choose_engine
 from tfm_paper.inference.glossary import Glossary, Terms
 from tfm_paper.inference.lines import Line
 from tfm_paper.inference.options import Sampling
-from tfm_paper.inference.protection import Protected
+from tfm_paper.inference.protection import ProtectedEngine
 from tfm_paper.inference.sample_counter import SampleCounter
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text.characters import SURROGATES, one_line, truncate
@@ -121,7 +121,7 @@ class Translator:
             load = loading.load_export if use_export else loading.load_weights
             return cls(load(run, batch_size), run.tokenizer, run.config, protect)
 
-        with log_filter.filtered():
+        with log_filter.hide_native_logs():
             _check_ensemble(runs)
             cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
             from tfm_paper.inference.engines.sampled import SampledGraph
@@ -170,7 +170,9 @@ class Translator:
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
         lines = [
-            Line.of(text, self._tokenizer, self.config.source_lang, split_sentences, self._protect)
+            Line.split(
+                text, self._tokenizer, self.config.source_lang, split_sentences, self._protect
+            )
             for text in _checked(texts)
         ]
         for number, line in enumerate(lines, first_line):
@@ -179,7 +181,7 @@ class Translator:
         engine = self._protected(Glossary(glossary, self._tokenizer) if glossary else None)
         found = iter(_search(engine, [s for line in lines for s in line.sentences], n, progress))
         between = joiner(self.config.target_lang)
-        return [line.joined([next(found) for _ in line.sentences], between, n) for line in lines]
+        return [line.join([next(found) for _ in line.sentences], between, n) for line in lines]
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 1
@@ -222,7 +224,9 @@ class Translator:
 
     def _protected(self, terms: Glossary | None) -> Engine:
         def protected(engine: Engine) -> Engine:
-            return Protected(engine, self._tokenizer, self.config.beam_size, self._protect, terms)
+            return ProtectedEngine(
+                engine, self._tokenizer, self.config.beam_size, self._protect, terms
+            )
 
         if self._sample_counter:
             return self._sample_counter.engine(protected)

@@ -34,7 +34,7 @@ class KeyValueCache:
 class Attention(keras.layers.MultiHeadAttention):
     """Keras's multi-head attention over sequences, with the same weights, and with a cache.
 
-    To try an attention of your own, override `attention_weights`. Training, decoding, export and
+    To try a custom attention, override `attention_weights`. Training, decoding, export and
     the attention maps all go through it.
     """
 

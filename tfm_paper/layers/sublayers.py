@@ -26,7 +26,7 @@ def small_start() -> keras.Initializer:
 class FeedForward(keras.layers.Layer):
     """The position-wise feed-forward network, max(0, xW₁ + b₁)W₂ + b₂, on `[..., d_model]`.
 
-    To try a network of your own, override `hidden`, or the whole of `call`.
+    To try a custom network, override `hidden`, or the whole of `call`.
     """
 
     def __init__(

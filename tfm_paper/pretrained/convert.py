@@ -8,7 +8,7 @@ from tfm_paper.config import Config
 from tfm_paper.config.presets import FINETUNE
 from tfm_paper.errors import UserError
 from tfm_paper.pretrained import marian
-from tfm_paper.pretrained.marian import Inexpressible, MarianConfig
+from tfm_paper.pretrained.marian import MarianConfig, UnsupportedModelError
 from tfm_paper.pretrained.repository import Repository
 from tfm_paper.pretrained.weight_files import read_weights
 from tfm_paper.runs import provenance
@@ -38,8 +38,8 @@ def convert(pretrained: str, model_dir: str) -> TrainedRun:
         tokenizer, original_ids = _read_tokenizer(repository, network)
         config = _config(run, settings | {"vocab_size": len(tokenizer)})
         theirs = read_weights(repository)
-        weights = marian.to_our_weights(theirs, network, config, original_ids)
-    except Inexpressible as reason:
+        weights = marian.from_marian_weights(theirs, network, config, original_ids)
+    except UnsupportedModelError as reason:
         raise UserError(f"{pretrained} cannot be converted: {reason}.") from reason
 
     origin = repository.origin()
@@ -68,19 +68,21 @@ def _check_is_new(run: RunDir) -> None:
 
 
 def _read_settings(repository: Repository) -> tuple[MarianConfig, dict[str, Any]]:
-    found = repository.record("config.json", required=True)
+    found = repository.read_json("config.json", required=True)
     if "format_version" in found:
-        raise Inexpressible("it is a run already, which every command takes as it is")
+        raise UnsupportedModelError("it is a run already, which every command takes as it is")
     if (kind := found.get("model_type")) != "marian":
-        raise Inexpressible(f"its model_type is {truncate(str(kind))}, and only marian is read")
+        raise UnsupportedModelError(
+            f"its model_type is {truncate(str(kind))}, and only marian is read"
+        )
     try:
         network = records.convert(found, MarianConfig)
     except ValueError as error:
-        raise Inexpressible(f"its config.json is not understood ({error})") from error
-    texts = repository.record("tokenizer_config.json")
+        raise UnsupportedModelError(f"its config.json is not understood ({error})") from error
+    texts = repository.read_json("tokenizer_config.json")
     if texts.get("separate_vocabs"):
-        raise Inexpressible("it has a vocabulary for each side, and our model shares one")
-    search = found | repository.record("generation_config.json")
+        raise UnsupportedModelError("it has a vocabulary for each side, and our model shares one")
+    search = found | repository.read_json("generation_config.json")
     alpha = search.get("length_penalty")
     return network, network.settings() | {
         **{side: texts.get(side) or "" for side in ("source_lang", "target_lang")},
@@ -96,14 +98,16 @@ def _read_tokenizer(repository: Repository, network: MarianConfig) -> tuple[Toke
         tokenizer = Tokenizer(pack(contents))
     except (RuntimeError, ValueError, TypeError) as error:
         cause = truncate(str(error), 200)
-        raise Inexpressible(f"one of {', '.join(FILES)} is damaged ({cause})") from error
+        raise UnsupportedModelError(f"one of {', '.join(FILES)} is damaged ({cause})") from error
     assert tokenizer.marian
     ids = tokenizer.marian.original_ids
     size = len(tokenizer) - 1  # Marian has no BOS.
     if size != network.vocab_size:
-        raise Inexpressible(f"vocab.json has {size:,} pieces, and the model {network.vocab_size:,}")
+        raise UnsupportedModelError(
+            f"vocab.json has {size:,} pieces, and the model {network.vocab_size:,}"
+        )
     if ids[tokenizer.EOS] != network.eos_token_id or network.decoder_start_token_id not in ids:
-        raise Inexpressible("config.json and vocab.json disagree about the special ids")
+        raise UnsupportedModelError("config.json and vocab.json disagree about the special ids")
     return tokenizer, ids
 
 
@@ -111,4 +115,4 @@ def _config(run: RunDir, settings: dict[str, Any]) -> Config:
     try:
         return Config(model_dir=run.path, preset=FINETUNE, **settings)
     except UserError as error:
-        raise Inexpressible(f"as our settings, {str(error).rstrip('.')}") from error
+        raise UnsupportedModelError(f"as our settings, {str(error).rstrip('.')}") from error

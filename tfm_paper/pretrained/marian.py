@@ -31,7 +31,7 @@ _COPY_OF_SHARED = re.compile(r"model\.shared\.weight|lm_head\.weight|.*\.embed_t
 _POSITIONS = re.compile(r".*\.embed_positions\.weight")
 
 
-class Inexpressible(ValueError):
+class UnsupportedModelError(ValueError):
     """Raised when a pretrained model cannot be converted. The message gives the reason."""
 
 
@@ -93,7 +93,7 @@ class MarianConfig:
         """Returns this package's settings for a Marian architecture, except the vocabulary size.
 
         Raises:
-            Inexpressible: If the architecture has a feature that this package's model lacks.
+            UnsupportedModelError: If the architecture has a feature that our model lacks.
         """
         problems = {
             "its embeddings are not tied three ways": not (
@@ -112,7 +112,7 @@ class MarianConfig:
             ),
         }
         if reasons := [reason for reason, found in problems.items() if found]:
-            raise Inexpressible("; ".join(reasons))
+            raise UnsupportedModelError("; ".join(reasons))
         same_depth = self.decoder_layers == self.encoder_layers
         return {
             "num_layers": self.encoder_layers,
@@ -128,7 +128,7 @@ class MarianConfig:
         }
 
 
-def to_our_weights(
+def from_marian_weights(
     theirs: Arrays, marian: MarianConfig, config: ModelConfig, original_ids: list[int]
 ) -> Arrays:
     """Converts a Marian model's weights to this package's names and layout.
@@ -140,7 +140,7 @@ def to_our_weights(
         original_ids: For each of this package's token ids, the id in the Marian vocabulary.
 
     Raises:
-        Inexpressible: If a weight is missing or unexpected, or has the wrong shape or values.
+        UnsupportedModelError: If a weight is missing, unexpected, or of a wrong shape or value.
     """
     d_model = config.d_model
     order = _column_order(d_model)
@@ -153,7 +153,7 @@ def to_our_weights(
     copies = [_take(theirs, name, (marian.vocab_size, d_model)) for name in names]
     shared = copies[0]
     if not all(np.array_equal(copy, shared) for copy in copies[1:]):
-        raise Inexpressible(f"its weights {' and '.join(names)} are not all one matrix")
+        raise UnsupportedModelError(f"its weights {' and '.join(names)} are not all one matrix")
     rows = np.array(original_ids)
     rows[Tokenizer.BOS] = marian.decoder_start_token_id
     ours[EMBEDDINGS] = shared[np.ix_(rows, order)]
@@ -171,13 +171,13 @@ def to_our_weights(
     for name in list(filter(_POSITIONS.fullmatch, theirs)):
         table = _take(theirs, name, (*theirs[name].shape[:1], d_model))
         if not np.allclose(table, _sinusoids(*table.shape), atol=0.01):  # It may have been rounded.
-            raise Inexpressible(f"its {name} is not the paper's sines and cosines")
+            raise UnsupportedModelError(f"its {name} is not the paper's sines and cosines")
     if theirs:
-        raise Inexpressible(f"it has a weight that Marian has not, {truncate(min(theirs))}")
+        raise UnsupportedModelError(f"it has a weight that Marian has not, {truncate(min(theirs))}")
     return ours
 
 
-def to_their_weights(ours: Arrays, config: ModelConfig, our_ids: list[int]) -> Arrays:
+def to_marian_weights(ours: Arrays, config: ModelConfig, our_ids: list[int]) -> Arrays:
     """Converts this package's weights to the names and layout of a Hugging Face Marian model.
 
     Args:
@@ -270,10 +270,12 @@ def _sinusoids(positions: int, d_model: int) -> np.ndarray:
 def _take(weights: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """Removes a weight from a dict and returns it as float32, checking its shape and values."""
     if name not in weights:
-        raise Inexpressible(f"its weights lack {name}")
+        raise UnsupportedModelError(f"its weights lack {name}")
     array = weights.pop(name).astype(np.float32, copy=False)
     if array.shape != shape:
-        raise Inexpressible(f"its {name} is {array.shape}, where config.json implies {shape}")
+        raise UnsupportedModelError(
+            f"its {name} is {array.shape}, where config.json implies {shape}"
+        )
     if not np.isfinite(array).all():
-        raise Inexpressible(f"its {name} holds numbers that are not finite")
+        raise UnsupportedModelError(f"its {name} holds numbers that are not finite")
     return array

@@ -69,7 +69,7 @@ class Repository:
             raise UserError(f"{self.name} has no {file}, which a Marian model needs.")
         return path
 
-    def record(self, file: str, *, required: bool = False) -> dict[str, Any]:
+    def read_json(self, file: str, *, required: bool = False) -> dict[str, Any]:
         """Reads one of the model's JSON files. A missing file gives `{}`, unless it is required."""
         path = self.require(file) if required else self.find(file)
         return records.read_record(path, dict) if path else {}

@@ -7,10 +7,8 @@ languages that the server has, so those start with better odds.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfm_paper.text.language_id import language_probabilities, load_identifier
+from tfm_paper.text.language_id import language_probabilities
 from tfm_paper.text.languages import language_code
-
-__all__ = ["Detection", "detect", "load_identifier"]
 
 # A language that the server lacks has odds of 1. Higher odds would keep more short strings in a
 # served language, but would also take more foreign sentences for it.

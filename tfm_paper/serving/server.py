@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import gc
 import logging
+import pathlib
 import signal
 import socket
 import threading
@@ -22,7 +23,6 @@ from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
 from tfm_paper.serving.versions import Watcher, find_exports
-from tfm_paper.text.reading import read_text
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ def serve(options: ServerOptions) -> None:
         for folder in options.model_dir or [""]
     ]
     if options.glossary:
-        # Reading the start of the file reports a wrong path before the models take time to load.
-        next(read_text(options.glossary, options.encoding), "")
+        # Opening the file reports a wrong path before the models take time to load.
+        pathlib.Path(options.glossary).expanduser().open("rb").close()
     with _address_errors(options):
         listener = _bind(options.host, options.port)
     with listener:

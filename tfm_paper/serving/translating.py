@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.lines import Line
-from tfm_paper.inference.protection import Protected
+from tfm_paper.inference.protection import ProtectedEngine
 from tfm_paper.inference.sentences import join_translations
 from tfm_paper.serving import detection, discovery, libretranslate, protocol
 from tfm_paper.serving.batching import Batcher, map_without_blocking
@@ -25,6 +25,7 @@ from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.protocol import Json
 from tfm_paper.serving.transport import read_body, run_while_connected
 from tfm_paper.serving.versions import Version
+from tfm_paper.text.language_id import load_identifier
 from tfm_paper.text.languages import joiner
 
 Translations = list[list[Hypothesis]]  # For each text, its translations, best first.
@@ -84,7 +85,7 @@ class TranslationRoutes:
     ) -> list[list[Detection]]:
         """Returns, for each text, the languages that it may be in, the likeliest first."""
         async with self._identifier_lock:  # Concurrent first requests must load it only once.
-            await asyncio.to_thread(detection.load_identifier)
+            await asyncio.to_thread(load_identifier)
         sources = self._models.sources_for(target)
         served = self._models.languages
         return await map_without_blocking(
@@ -144,7 +145,7 @@ class TranslationRoutes:
         results = await self._translate_lines(model, version, all_lines, n_best, protect)
 
         separator = joiner(version.target_lang)
-        translated_lines = (line.joined(result, separator, n_best) for line, result in results)
+        translated_lines = (line.join(result, separator, n_best) for line, result in results)
         translations = []
         for lines, line_breaks in split_texts:
             parts = [next(translated_lines) for _ in lines]
@@ -157,12 +158,12 @@ class TranslationRoutes:
         """Splits lines into sentences, and returns each line with its sentences' translations."""
 
         def split_line(text: str) -> Line:
-            return Line.of(
+            return Line.split(
                 text, version.tokenizer, version.source_lang, split=True, protect=protect
             )
 
         lines = await map_without_blocking(split_line, texts)
-        engine = Protected(
+        engine = ProtectedEngine(
             version.engine, version.tokenizer, version.beam_size, protect, model.glossary
         )
         sentences = [sentence for line in lines for sentence in line.sentences]

@@ -26,6 +26,7 @@ _SMALL_WORD = r"\p{Ll}{1,3}"  # Titles leave words such as "of" and "the" in low
 _MOST_PIECES = 3  # A word of a title that takes more in lower case is probably a name.
 
 _WORDS_OUTSIDE_MARKUP = regex.compile(f"(?:{CODE})(*SKIP)(*FAIL)|{_WORD}")
+_ALL_CAPITALS = regex.compile(_CAPITALS)
 
 
 def in_capitals(text: str) -> str:
@@ -66,7 +67,7 @@ def with_words(text: str, change: Callable[[str], str]) -> str:
 
 
 def _are_capitals(words: list[str]) -> bool:
-    return bool(regex.fullmatch(_CAPITALS, "".join(words)))
+    return bool(_ALL_CAPITALS.fullmatch("".join(words)))
 
 
 def _are_a_title(words: list[str]) -> bool:

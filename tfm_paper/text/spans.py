@@ -53,7 +53,7 @@ _QUOTES = set("\"'‘’‚“”„«»‹›")
 _LETTER = regex.compile(r"\p{L}")
 
 
-class Kind(enum.Enum):
+class SpanKind(enum.Enum):
     """The kinds of text that are protected during translation, such as tags and links."""
 
     PLACEHOLDER = enum.auto()
@@ -69,7 +69,7 @@ class Span(NamedTuple):
 
     start: int
     end: int
-    kind: Kind
+    kind: SpanKind
     text: str  # What the translation must contain. For a glossary term, that is its translation.
 
     @property
@@ -83,18 +83,18 @@ class Span(NamedTuple):
     @property
     def acts_as_word(self) -> bool:
         """Whether the span takes the place of a word in its sentence. Tags and emoji do not."""
-        return self.kind not in (Kind.TAG, Kind.EMOJI)
+        return self.kind not in (SpanKind.TAG, SpanKind.EMOJI)
 
     @property
     def tag_name(self) -> str:
         """The name of an HTML tag in lower case, such as `a` for `</A>`, or "" for other spans."""
-        found = _TAG_NAME.match(self.text) if self.kind is Kind.TAG else None
+        found = _TAG_NAME.match(self.text) if self.kind is SpanKind.TAG else None
         return found[2].lower() if found else ""
 
     @property
-    def closes(self) -> bool:
+    def is_closing_tag(self) -> bool:
         """Whether the span is a closing HTML tag, such as `</b>`."""
-        return self.kind is Kind.TAG and self.text.startswith("</")
+        return self.kind is SpanKind.TAG and self.text.startswith("</")
 
 
 def find_spans(text: str) -> list[Span]:
@@ -105,7 +105,7 @@ def find_spans(text: str) -> list[Span]:
     if not _MAY_HAVE_SPAN.search(text):
         return []
     return [
-        Span(found.start(), found.end(), Kind[str(found.lastgroup)], found[0])
+        Span(found.start(), found.end(), SpanKind[str(found.lastgroup)], found[0])
         for found in _SPAN.finditer(text)
         if html.unescape(found[0]) not in _QUOTES  # Tokenised corpora are full of `&quot;`.
     ]
@@ -148,7 +148,7 @@ def have_same_structure(source: Sequence[Span], translation: Sequence[Span]) -> 
     return in_source == in_translation and _tag_structure(source) == _tag_structure(translation)
 
 
-def share_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
+def fraction_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
     """Returns the fraction of the sources' placeholders, tags and other spans that were kept.
 
     A span is kept if it occurs in the translation exactly as often as in the source. If the sources
@@ -170,17 +170,17 @@ def _tag_structure(spans: Sequence[Span]) -> collections.Counter[tuple[str, str]
     If the tags are balanced, it counts the pairs of a tag and its parent, so that siblings may swap
     places. Otherwise it lists the tags, so that their order must match exactly.
     """
-    tags = [span for span in spans if span.kind is Kind.TAG]
+    tags = [span for span in spans if span.kind is SpanKind.TAG]
     in_order = [tag.text for tag in tags]
-    closed = {tag.tag_name for tag in tags if tag.closes}
+    closed = {tag.tag_name for tag in tags if tag.is_closing_tag}
     open_tags: list[Span] = []
     parents: collections.Counter[tuple[str, str]] = collections.Counter()
     for tag in tags:
         parent = open_tags[-1].text if open_tags else ""
         parents[tag.text, parent] += 1
-        if tag.closes and open_tags and open_tags[-1].tag_name == tag.tag_name:
+        if tag.is_closing_tag and open_tags and open_tags[-1].tag_name == tag.tag_name:
             open_tags.pop()
-        elif tag.tag_name in closed and not tag.closes:
+        elif tag.tag_name in closed and not tag.is_closing_tag:
             open_tags.append(tag)
         elif not tag.text.endswith("/>"):
             return in_order

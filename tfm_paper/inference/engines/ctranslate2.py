@@ -1,8 +1,10 @@
 """Translates with CTranslate2, by the same rules as the TensorFlow engine."""
 
+import collections
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tfm_paper.config import Config
@@ -11,7 +13,7 @@ from tfm_paper.data.batching import batches_by_length
 from tfm_paper.inference import chunks, engines
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
 from tfm_paper.inference.length_penalty import length_penalty
-from tfm_paper.inference.repetition import Repetition
+from tfm_paper.inference.repetition import Allowance, Repetition
 from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
 from tfm_paper.text.characters import one_line
 from tfm_paper.text.languages import joiner
@@ -19,10 +21,17 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 Pieces = list[str]  # A source's pieces, without EOS, which CTranslate2 adds.
 
+# CTranslate2 stops once so many times the beam's size of hypotheses have ended, even if the best is
+# still unfinished. With 1 it loses up to 0.25 BLEU against our own search.
+_PATIENCE = 1.25
+
 
 class _Translation(NamedTuple):
     ids: list[int]  # With EOS.
     log_probability: float
+
+
+_Search = Callable[[list[Pieces]], list[list[_Translation]]]
 
 
 class CTranslate2Engine:
@@ -53,7 +62,7 @@ class CTranslate2Engine:
         valid_texts = (text.encode(errors="replace").decode() for text in texts)
         lines = [one_line(self.tokenizer.normalize(text)) for text in valid_texts]
         chunks_of_lines = [self._encode(line) for line in lines]
-        found = iter(self._search_in_batches(list(itertools.chain(*chunks_of_lines)), n_best))
+        found = iter(self._translate(list(itertools.chain(*chunks_of_lines)), n_best))
         return [
             self._join(line, [next(found) for _ in line_chunks], n_best)
             for line, line_chunks in zip(lines, chunks_of_lines, strict=True)
@@ -89,53 +98,70 @@ class CTranslate2Engine:
             hypotheses.append(Hypothesis(text or line, sum((c[k].score for c in found), 0.0)))
         return hypotheses
 
-    def _search_in_batches(self, sources: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
-        """Translates sources of similar length together, and returns the results in their order."""
-        lengths = [max(len(source) + 1, self._budget.shortest) for source in sources]
-        found: dict[int, list[Hypothesis]] = {}
-        for rows in batches_by_length(lengths, self._budget.pieces):
-            batch = [sources[row] for row in rows]
-            for row, translations in zip(rows, self._search(batch), strict=True):
-                best = self._corrected(sources[row], translations)[:n_best]
-                best += best[-1:] * (n_best - len(best))
-                found[row] = [
-                    Hypothesis(self.tokenizer.decode(t.ids), self._score(t)) for t in best
-                ]
-        return [found[row] for row in range(len(sources))]
+    def _translate(self, sources: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
+        """Returns the `n_best` translations of each source, searching again where one is faulty."""
+        # The first search has no bans. CTranslate2 would give a banned piece's probability to the
+        # others, which would make every score a little too high.
+        found = self._in_batches(self._search, sources, range(len(sources)))
+        malformed = [row for row in found if not _are_well_formed(found[row], sources[row])]
+        found |= self._in_batches(self._search_with_bans, sources, malformed)
 
-    def _corrected(self, source: Pieces, translations: list[_Translation]) -> list[_Translation]:
-        """Searches a source again, with bans, if its first translations break one of our rules.
+        repetitive = collections.defaultdict[Allowance, list[int]](list)
+        for row in found if self._config.stop_loops else ():
+            source_ids = self.tokenizer.to_ids(sources[row])
+            if self._repetition.is_repetitive(source_ids, found[row][0].ids):
+                repetitive[self._repetition.allowance(source_ids)].append(row)
+        for allowance, rows in repetitive.items():
+            search = functools.partial(self._search_with_bans, allowance=allowance)
+            found |= self._in_batches(search, sources, rows)
 
-        The first search has no bans, because CTranslate2 gives a banned piece's probability to the
-        others, which would make every score a little too high.
-        """
-        if not all(_is_well_formed(t.ids, _most_pieces(source)) for t in translations):
-            translations = self._search_with_bans(source)
-        source_ids = self.tokenizer.to_ids(source)
-        repetition = self._repetition
-        if self._config.stop_loops and repetition.is_repetitive(source_ids, translations[0].ids):
-            allowance = repetition.allowance(source_ids)
-            sequences = repetition.banned_sequences(allowance)
-            translations = self._search_with_bans(source, sequences, allowance.banned_ngram)
-        return translations
+        return [self._decode(found[row], n_best) for row in range(len(sources))]
+
+    def _decode(self, translations: list[_Translation], n_best: int) -> list[Hypothesis]:
+        """Returns the `n_best` translations as text. If there are too few, the last is repeated."""
+        best = translations[:n_best]
+        hypotheses = [Hypothesis(self.tokenizer.decode(t.ids), self._score(t)) for t in best]
+        return hypotheses + hypotheses[-1:] * (n_best - len(hypotheses))
+
+    def _in_batches(
+        self, search: _Search, sources: list[Pieces], rows: Sequence[int]
+    ) -> dict[int, list[_Translation]]:
+        """Searches the sources at the given rows, in batches of similar length."""
+        lengths = [max(len(sources[row]) + 1, self._budget.shortest) for row in rows]
+        found: dict[int, list[_Translation]] = {}
+        for batch in batches_by_length(lengths, self._budget.pieces):
+            batch_rows = [rows[i] for i in batch]
+            found |= zip(batch_rows, search([sources[row] for row in batch_rows]), strict=True)
+        return found
 
     def _search_with_bans(
-        self, source: Pieces, sequences: Sequence[Ids] = (), ngram_size: int = 0
-    ) -> list[_Translation]:
-        """Searches one source so that every translation is well formed, and then scores them."""
-        banned = [*([id_] for id_ in Tokenizer.NEVER_WRITTEN), *sequences]
+        self, sources: list[Pieces], allowance: Allowance | None = None
+    ) -> list[list[_Translation]]:
+        """Searches so that all translations are well formed, and repeat no more than is allowed."""
+        banned = [[id_] for id_ in Tokenizer.NEVER_WRITTEN]
+        if allowance:
+            banned += self._repetition.banned_sequences(allowance)
         pieces = self.tokenizer.pieces
-        (found,) = self._search(
-            [source],
+        search = functools.partial(
+            self._search,
             min_decoding_length=1,
             suppress_sequences=[[pieces[id_] for id_ in sequence] for sequence in banned],
-            no_repeat_ngram_size=ngram_size,
+            no_repeat_ngram_size=allowance.banned_ngram if allowance else 0,
         )
-        # A translation that was cut off at the length limit has no EOS yet.
-        targets = [[*(i for i in t.ids if i != Tokenizer.EOS), Tokenizer.EOS] for t in found]
-        sources = [[*self.tokenizer.to_ids(source), Tokenizer.EOS]] * len(targets)
-        translations = map(_Translation, targets, self.log_probabilities(sources, targets))
-        return sorted(translations, key=self._score, reverse=True)
+        found = []
+        for source, translations in zip(sources, search(sources), strict=True):
+            if max(len(t.ids) for t in translations) > _most_pieces(source):
+                (translations,) = search([source])  # A batch has only one length limit.
+            found.append(self._rescore(source, translations))
+        return found
+
+    def _rescore(self, source: Pieces, translations: list[_Translation]) -> list[_Translation]:
+        """Ranks translations by their true log-probabilities, adding EOS to any that lacks it."""
+        eos = Tokenizer.EOS
+        targets = [t.ids if t.ids[-1] == eos else [*t.ids, eos] for t in translations]
+        sources = [[*self.tokenizer.to_ids(source), eos]] * len(targets)
+        rescored = map(_Translation, targets, self.log_probabilities(sources, targets))
+        return sorted(rescored, key=self._score, reverse=True)
 
     def _search(self, sources: list[Pieces], **bans: Any) -> list[list[_Translation]]:
         """Runs CTranslate2's beam search, and ranks its results by the paper's length penalty."""
@@ -145,6 +171,7 @@ class CTranslate2Engine:
             max_batch_size=math.ceil(len(sources) / self._searches),
             beam_size=self._config.beam_size,
             num_hypotheses=self._config.beam_size,
+            patience=_PATIENCE,
             length_penalty=alpha,
             max_decoding_length=max(map(_most_pieces, sources)),
             max_input_length=0,
@@ -172,7 +199,11 @@ def _most_pieces(source: Pieces) -> int:
     return len(source) + EXTRA_LENGTH
 
 
-def _is_well_formed(ids: list[int], most_pieces: int) -> bool:
-    """Whether a translation is some text within the length limit, followed by EOS."""
-    text = ids[:-1]
-    return 0 < len(text) <= most_pieces and min(text) > Tokenizer.EOS and ids[-1] == Tokenizer.EOS
+def _are_well_formed(translations: list[_Translation], source: Pieces) -> bool:
+    """Whether each translation is some text within the length limit, followed by EOS."""
+    for ids, _ in translations:
+        *text, last = ids
+        is_text = 0 < len(text) <= _most_pieces(source) and min(text) > Tokenizer.EOS
+        if not (is_text and last == Tokenizer.EOS):
+            return False
+    return True

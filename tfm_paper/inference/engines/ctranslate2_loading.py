@@ -21,6 +21,8 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
+_MOST_SEARCHES = 8  # In parallel, for one batch. More would leave each too few sentences.
+
 
 def load_weights(
     run: TrainedRun, batch_size: int | None = None, callers: int = 1
@@ -96,10 +98,10 @@ def _load(
             budget = Budget.of(batch_size, config.beam_size, on_gpu=True)
             return CTranslate2Engine(translator, tokenizer, config, budget)
 
-    # Several callers' teams of threads would spend longer on waking than on a narrow model's ops.
-    # Each core then gets a search of its own.
-    if config.d_model <= cpu.NARROW and callers > 1:
-        searches, threads_a_search = cpu.cores(), 1
+    # A narrow model's ops are over before a second thread has woken, so it is faster to give each
+    # core its own part of a batch.
+    if config.d_model <= cpu.NARROW:
+        searches, threads_a_search = min(cpu.cores(), _MOST_SEARCHES), 1
     else:
         searches, threads_a_search = 1, 0  # 0 is CTranslate2's default.
     translator = _open(
