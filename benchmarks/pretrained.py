@@ -1,6 +1,6 @@
 """Converts and fine-tunes a Marian model, and compares it with transformers on real text.
 
-    pip install -e '.[huggingface,ctranslate2]' torch transformers
+    pip install -e '.[huggingface]' torch transformers
     python -m benchmarks.pretrained --pretrained=Helsinki-NLP/opus-mt-en-de \\
         --source=newstest2019-src.eng.txt --reference=newstest2019-ref.deu.txt
 """

@@ -1,7 +1,7 @@
 """What the user docs promise to programs, and the names that a run stores. None may ever go.
 
 `surface.txt` lists the first, and `stored.txt` the second. A line is `name: members`. A function's
-members are its arguments in order, with `*` before the keyword-only ones and `=` after the optional.
+members are its arguments in order: `*` marks a keyword-only one, and `=` an optional one.
 """
 
 import dataclasses

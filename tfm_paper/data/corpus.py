@@ -21,7 +21,7 @@ from tfm_paper.text.languages import language_code, script
 
 
 class MissingFileError(UserError):
-    """A file of the corpus is missing. A run whose data is already prepared can go on without it."""
+    """A file of the corpus is missing. A run that is already prepared can go on without it."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Corpus:
         return next(filter(any, self._labels()), ("", ""))
 
     def check_scripts(self) -> None:
-        """Refuses training files that are labelled with different scripts, as zh-Hans and zh-Hant."""
+        """Refuses training files whose labels mix scripts, such as zh-Hans and zh-Hant."""
         if sum(len(pairs.openers) for pairs in self.train) < 2:
             return
         found = list(filter(any, self._labels()))
@@ -89,7 +89,7 @@ def check_files(config: CorpusConfig) -> None:
 
 
 def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
-    """Returns the corpus that the flags name, first downloading any missing files of `--dataset`."""
+    """Returns the corpus that the flags name, after downloading missing files of `--dataset`."""
     if config.is_demo:
         sets = [_demo_set(pairs) for pairs in demo.generate()]
         return Corpus(demo.DESCRIPTION, sets[:1], sets[1], sets[2], demo.words())
@@ -108,7 +108,7 @@ def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
 
 
 def files_named(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
-    """Returns the values of `--SPLIT_source`, `--SPLIT_target` and `--SPLIT_file`, in that order."""
+    """Returns the values of the flags `--SPLIT_source`, `--SPLIT_target` and `--SPLIT_file`."""
     return [each(getattr(config, f"{split}_{kind}")) for kind in ("source", "target", "file")]
 
 

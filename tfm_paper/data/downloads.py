@@ -128,10 +128,12 @@ def _save(content: IO[bytes], path: str, sgml: bool) -> None:
     """Writes an extracted file atomically. SGML is converted to one sentence on each line."""
     folder, name = os.path.split(path)
     # Several runs may share the folder, and start together.
-    with atomic_writes(folder, last=name, shared=True) as draft:
-        with open(os.path.join(draft, name), "wb") as file:
-            if sgml:  # The segments are left as they are, as sacreBLEU leaves them.
-                segments = wmt.SEGMENT.findall(content.read().decode(errors="replace"))
-                file.writelines(f"{text}\n".encode() for text, _ in segments)
-            else:
-                shutil.copyfileobj(content, file)
+    with (
+        atomic_writes(folder, last=name, shared=True) as draft,
+        open(f"{draft}/{name}", "wb") as file,
+    ):
+        if sgml:  # The segments are left as they are, as sacreBLEU leaves them.
+            segments = wmt.SEGMENT.findall(content.read().decode(errors="replace"))
+            file.writelines(f"{text}\n".encode() for text, _ in segments)
+        else:
+            shutil.copyfileobj(content, file)
