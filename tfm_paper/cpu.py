@@ -11,9 +11,9 @@ _claimed = False
 
 
 def claim_process() -> None:
-    """Notes that a command runs this process, so settings that affect all of it may be changed.
+    """Notes that this process is one of our command-line tools, and not a user's program.
 
-    A program that imports the package as a library keeps its own threads and allocator.
+    Only then may we change process-wide settings, such as thread pools and the memory allocator.
     """
     global _claimed
     _claimed = True
@@ -50,9 +50,10 @@ def keep_freed_memory() -> None:
 
 
 def prefer_onednn() -> None:
-    """Turns on TensorFlow's oneDNN kernels, if it is not imported yet and the user has not chosen.
+    """Turns on TensorFlow's oneDNN kernels, unless the user has chosen. Call it before the import.
 
-    It does so by itself only on the newest processors, yet they double the speed on others too.
+    TensorFlow turns them on by default only on the newest processors, yet they double the speed on
+    others too.
     """
     if platform.machine() == "x86_64":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

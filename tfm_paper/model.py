@@ -175,5 +175,8 @@ def build_transformer(config: ModelConfig) -> Transformer:
 
 
 def new_model(config: ModelConfig, tokenizer: Tokenizer, precision: str = "float32") -> Transformer:
-    """Returns a run's model with fresh weights, and one embedding for each of its real pieces."""
+    """Returns a run's model with fresh weights, and with the tokenizer's vocabulary size.
+
+    That size may be smaller than `config.vocab_size`, which is only an upper limit.
+    """
     return Transformer(dataclasses.replace(config, vocab_size=len(tokenizer)), dtype=precision)

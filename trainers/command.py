@@ -22,7 +22,7 @@ from trainers.arguments import Given
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Safety(Settings):
-    """Safety settings."""
+    """Settings for running code that came with someone else's run."""
 
     trust_code: bool = setting(
         False, "Run code that came with a run: a class in its folder, or any op in its SavedModel."

@@ -76,10 +76,7 @@ def opennmt(root: Path) -> Environment:
 
 def _install(root: Path, name: str, base_python: str, *requirements: str) -> Path:
     """Returns the Python of an environment with `requirements`, made now unless it exists."""
-    requirements += (
-        "langcodes>=3.5,<4",
-        "msgspec",
-    )  # Reading a run's settings takes it.
+    requirements += ("langcodes>=3.5,<4", "msgspec")  # For reading a run's settings.
     digest = hashlib.sha256(" ".join(requirements).encode()).hexdigest()[:8]
     folder = root / f"{name}-{digest}"
     python, finished = folder / "bin" / "python", folder / "finished"

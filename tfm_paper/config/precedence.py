@@ -107,7 +107,11 @@ def _without_old_corpus(saved: Values, given: Values) -> Values:
 
 
 def _without_old_model(saved: Values, preset: str) -> Values:
-    """Drops the saved settings that a new `--init_from` decides, as in a run that was prepared."""
+    """Drops the saved model settings and recipe when a run is first given `--init_from`.
+
+    This happens if `prepare` saved settings before the user chose a parent run. The parent's
+    settings must then apply.
+    """
     if saved.get("preset") == preset:
         kept = saved.keys() - set(ModelConfig.names())
     else:  # A recipe for training from scratch would ruin the parent's weights.
@@ -141,5 +145,5 @@ def _only(settings: Values, names: Iterable[str]) -> Values:
 
 
 def _other_language(language: object) -> str:
-    """Returns a `--dataset`'s other side. One side is English, and the other by default German."""
+    """Returns the language to pair with the given one in a `--dataset`: German or English."""
     return "de" if language_code(str(language)) == "en" else "en"

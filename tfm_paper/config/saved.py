@@ -15,7 +15,10 @@ _NEVER_SAVED = ("model_dir", "disclose_data")  # These hold for one command alon
 
 
 def settings_to_save(config: AllSettings) -> Values:
-    """Returns what `config.json` should hold: all settings but those of one command alone."""
+    """Returns the settings to write to `config.json`.
+
+    Flags that apply only to the current invocation, such as `--disclose_data`, are left out.
+    """
     settings = {name: v for name, v in AllSettings.of(config).items() if name not in _NEVER_SAVED}
     # Save `max_minutes` only until it has been converted to `train_steps`.
     if config.train_steps:
@@ -51,5 +54,8 @@ def saved_settings(run: RunDir) -> Values:
 
 
 def is_converted(settings: Values) -> bool:
-    """Whether `convert` made a run. Only such a run has the fine-tuning preset and no parent."""
+    """Whether these are the settings of a pretrained model that the `convert` command imported.
+
+    Only such a run has the fine-tuning preset without `init_from`.
+    """
     return settings.get("preset") == FINETUNE and not settings["init_from"]

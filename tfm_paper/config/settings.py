@@ -186,7 +186,7 @@ class ModelConfig(VocabularyConfig):
         return self.d_v or self.d_model // self.num_heads
 
     def derived_sizes(self) -> dict[str, int]:
-        """Returns the actual layer counts and head widths, which by default follow from others."""
+        """Returns the layer counts, `d_k` and `d_v` that are in effect, with defaults resolved."""
         depths = dict(zip(("encoder_layers", "decoder_layers"), self.depths, strict=True))
         return depths | {"d_k": self.key_dim, "d_v": self.value_dim}
 

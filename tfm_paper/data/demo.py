@@ -73,7 +73,7 @@ def _sentences() -> list[Text]:
 
 
 def _rank(spaced: str) -> int:
-    """Returns a sort key that shuffles sentences, but puts those of `UNSEEN` first."""
+    """Returns a sort key that shuffles sentences, and puts the docs' held-out examples first."""
     return -1 if spaced.replace(" ", "") in UNSEEN else _pseudo_random("choice", spaced)
 
 
@@ -181,7 +181,7 @@ def _purchases() -> Iterator[Text]:
 
 
 def _busy_days() -> Iterator[Text]:
-    """Yields long sentences in which two other nouns stand between 它 and the one it refers to."""
+    """Yields long sentences in which the pronoun 它 ("it") is far from its noun."""
     days = {"今天": "today", "昨天": "yesterday"}
     errands = itertools.permutations(lexicon.ERRANDS.items(), 2)
     for who, (day, when), thing, (first, second) in itertools.product(

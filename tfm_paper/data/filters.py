@@ -27,5 +27,5 @@ def find_faults(ids: Shard, max_length: int) -> Faults:
 
 
 def faultless(faults: Faults) -> NDArray[np.bool_]:
-    """Returns a mask of the pairs that no cause drops."""
+    """Returns a mask that is true for each sentence pair that passes all the filters."""
     return ~np.logical_or.reduce(list(faults.values()))

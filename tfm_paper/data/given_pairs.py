@@ -70,7 +70,11 @@ def _check_no_other_corpus(config: Config, split: str, name: str) -> None:
 
 
 def _with_files(config: Config, paths: dict[str, str]) -> Config:
-    """Returns the settings with these files, and without what the built-in demo had filled in."""
+    """Returns the settings with the given corpus paths, such as `train_source`, filled in.
+
+    A `Config` that names no corpus has the built-in demo's languages and short schedule. Those are
+    removed, since they do not suit the user's pairs.
+    """
     settings = Config.of(config)
     if config.is_demo:
         for name in ("from_corpus", *config.from_corpus):

@@ -90,7 +90,7 @@ class Inventor:
         return "".join(self._rng.choices(self._syllables, k=self._rng.randint(1, 4)))
 
     def _label(self) -> str:
-        """Returns a made-up word or a real one, which a model must not translate inside markup."""
+        """Returns a real or made-up word to put inside markup, for the model to copy."""
         return self._rng.choice(self._words) if self._rng.random() < 0.5 else self._stem()
 
     def _identifier(self) -> str:

@@ -75,7 +75,7 @@ class PairFile(NamedTuple):
 
 
 def make_pair(source: str, target: str, file: str, line: int) -> Pair:
-    """Cleans two texts into a pair, which is then the same whichever program saved the file."""
+    """Builds a `Pair` from two texts, with their spaces, accents and null markers normalized."""
     source, target = _clean(source), _clean(target)
     if len(source) < 13 or len(target) < 13:  # No null marker is longer.
         source, target = _unless_null(source, target), _unless_null(target, source)
@@ -92,7 +92,11 @@ def _clean(text: str) -> str:
 
 
 def _unless_null(text: str, other_side: str) -> str:
-    """Returns "" for a marker of a missing value. `None` is one only beside a whole sentence."""
+    """Returns "" if a cell marks a missing value, as `#N/A` does, and else the cell's text.
+
+    A word such as `None` or `NULL` counts as such a marker only if the pair's other side is a whole
+    sentence. Otherwise it may be a real term.
+    """
     if text not in _NULL_MARKERS_OR_WORDS:
         return "" if text in _NULL_MARKERS else text
     is_beside_a_sentence = (

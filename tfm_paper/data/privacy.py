@@ -16,7 +16,10 @@ _CATALOGUE_CORPUS = re.compile(rf"({'|'.join(catalogue.LANGUAGES)}) \([^()]*\)")
 
 
 def public_description(description: str) -> str:
-    """Returns a public corpus's description, and `PRIVATE_CORPUS` for one that names files."""
+    """Returns a corpus's description if the corpus is public, and else "a private corpus".
+
+    The description of a user's corpus holds its file names, which may be confidential.
+    """
     is_public = description == demo.DESCRIPTION or _CATALOGUE_CORPUS.fullmatch(description)
     return description if is_public else PRIVATE_CORPUS
 

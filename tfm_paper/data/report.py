@@ -60,7 +60,7 @@ class Report:
         return [weight / sum(weights) for weight in weights]
 
     def short(self, weights: Sequence[float] = ()) -> str:
-        """Formats the summary of a few lines that training logs."""
+        """Returns a summary of the corpus in a few lines, for the log at the start of training."""
         dropped = f" Dropped: {self.causes()}." if self.dropped else ""
         sets = "".join(f", {size:,} for {name}" for name, size in self.sizes.items())
         lines = [

@@ -100,7 +100,7 @@ class ShardWriter:
                     file.write(part.tobytes())
 
     def finish(self, first: int = 0) -> dict[str, int]:
-        """Writes the shards, numbered from `first`. Returns each one's target tokens, by name."""
+        """Writes the shards, numbered from `first`. Maps each file to its target token count."""
         tokens: dict[str, int] = {}
         for index in range(self._count):
             arrays: dict[str, Any] = {}

@@ -42,7 +42,7 @@ def sizes(splits: Splits) -> dict[str, int]:
 
 
 def hold_out(sample: list[Pair]) -> list[Pair]:
-    """Chooses up to 5% of the distinct sources for validation, leaving at least one to train on."""
+    """Chooses the validation pairs: up to 5% of the training pairs, each with a distinct source."""
     by_source = {pair.source: pair for pair in sample}
     count = min(MOST_HELD_OUT, max(1, int(len(by_source) * _HELD_OUT_SHARE)), len(by_source) - 1)
     return [by_source[source] for source in sorted(by_source, key=stable_hash)[:count]]

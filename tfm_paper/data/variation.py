@@ -59,7 +59,7 @@ class Variation:
         return Shard.of(*zip(*rows, strict=True))
 
     def _cut(self, text: str, ids: Sequence[int], place: int) -> Cut:
-        """Splits a sentence round the word that is its token number `place`."""
+        """Splits a sentence into the text before the token at `place`, that token, and the rest."""
         end = len(self._tokenizer.decode(ids[: place + 1]))
         start = end - len(self._tokenizer.decode(ids[place : place + 1]))
         return text[:start], text[start:end], text[end:]
@@ -95,18 +95,24 @@ class _Edits:
         return in_capitals(source) if self._rng.random() < 0.4 else with_words(source, str.title)
 
     def other_spans(self, source: str, target: str) -> Pair:
-        """Replaces the placeholders, and the first two tags, that stand once on each side."""
+        """Replaces a pair's placeholders, and its first pair of tags, with made-up ones.
+
+        Only those that occur exactly once in both the source and the target are replaced.
+        """
         spans = [s for s in find_spans(source) if source.count(s.text) == target.count(s.text) == 1]
         new = {s.text: self._invent.placeholder() for s in spans if s.kind is SpanKind.PLACEHOLDER}
         tags = [span for span in spans if span.kind is SpanKind.TAG][:2]
-        if [tag.is_closing_tag for tag in tags] == [False, True] and tags[0].tag_name == tags[
-            1
-        ].tag_name:
+        opens_then_closes = [tag.is_closing_tag for tag in tags] == [False, True]
+        if opens_then_closes and tags[0].tag_name == tags[1].tag_name:
             new |= zip((tag.text for tag in tags), self._invent.tags(), strict=True)
         return _with_spans(source, new), _with_spans(target, new)
 
     def _insert(self, invent: Callable[[], str], source: Cut, target: Cut) -> Pair:
-        """Puts the same invented text into both sides: before, after or instead of the word."""
+        """Puts the same made-up text into source and target, next to or instead of a chosen word.
+
+        Each side is given as three parts: the text before that word, the word, and the text after
+        it.
+        """
         new = invent()
         # In a form, {0} to {2} are the three parts of a cut, and {3} is the new text.
         forms = ["{0}{3}{2}", "{0}{1} {3}{2}", "{0}{3} {1}{2}"]
@@ -130,7 +136,7 @@ class _Edits:
         return source[0] + target[1] + source[2], "".join(target)
 
     def _words_alone(self, source: Cut, target: Cut) -> Pair:
-        """Reduces the pair to the two words, so that a model learns to translate single words."""
+        """Reduces a pair to one source word and its translation, to teach single words."""
         if self._rng.random() < 0.5:
             return source[1], target[1]
         return source[1].title(), target[1].title()

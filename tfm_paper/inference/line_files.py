@@ -134,7 +134,10 @@ def _file(path: str, descriptor: int) -> os.stat_result | None:
 
 
 def _chunks(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
-    """Yields the lines that have arrived in ever larger batches, never waiting to fill one."""
+    """Regroups the input lines into batches: small at first, so output starts soon, then larger.
+
+    It never waits for more input in order to fill a batch.
+    """
     size = _FIRST_CHUNK
     for lines in blocks:
         while lines:

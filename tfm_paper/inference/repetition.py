@@ -3,7 +3,7 @@
 A translation is repetitive if some pieces stand several times in a row, and the source repeats
 nothing as often. Only such a sentence is searched again, so no other translation changes.
 
-Each rule is here twice: in Python for CTranslate2, and as TensorFlow ops for the SavedModel.
+The logic is here twice: in Python for CTranslate2, and as TensorFlow ops for the SavedModel.
 """
 
 from __future__ import annotations
@@ -25,7 +25,10 @@ _ANY_UNIT_TWICE = re.compile(rf"(.{{1,{_LONGEST_PERIOD}}})\1", re.DOTALL)
 
 
 class Allowance(NamedTuple):
-    """How much repetition a source allows in its translation. In a graph, each is `[sentences]`."""
+    """The limits on repetition in a translation, which depend on how much its source repeats.
+
+    The fields are integers in Python, and tensors of the shape `[sentences]` in a graph.
+    """
 
     times_with_letters: Any  # How often a unit that has letters may stand in a row.
     times_without_letters: Any
@@ -74,7 +77,10 @@ class Repetition:
         return False
 
     def banned_sequences(self, allowance: Allowance) -> list[list[int]]:
-        """Lists what the second search bans beside n-grams: a word piece too often in a row."""
+        """Lists the id sequences to ban when a repetitive translation is searched again.
+
+        Each is one piece with letters, repeated once more than the source allows.
+        """
         too_many = allowance.times_with_letters + 1
         words = range(Tokenizer.EOS + 1, len(self.has_letters))
         return [[id_] * too_many for id_ in words if self.has_letters[id_]]
@@ -123,7 +129,7 @@ class GraphRepetition:
         """Rules out each next piece that would repeat an n-gram, or a word piece too often.
 
         Args:
-            allowance: One for each row.
+            allowance: The limits on repetition, each `[rows]`.
             log_probs: `[rows, vocabulary]`, for the next piece.
             written: `[rows, length]`, the ids so far, from BOS on.
         """
@@ -147,16 +153,20 @@ def _periods() -> tf.Tensor:
 
 
 def _earlier_ids(ids: tf.Tensor, periods: tf.Tensor) -> tf.Tensor:
-    """Maps ids `[rows, length]` to the id one period before each, `[rows, periods, length]`."""
+    """For each id and each distance in `periods`, looks up the id that far before it, or PAD.
+
+    Maps `[rows, length]` to `[rows, periods, length]`.
+    """
     longest = tf.size(periods)
     places = tf.range(tf.shape(ids)[1]) + longest - periods[:, None]
     return tf.gather(tf.pad(ids, [[0, 0], [longest, 0]]), places, axis=1)
 
 
 def _run_lengths(ids: tf.Tensor) -> tf.Tensor:
-    """Maps ids `[rows, length]` to `[rows, periods, length]`: the length of the run at each place.
+    """Measures repetition: for each place and each distance from 1 to 32, the length of its run.
 
-    A run is a stretch in which each id equals the one a period before it. Other places get 0.
+    A run is a stretch in which every id equals the id that distance before it. Places outside any
+    run get 0. Maps ids `[rows, length]` to `[rows, distances, length]`.
     """
     is_equal = (_earlier_ids(ids, _periods()) == ids[:, None]) & (ids[:, None] > Tokenizer.EOS)
     in_run = tf.cast(is_equal, tf.int32)

@@ -11,10 +11,10 @@ _REMEMBERED = 100_000  # Distinct sentences. The limit keeps memory from growing
 
 
 class SampleCounter:
-    """Counts how often each sentence has been sampled. That count seeds its next sample.
+    """Counts how often each sentence has occurred. That count seeds the sentence's next sample.
 
     Args:
-        engine_for: Returns the engine that samples a sentence which has occurred so often before.
+        engine_for: Given a count, returns a sampling engine whose random numbers depend on it.
     """
 
     def __init__(self, engine_for: Callable[[int], Engine]) -> None:
@@ -22,9 +22,11 @@ class SampleCounter:
         self._counter_of = functools.lru_cache(_REMEMBERED)(lambda _: itertools.count())
 
     def engine(self, wrap: Callable[[Engine], Engine]) -> Engine:
-        """Returns an engine that counts each sentence, and then samples it through `wrap`.
+        """Returns an engine that counts each sentence, and then samples its translation.
 
-        Counting comes first because the wrapper may ask for the same sentence several times.
+        Args:
+            wrap: Adds further behaviour, such as keeping markup, round the sampling engine. It may
+                ask for a sentence several times, which must not count as further occurrences.
         """
 
         def translate(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:

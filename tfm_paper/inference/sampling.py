@@ -1,4 +1,7 @@
-"""Top-k sampling (Fan et al. 2018), done as a beam search of width 1 that is left no choice."""
+"""Top-k sampling (Fan et al. 2018), which draws each piece at random from the k likeliest.
+
+It runs inside a beam search of width 1, by banning every piece but the one that was drawn.
+"""
 
 import tensorflow as tf
 

@@ -59,7 +59,7 @@ def beam_search(
 
     Args:
         max_lengths: `[sentences]`, the most ids of each translation, with EOS.
-        n_best: The search goes on until so many results of each sentence cannot be beaten.
+        n_best: A sentence's search ends once its `n_best` best results cannot be beaten.
     """
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
@@ -204,5 +204,9 @@ def _gather(nest: Any, indices: tf.Tensor) -> Any:
 
 
 def _growing(tensor: tf.Tensor) -> tf.TensorShape:
-    """Returns a tensor's shape with None for the batch axis, and for a cache's still empty axis."""
+    """Returns a tensor's shape with None for each axis whose size changes during the search.
+
+    Those are the batch axis, and any axis of size 0, which is a cache's length before the first
+    step.
+    """
     return tf.TensorShape([None, *(size or None for size in tensor.shape[1:])])

@@ -87,7 +87,7 @@ class Translator:
             protect: Keep placeholders, tags, links, emoji and the spaces at a line's edges.
             stop_loops: If a translation repeats itself, search again with repeated n-grams banned.
             recase: Read capitals and Title Case as if the words had their usual case.
-            top_k: Sample each piece from so many of the likeliest, in place of beam search.
+            top_k: Sample each piece from the `top_k` likeliest, in place of beam search.
             temperature: Above 1 the samples vary more, and below 1 less.
             seed: The same seed gives the same samples.
         """

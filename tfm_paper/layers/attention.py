@@ -142,7 +142,10 @@ class Attention(keras.layers.MultiHeadAttention):
         )
 
     def _may_fuse(self) -> bool:
-        """Whether one product may give Q, K and V. It must not skip a subclass's projections."""
+        """Whether queries, keys and values may be projected together in one matrix product.
+
+        They may not if a subclass overrides `keys_and_values`, since its method would be skipped.
+        """
         return type(self).keys_and_values is Attention.keys_and_values
 
     def _heads(self, rows: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:

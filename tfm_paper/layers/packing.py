@@ -15,11 +15,12 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, sentences: tf.Tensor, sources: tf.Tensor | None = None) -> Self:
-        """Computes the positions and masks from the number of each token's sentence within its row.
+        """Computes the positions and attention masks for rows that hold several sentences each.
 
         Args:
-            sentences: `[batch, length]`, such as 0 0 0 1 1 for a row of two sentences.
-            sources: The same for the source, if this is the decoder's packing.
+            sentences: `[batch, length]`, the index of the sentence that each token belongs to,
+                such as 0 0 0 1 1 for a row of two sentences.
+            sources: For the decoder, those indices for the source tokens, `[batch, source length]`.
         """
         queries, keys = ops.expand_dims(sentences, 2), ops.expand_dims(sentences, 1)
         first = ops.sum(ops.cast(ops.greater(queries, keys), "int32"), axis=2)

@@ -122,7 +122,10 @@ def _languages_of_corpus(config: Config, manifest: Manifest | None) -> Values:
 
 
 def _with_planned_length(config: Config, saved: Values) -> Config:
-    """With `--train_steps=0`, takes the steps that an earlier command chose to fill its minutes."""
+    """Fills in the saved `train_steps` if the flag is 0, which means "as many as time allows".
+
+    The first command converts its time limit to a number of steps. A resumed run keeps that number.
+    """
     if config.train_steps:
         return config
     planned = {"train_steps": saved["train_steps"]}

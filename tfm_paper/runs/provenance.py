@@ -73,7 +73,10 @@ class Origin:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The metrics of one set of weights. One is None if its set is missing, or time ran out."""
+    """A model's validation loss, and its scores on the validation and test sets.
+
+    A field is None if there is no such set, or if the time limit left no time to compute it.
+    """
 
     valid_loss: float | None
     valid: Scores | None
@@ -101,7 +104,11 @@ class Provenance:
         return records.convert(state, cls)
 
     def without_stale_metrics(self, inputs: Values) -> Self:
-        """Returns a copy without the metrics that were measured on other inputs than these."""
+        """Returns a copy without the metrics whose weights, settings or data have since changed.
+
+        Args:
+            inputs: The current settings, and hashes of the current weights and held-out sets.
+        """
         result = self
         model_changed = changed(self.inputs, inputs, ["weights", *MODEL, *_SEARCH])
         if model_changed or changed(self.inputs, inputs, ["validation"]):
@@ -114,7 +121,7 @@ class Provenance:
 
 
 def current_inputs(run: RunDir, config: Config) -> Values:
-    """Returns the settings, and hashes of the sets, that a metric would be measured with now."""
+    """Returns what a score depends on now: settings, and hashes of the validation and test sets."""
     names = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
     inputs = {name: getattr(config, name) for name in names}
     for name in splits.NAMES:
@@ -124,7 +131,7 @@ def current_inputs(run: RunDir, config: Config) -> Values:
 
 
 def changed(before: Values, now: Values, names: Iterable[str]) -> bool:
-    """Whether any of the named inputs differs. One that either side lacks counts as unchanged."""
+    """Whether two dictionaries differ at any of the given keys that both of them have."""
     return any(before[name] != now[name] for name in names if name in before and name in now)
 
 

@@ -114,7 +114,7 @@ class TrainerState:
         return min(self.valid_losses, key=self.valid_losses.__getitem__, default=None)
 
     def is_finished(self, config: TrainingConfig) -> bool:
-        """Whether training has reached `train_steps`, or has gone without gain for `patience`."""
+        """Whether `train_steps` is reached, or `patience` validations brought no lower loss."""
         validations_since_best = sum(step > (self.best_step or 0) for step in self.valid_losses)
         return 0 < config.train_steps <= self.step or 0 < config.patience <= validations_since_best
 

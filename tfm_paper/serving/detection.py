@@ -1,7 +1,7 @@
 """Detects the language of a request's text, for `source=auto` and `/detect`.
 
-The identifier cannot tell 140 languages apart from a word or two. But clients mostly send the
-languages that the server has, so those start with better odds.
+A word or two is too little for the language detector to choose among 140 languages. Clients mostly
+send the languages that the server translates, so those get a higher prior probability.
 """
 
 from collections.abc import Sequence

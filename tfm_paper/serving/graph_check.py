@@ -89,7 +89,11 @@ def _node_violations(
 
 
 def _function_violations(function: FunctionDef) -> Iterator[str]:
-    """Yields a reason if a graph function can replace another, or restores from the wrong file."""
+    """Yields the reasons, if any, why a function in a SavedModel's graph is unsafe to load.
+
+    It is unsafe if TensorFlow could substitute it for another function, or if it reads any file but
+    the SavedModel's variables.
+    """
     name = truncate(function.signature.name)
     # TensorFlow's optimizer may replace a call to such a function by a call to any other one.
     if "api_implements" in function.attr:

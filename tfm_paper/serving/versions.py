@@ -80,7 +80,10 @@ class Watcher:
 def find_exports(
     model_dir: str, engine: str, batch_size: int, stop_loops: bool = True
 ) -> "Exports":
-    """Returns the source of a folder's model versions. Raises `UserError` if it has none."""
+    """Returns an object that lists and loads the model versions in a folder, for one engine.
+
+    Raises `UserError` if the folder holds no model to serve.
+    """
     run = RunDir(model_dir)
     try:
         config = Config.for_run(run.path)
@@ -112,7 +115,7 @@ class _SavedModels:
         self._stop_loops = stop_loops
 
     def stamps(self) -> list[Stamp]:
-        """Returns a stamp for each export, newest first, skipping any that has no graph yet."""
+        """Returns each complete export's number, file sizes and file dates, newest export first."""
         parts = (*SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL, f"{ASSETS}/{VOCABULARY}")
         return [
             (number, *_stamp(os.path.join(self.folder, str(number)), *parts))
@@ -166,7 +169,7 @@ class _CTranslate2:
         self._loaded = 0
 
     def stamps(self) -> list[Stamp]:
-        """Returns one stamp, which changes when the run gets new weights or a new export."""
+        """Returns the sizes and dates of the run's weights and export, to notice any change."""
         stamp = _stamp(self._run.ctranslate2, ctranslate2_model.MODEL_FILE)
         for newest in checkpoints.to_translate_with(self._run)[:1]:
             stamp += _stamp(newest.path, "weights.npz")

@@ -201,7 +201,12 @@ def _rewrite(path: str, upgrade: Callable[[Json], Json]) -> None:
 
 
 def _state_to_store(run_path: str, trusts_new_sets: bool, state: Json) -> Json:
-    """Converts a state for writing back, deciding what its scores mean if their sets are gone."""
+    """Converts an old `state.json` for writing back to the disk.
+
+    If the validation or test set has been deleted, nobody can tell what its stored score was
+    measured on. That score is marked as stale, unless `trusts_new_sets` says that the same set will
+    be prepared again.
+    """
     state = upgrade_state(state, run_path)
     inputs = records.convert(state.get("inputs", {}), Json)
     if state.get("origin") or inputs.keys() >= _SETS.keys():

@@ -1,7 +1,8 @@
 """Stands in for the `tensorflow` module, and imports it only when one of its names is used.
 
-Some rules exist both in Python, for CTranslate2, and as TensorFlow ops, for the SavedModel. With
-this, one module can hold both forms without making the first wait seconds for TensorFlow.
+Some text processing exists both in Python, for CTranslate2, and as TensorFlow ops, for the
+SavedModel. This lets one module hold both forms, without TensorFlow's slow import for code that
+uses only the Python form.
 """
 
 import importlib

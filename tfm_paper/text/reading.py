@@ -124,7 +124,7 @@ def _decoding_error(error: UnicodeError, encoding: str, path: str, line: int) ->
 
 
 def _check_start(block: bytes, text: str, path: str, encoding: str) -> None:
-    """Reports a file whose first block decodes without error, but not into the text it holds."""
+    """Checks a file's first block for signs of a wrong encoding, or of a file that is not text."""
     # Real text may have a stray NUL, but misread UTF-16 has one for every line feed at least.
     if text.count("\0") >= max(text.count("\n"), 1):
         raise UserError(

@@ -92,7 +92,11 @@ class CheckpointManager:
             Checkpoint.at(self._run, step).remove()
 
     def _by_priority(self, state: TrainerState, config: Config) -> list[int]:
-        """Sorts the saved steps: the current one, the scheduled ones, and then the rest."""
+        """Sorts the saved steps, starting with the checkpoints that are most worth keeping.
+
+        The current step comes first, then those saved by `--checkpoint_every`, and then those saved
+        at an interruption. Within each group the newest comes first.
+        """
         return sorted(
             (step for step in checkpoints.saved_steps(self._run) if step <= state.step),
             key=lambda step: (step == state.step, _is_scheduled(step, state, config), step),

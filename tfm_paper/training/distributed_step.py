@@ -75,7 +75,7 @@ class DistributedStep:
     def __call__(
         self, batches: Sequence[Batch], first_step: int, rates: list[float]
     ) -> list[Update]:
-        """Makes one update from each batch, at the learning rate of the same index."""
+        """Makes one update from each batch. `rates` has the learning rate for each of them."""
         results = [
             self._launch([batch], first_step + i, [rates[i]]) for i, batch in enumerate(batches)
         ]

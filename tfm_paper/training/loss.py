@@ -81,7 +81,10 @@ def cross_entropy(
 def custom_loss(
     states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: CustomLoss, alpha: float = 0.0
 ) -> Totals:
-    """Sums a user's loss function over the target tokens, with the likelihood and the accuracy."""
+    """Sums a user's loss function over the target tokens.
+
+    The result also has the usual likelihood and accuracy, which are only logged.
+    """
     logits = tf.cast(output(states), tf.float32)
     values = tf.cast(loss(logits, target), tf.float32)
     if not values.shape.is_compatible_with(target.shape):

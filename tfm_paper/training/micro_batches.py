@@ -97,7 +97,10 @@ class MicroBatches:
 
 
 def _share_of_rows(ids: tf.Tensor, share: tf.Tensor, shares: int) -> tf.Tensor:
-    """Returns every `shares`-th row from row `share` on. Padding rows make all shares equal."""
+    """Splits a batch's rows into `shares` equal parts, and returns the part with index `share`.
+
+    Rows are dealt out in turn, and rows of padding are added if they do not divide evenly.
+    """
     if shares == 1:
         return ids
     rows = ids.shape[0] or tf.shape(ids)[0]

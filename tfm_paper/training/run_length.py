@@ -60,7 +60,11 @@ class RunLength:
         return train_steps, every
 
     def _steps_left(self, overhead: float = 0.0) -> int:
-        """Returns how many more steps to take, if each costs `overhead` further seconds."""
+        """Returns how many more training steps fit in the time limit and the limit on epochs.
+
+        Args:
+            overhead: The seconds of validation to add to each step's measured time.
+        """
         seconds_a_step = statistics.mean(self._state.timings) + overhead
         in_time = int(self._time_limit.time_to_train() * _SHARE_PLANNED / seconds_a_step)
         return min(in_time, self._most_steps() - self._state.step)

@@ -27,7 +27,12 @@ class TimeLimit:
         self._validations_to_score = 0.0
 
     def expect_to_score(self, pairs: Pairs, validation: Pairs) -> None:
-        """Notes the pairs that the end of the run will translate, and those of one validation."""
+        """Records how much text the final scoring will translate, to set time aside for it.
+
+        Args:
+            pairs: All the sentence pairs that are translated at the end of the run.
+            validation: The pairs of one validation, whose measured time serves as a yardstick.
+        """
         final_bytes = sum(len(target.encode()) for _, target in pairs)
         validation_bytes = sum(len(target.encode()) for _, target in validation)
         self._tokens_to_score = final_bytes / _BYTES_A_TOKEN
@@ -65,9 +70,10 @@ class TimeLimit:
         return not self.lets_finish(steps_left)
 
     def lets_finish(self, steps_left: float) -> bool:
-        """Whether the remaining steps fit in the time, if they may use half of the reserve.
+        """Whether there is time to take the remaining training steps.
 
-        The reserve for scoring is cautious, and the last steps, at the lowest rate, are valuable.
+        They may use up to half of the time that is set aside for the final scoring. That estimate
+        is generous, and the last steps, at the lowest learning rate, are valuable.
         """
         pace = self.seconds_an_update or self._seconds_a_call
         return steps_left * pace <= self.time_to_train() + self._reserve() / 2

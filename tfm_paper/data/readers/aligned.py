@@ -76,7 +76,7 @@ def open_side(path: str, encoding: str) -> wmt.Side:
 
 
 def _is_reversed(pairs: list[Pair], reading: Reading) -> bool:
-    """Tells whether the sources are clearly in the target language, and the other way round."""
+    """Whether the source file is clearly in the target language, and the target in the source's."""
     sources = Column("", {pair.line: pair.source for pair in pairs})
     targets = Column("", {pair.line: pair.target for pair in pairs})
     return pairs_in_languages([sources, targets], reading.languages) == [(1, 0)]

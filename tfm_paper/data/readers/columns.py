@@ -22,7 +22,7 @@ _MAX_IDENTIFIED = 6  # The languages of only this many columns are identified.
 
 
 class Column(NamedTuple):
-    """The start of one column of a file."""
+    """A table's column: its header cell, and its cells in the first 1,000 rows."""
 
     label: str  # It is "" if the file has no header.
     cells: dict[int, str]  # The cells that are not blank, by the index of their row.
@@ -75,8 +75,8 @@ def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
 def pairs_in_languages(table: Sequence[Column], languages: Languages) -> list[tuple[int, int]]:
     """Lists the (source, target) column indices whose text is clearly in the run's languages.
 
-    If the identifier knows only one of the two languages, the other side may be any column that is
-    not in that one. If it knows neither, any two columns in different languages will do.
+    If the language detector knows only one of the two languages, any column in a different language
+    can be the other side. If it knows neither, any two columns in different languages will do.
     """
     wanted = [language_code(name) for name in languages]
     if wanted[0] == wanted[1] and (wanted[0] or len(table) == 2):
@@ -156,9 +156,10 @@ def _kind(column: Column, most_distinct: int) -> str:
 def _by_label(
     table: Sequence[Column], candidates: list[int], reading: Reading, path: str
 ) -> list[int]:
-    """Gives each side the column that is labelled with its language, or else with its name.
+    """Chooses the source and target columns by their headers. Returns [] if those do not tell.
 
-    A side without one takes the column that is left. Returns [] if the labels say nothing.
+    A header may name a language, such as `German`, or a role, such as `source`. If only one column
+    is identified so, the remaining text column is the other side.
     """
     names = [column.label if i in candidates else "" for i, column in enumerate(table)]
     chosen = {}
@@ -225,7 +226,10 @@ def _only(indices: list[int], table: Sequence[Column], path: str) -> int:
 
 
 def _languages_named(names: list[str]) -> Languages:
-    """Returns the shortest tags for two labels: `en` for `en-US`, but `zh-Hant` for `zh-TW`."""
+    """Returns the language tags that two headers name, without a region unless one is needed.
+
+    `en-US` becomes `en`. `zh-TW` becomes `zh-Hant`, since its script is not the usual one for `zh`.
+    """
     if not any(map(labels.is_surely_a_language, names)):  # `mt` is Maltese only beside a language.
         return "", ""
     tags = [labels.language_of(name) for name in names]

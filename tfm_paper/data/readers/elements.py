@@ -72,7 +72,10 @@ def _repair_references(references: re.Match[str]) -> str:
 
 
 class _UnitParser:
-    """Collects units from the bytes that it is fed, and limits the memory that a file can take."""
+    """Parses XML incrementally, and collects the elements that each hold one translation unit.
+
+    It limits the memory that a malformed or malicious file can take.
+    """
 
     def __init__(self, path: str, tags: tuple[str, ...]) -> None:
         self._path = path
@@ -108,7 +111,7 @@ class _UnitParser:
             self._bytes_fed += len(part)
 
     def take(self) -> list[Unit]:
-        """Returns the units that have been completed since the last call."""
+        """Returns the translation units whose XML has been fully parsed since the last call."""
         done = self._done
         self._done = []
         return done

@@ -46,7 +46,10 @@ def _parts(element: Element, originals: Mapping[str, str]) -> Iterator[str]:
 
 
 def _code(code: Element, originals: Mapping[str, str]) -> str:
-    """Returns what an inline code leaves in the text: a placeholder, a gap, or nothing."""
+    """Returns the text that replaces a formatting element, such as `<ph>`, in a TMX or XLIFF unit.
+
+    That is a placeholder such as `%s`, a mark that separates two words, or nothing.
+    """
     native = "".join([code.text or "", *(inner.tail or "" for inner in code)])
     native = native or originals.get(code.get("dataRef", ""), "")
     plain = code.get("equiv-text") or code.get("equiv") or ""

@@ -101,7 +101,10 @@ def _decode(text: str, start: int) -> tuple[list[dict[str, str]], int]:
 
 
 def _rows(value: Any) -> list[Any]:
-    """Splits a table such as `{"en": […], "de": […]}` into records. Any other value is one."""
+    """Splits JSON that is stored by columns, as `{"en": […], "de": […]}`, into one record per row.
+
+    Any other JSON value is returned as a single record.
+    """
     if not isinstance(value, dict):
         return [value]
     columns = []

@@ -75,10 +75,10 @@ def is_metadata(label: str) -> bool:
 
 
 def role_of(cell: str) -> str:
-    """Returns what a cell would say as a label, or "" if it is no label.
+    """Returns a key for what a header cell means, or "" if the cell does not look like a header.
 
-    That is a side, a language's tag or both. A word such as `sentence` gives "text", with any
-    number or letter that follows it, so that `sentence1` and `sentence2` differ.
+    `src` gives "source", `German` gives "de", and `sentence1` gives "text1". Cells with different
+    keys can head different columns.
     """
     if is_well_known(language_of(cell)):
         return side_of(cell) + language_of(cell)

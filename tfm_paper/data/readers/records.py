@@ -30,7 +30,10 @@ def to_pairs(records: Iterator[Record], path: str, reading: Reading) -> PairFile
 
     @functools.lru_cache(maxsize=1024)
     def labels_of_sides(present: tuple[str, ...]) -> list[str] | None:
-        """Finds the two sides among a record's labels. Gives None for another language pair."""
+        """Returns which of a record's keys hold its source and its target.
+
+        Returns None if the record is in other languages than the rest of the file.
+        """
         rest = [label for label in present if label not in chosen]
         by_meaning = {labels.meaning(label): label for label in reversed(rest)}
         found = [

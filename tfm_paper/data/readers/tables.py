@@ -123,9 +123,9 @@ def _is_header(row: Row, below: list[Row], path: str, reading: Reading) -> bool:
 
 
 def _without_title(rows: list[Row], path: str) -> list[Row]:
-    """Removes what stands above the last blank line of a table without a header, if it is a title.
+    """Returns the rows of a headerless table without its title, which a blank line sets apart.
 
-    Warns if the first row that is left could be a header with custom labels.
+    Warns if the first remaining row might be a header whose words are not recognised.
     """
     gaps = [i for i in range(1, len(rows)) if _blank_between(rows[i - 1], rows[i])]
     start = gaps[-1] if gaps and gaps[-1] < _TOP else 0

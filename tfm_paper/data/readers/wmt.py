@@ -22,7 +22,7 @@ _LANGUAGE = re.compile(
 
 
 class Side(NamedTuple):
-    """The sentences of a file in one language. Only SGML also gives a language and documents."""
+    """The sentences of a one-language file. An SGML file also names its language and documents."""
 
     sentences: Iterable[str]
     language: str = ""

@@ -21,7 +21,7 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 Pieces = list[str]  # A source's pieces, without EOS, which CTranslate2 adds.
 
-# CTranslate2 stops once so many times the beam's size of hypotheses have ended, even if the best is
+# CTranslate2 stops once beam size x patience hypotheses have ended, even if the best one is
 # still unfinished. With 1 it loses up to 0.25 BLEU against our own search.
 _PATIENCE = 1.25
 
@@ -137,7 +137,10 @@ class CTranslate2Engine:
     def _search_with_bans(
         self, sources: list[Pieces], allowance: Allowance | None = None
     ) -> list[list[_Translation]]:
-        """Searches so that all translations are well formed, and repeat no more than is allowed."""
+        """Searches with reserved ids and empty output banned, and each source's own length limit.
+
+        If an `allowance` is given, repetition beyond it is banned too.
+        """
         banned = [[id_] for id_ in Tokenizer.NEVER_WRITTEN]
         if allowance:
             banned += self._repetition.banned_sequences(allowance)

@@ -53,9 +53,10 @@ def write_model(
 
 
 def _import_specs() -> Any:
-    """Imports `ctranslate2.specs`. A command keeps it from also importing PyTorch, if installed.
+    """Imports `ctranslate2.specs`, the module that writes CTranslate2's model files.
 
-    PyTorch would take seconds and hundreds of megabytes, and is needed only for its own tensors.
+    That module also imports PyTorch if it is installed, which takes seconds and hundreds of
+    megabytes. We do not need PyTorch, so our command-line tools block the import.
     """
     if not cpu.is_claimed() or "torch" in sys.modules:
         return importlib.import_module("ctranslate2.specs")

@@ -36,7 +36,11 @@ class SampledGraph(TranslationGraph):
     def __call__(
         self, texts: Sequence[str], n_best: int = 1, occurrence: int = 0
     ) -> list[list[Hypothesis]]:
-        """Samples each text. The samples depend only on the text, the seed and `occurrence`."""
+        """Draws `n_best` translations of each text.
+
+        They depend only on the text, the seed and `occurrence`, which is the number of times that
+        the text has been translated before.
+        """
         rounds = []
         for number in range(n_best):
             with self._key_in_use:
@@ -45,7 +49,7 @@ class SampledGraph(TranslationGraph):
         return [sorted(samples, key=lambda s: -s.score) for samples in zip(*rounds, strict=True)]
 
     def for_occurrence(self, occurrence: int) -> Engine:
-        """Returns the engine for sentences that have been sampled so many times before."""
+        """Returns this engine with `occurrence` fixed, so a repeated text gets new samples."""
         return functools.partial(self, occurrence=occurrence)
 
     def _further_processors(self, source: tf.Tensor, limits: tf.Tensor) -> list[LogitsProcessor]:

@@ -28,7 +28,7 @@ def tune_for_decoding(d_model: int) -> None:
 
 
 def thread_count(texts: int) -> int:
-    """Returns how many searches to run in parallel for so many texts.
+    """Returns how many searches to run in parallel for a given number of texts.
 
     If each op has one thread, each core gets a search. Otherwise a second search fills the pauses
     between the first one's ops.

@@ -75,7 +75,11 @@ class RunLogs(Callback):
                 files.write(path, files.read(path)[: saved_sizes[name]])
 
     def _is_our_event_file(self, name: str) -> bool:
-        """Whether the checkpoint lists the file, or it was begun later. Any other is the user's."""
+        """Whether this run wrote a TensorBoard event file, as opposed to a user having added it.
+
+        It did if the checkpoint's state records the file's size, or if the file's name says that it
+        was started at the checkpoint's step or later.
+        """
         if f"logs/{name}" in self._state.log_sizes:
             return True
         match = EVENT_FILE.fullmatch(name)
