@@ -60,10 +60,11 @@ def prefer_onednn() -> None:
 
 
 def choose_kernels_for_decoding(d_model: int) -> None:
-    """In a command, turns oneDNN on for a wide model and off for a narrow one.
+    """Turns TensorFlow's oneDNN kernels on if `d_model` is large, and off if it is small.
 
-    Call it before TensorFlow is imported. A search meets new shapes all the time, and oneDNN builds
-    a kernel for each. For a narrow model that costs more time and memory than the kernels save.
+    A search meets new shapes all the time, and oneDNN builds a kernel for each, which costs a small
+    model more than it saves. Call this before TensorFlow is imported. It acts only in our
+    command-line tools.
     """
     if not _claimed:
         return

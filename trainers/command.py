@@ -30,9 +30,12 @@ class Safety(Settings):
 
 
 def run(action: Callable[[Given], None], *groups: type[Settings]) -> None:
-    """Parses the flags of `groups` and calls `action`, whose docstring heads `--help`.
+    """Runs a command: parses its flags, and calls `action` with those that the user gave.
 
-    An action imports TensorFlow, if at all, after it has checked its flags and paths.
+    Args:
+        action: Does the work. Its docstring heads `--help`. It should check its flags and paths
+            before it imports TensorFlow.
+        groups: Dataclasses whose fields are the command's flags.
     """
     groups += (Safety,)
     if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
@@ -91,7 +94,7 @@ def _out_of_memory() -> tuple[type[Exception], ...]:
 
 
 def _declared_fields(group: type[Settings]) -> list[dataclasses.Field[Any]]:
-    """Returns the fields that a group declares itself, without those that it inherits."""
+    """Returns the fields that a settings dataclass declares itself, without the inherited ones."""
     declared = inspect.get_annotations(group)
     return [field for field in dataclasses.fields(group) if field.name in declared]
 

@@ -7,7 +7,7 @@ from trainers import command, train
 def prepare(given: command.Given) -> None:
     """Does the data work of `train` ahead of time, and prints the corpus report.
 
-    It takes all the flags of `train` and saves them, so that one recipe serves both commands.
+    It takes all the flags of `train` and saves them, so that one flagfile serves both commands.
     """
     from tfm_paper.runs.setup import prepare_run  # NumPy would slow --help down.
 

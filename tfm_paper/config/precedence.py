@@ -107,9 +107,9 @@ def _without_old_corpus(saved: Values, given: Values) -> Values:
 
 
 def _without_old_model(saved: Values, preset: str) -> Values:
-    """Drops the saved model settings and recipe when a run is first given `--init_from`.
+    """Drops the saved model and training settings when a run is first given `--init_from`.
 
-    This happens if `prepare` saved settings before the user chose a parent run. The parent's
+    This happens if `prepare` saved settings before the user chose a run to fine-tune. That run's
     settings must then apply.
     """
     if saved.get("preset") == preset:

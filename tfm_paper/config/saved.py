@@ -54,8 +54,5 @@ def saved_settings(run: RunDir) -> Values:
 
 
 def is_converted(settings: Values) -> bool:
-    """Whether these are the settings of a pretrained model that the `convert` command imported.
-
-    Only such a run has the fine-tuning preset without `init_from`.
-    """
+    """Whether these are the settings of a pretrained model that the `convert` command imported."""
     return settings.get("preset") == FINETUNE and not settings["init_from"]

@@ -89,7 +89,7 @@ def build(
 
 
 def _normalize(pairs: Iterable[Pair], tokenizer: Tokenizer) -> Iterator[Pair]:
-    """Decomposes the accents of the pairs, if an inherited vocabulary has them decomposed."""
+    """Converts sentence pairs to Unicode NFD, if the vocabulary of a fine-tuned model uses it."""
     if tokenizer.unicode_form == "NFC":  # The readers have composed them already.
         return iter(pairs)
     normalize = tokenizer.normalize

@@ -80,7 +80,10 @@ def _folder(config: CorpusConfig) -> str:
 
 
 def _downloads(config: CorpusConfig) -> list[list[Download]]:
-    """Lists the downloads of each set. Their files alternate between source and target."""
+    """Lists what to download for a public corpus's training, validation and test sets.
+
+    Each download's files are listed in the order source, target, source, target and so on.
+    """
     languages = _languages(config)
     return _multi30k(*languages) if config.dataset == "multi30k" else _wmt14(*languages)
 

@@ -68,7 +68,7 @@ class Corpus:
         return next(filter(any, self._labels()), ("", ""))
 
     def check_scripts(self) -> None:
-        """Refuses training files whose labels mix scripts, such as zh-Hans and zh-Hant."""
+        """Refuses training files whose headers name different scripts, such as Hans and Hant."""
         if sum(len(pairs.openers) for pairs in self.train) < 2:
             return
         found = list(filter(any, self._labels()))
@@ -115,10 +115,11 @@ def files_named(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
 def _sets_from_files(config: CorpusConfig) -> tuple[list[PairSet], PairSet | None, PairSet | None]:
     """Returns the training sets, the validation set and the test set that the file flags name.
 
-    The training sets keep the order of the flags, which `--corpus_weights` follows. An empty value
-    of `train_file` marks the place of the next pair of aligned files. So the flags
-    `--train_source=a.en --train_target=a.de --train_file=b.tsv` are stored with
-    `train_file=("", "b.tsv")`. Aligned files that have no such mark come last.
+    The training sets come in command-line order, which `--corpus_weights` follows. To keep that
+    order across two different flags, the flag parser adds an empty string to `train_file` wherever
+    `--train_source` was given. So `--train_source=a.en --train_target=a.de --train_file=b.tsv`
+    arrives here as `train_file=("", "b.tsv")`. Without such strings, the `--train_file` sets come
+    first.
     """
     sources, targets, files = files_named(config, "train")
     sides = zip(sources, targets, strict=True)

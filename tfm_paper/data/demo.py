@@ -73,7 +73,10 @@ def _sentences() -> list[Text]:
 
 
 def _rank(spaced: str) -> int:
-    """Returns a sort key that shuffles sentences, and puts the docs' held-out examples first."""
+    """Returns a sort key that shuffles the demo's sentences in a fixed way.
+
+    The example sentences in `UNSEEN` sort first, so that they are held out of training.
+    """
     return -1 if spaced.replace(" ", "") in UNSEEN else _pseudo_random("choice", spaced)
 
 

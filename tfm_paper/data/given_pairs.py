@@ -72,8 +72,8 @@ def _check_no_other_corpus(config: Config, split: str, name: str) -> None:
 def _with_files(config: Config, paths: dict[str, str]) -> Config:
     """Returns the settings with the given corpus paths, such as `train_source`, filled in.
 
-    A `Config` that names no corpus has the built-in demo's languages and short schedule. Those are
-    removed, since they do not suit the user's pairs.
+    A `Config` that names no corpus takes its languages and number of steps from the built-in demo.
+    Those are reset to their defaults, since they do not suit the user's pairs.
     """
     settings = Config.of(config)
     if config.is_demo:

@@ -32,7 +32,10 @@ class Mixture:
         return sum(sum(corpus.values()) for corpus in self.corpora)
 
     def shard(self, number: int, seed: int) -> tuple[Shard, np.ndarray]:
-        """Builds a mixed shard. Also returns, for each of its pairs, the index of its corpus."""
+        """Builds the training shard of this number, in which each corpus has its share of tokens.
+
+        Also returns, for each of the shard's pairs, the index of the corpus that it came from.
+        """
         size = min(max(self.tokens, _FEWEST_TOKENS), _MOST_TOKENS)
         parts = []
         for corpus, share in enumerate(self.shares):
@@ -44,7 +47,7 @@ class Mixture:
         return Shard(*map(np.concatenate, zip(*pairs, strict=True))), np.repeat(owners, counts)
 
     def _slice(self, corpus: int, start: int, end: int, seed: int) -> list[Shard]:
-        """Returns the pairs that begin between two token offsets in a corpus's stream."""
+        """Returns the pairs between two token offsets of a corpus that repeats, reshuffled."""
         paths, sizes = zip(*self.corpora[corpus].items(), strict=True)
         read = functools.lru_cache(1)(read_shard)
         parts = []

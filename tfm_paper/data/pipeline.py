@@ -40,17 +40,17 @@ def training_batches(
     vary: Callable[[Shard, int], Shard] | None = None,
     packed: bool = False,
 ) -> tf.data.Dataset:
-    """Returns an endless dataset of `Batch`es that holds one shard in memory at a time.
+    """Returns an endless dataset of training batches that holds one shard in memory at a time.
 
-    Each epoch visits the shards in a new order, and batches and shuffles each afresh. A shard is a
-    random sample of the corpus, so this is a real shuffle however the corpus was sorted. A
-    `Mixture` of several corpora makes a new shard for each visit.
+    Each epoch reads the shards in a new order, and batches and shuffles each afresh. A shard is a
+    random sample of the corpus, so this is a real shuffle however the corpus was sorted.
 
     Args:
-        position: Where to start, from `Batch.position`.
-        lengths: If given, every batch is `[batch_tokens // length, length]` for one of these.
-        vary: Changes a shard's pairs at each visit, given a seed.
-        packed: Fill each row of the one length in `lengths` with several pairs.
+        shards: The shards' paths, or a `Mixture` that makes shards from several corpora.
+        position: Where to start, as given by an earlier batch's `position`.
+        lengths: If given, each batch is padded to the shortest of these lengths that fits it.
+        vary: Data augmentation. It takes a shard and a seed, each time that the shard is read.
+        packed: Whether to put several pairs into each row. `lengths` then holds the row's length.
     """
 
     def padded(length: np.ndarray) -> np.ndarray:
@@ -58,7 +58,11 @@ def training_batches(
 
     @functools.lru_cache(1)  # The first visit is planned twice: to check it, and to train on it.
     def plan(visit: int) -> list[np.ndarray]:
-        """Returns a shard's arrays, its rows in batch order, and the size of each batch."""
+        """Reads the `visit`-th shard of training, and groups its pairs into shuffled batches.
+
+        Returns the shard's ids and lengths, the pairs' indices in batch order, and each batch's
+        size.
+        """
         if isinstance(shards, Mixture):
             shard, owners = shards.shard(visit, seed)
             random = np.random.default_rng([seed, visit])

@@ -66,7 +66,10 @@ class Variation:
 
 
 class _Edits:
-    """The random edits of a pair. Most work at a source word and its translation in the target."""
+    """Random edits of sentence pairs, which teach a model to copy names, numbers and markup.
+
+    Most of them change one word of the source, and its translation in the target, in the same way.
+    """
 
     def __init__(self, rng: random.Random, invent: Inventor) -> None:
         self._rng = rng
@@ -132,7 +135,10 @@ class _Edits:
         return form.format(*source, *tags), form.format(*target, *tags)
 
     def _with_the_target_word(self, source: Cut, target: Cut) -> Pair:
-        """Replaces the source word by its translation, as a glossary does with its terms."""
+        """Replaces a word of the source sentence by its translation in the target sentence.
+
+        This teaches the model to copy a term that a glossary has already translated in its input.
+        """
         return source[0] + target[1] + source[2], "".join(target)
 
     def _words_alone(self, source: Cut, target: Cut) -> Pair:

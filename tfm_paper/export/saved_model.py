@@ -29,7 +29,8 @@ def export_graph(
     """Saves a translation graph as the next numbered SavedModel, and returns its path.
 
     Args:
-        has_lock: Whether the caller holds the run's lock, and so may clear away an earlier draft.
+        has_lock: Whether the caller holds the run's lock. It may then delete the temporary files
+            of an export that was killed.
     """
     text = tf.TensorSpec([None], tf.string, name="text")
     beam_size = graph.config.beam_size

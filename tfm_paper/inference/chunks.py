@@ -28,10 +28,12 @@ def cut(pieces: list[str], max_length: int) -> list[list[str]]:
 def cut_in_graph(
     ids: tf.RaggedTensor, pieces: tf.Tensor, max_length: int
 ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-    """Cuts each of several texts into chunks. Returns the chunks' ids, and the text each is from.
+    """Cuts tokenized texts between words into chunks that fit `max_length`, inside a graph.
+
+    Returns the chunks' ids, and for each chunk the index of the text that it came from.
 
     Args:
-        ids: `[texts, (length)]`, without EOS.
+        ids: A ragged tensor with one row for each text, without EOS.
         pieces: The piece of each id, as one flat tensor.
     """
     text, lengths = ids.value_rowids(), ids.row_lengths()

@@ -71,7 +71,7 @@ class Glossary:
     def find(self, text: str) -> list[Span]:
         """Finds the glossary's terms in a source text, except inside tags, links and placeholders.
 
-        Each returned span has the term's position in the text, and its translation as `text`.
+        Each result has the term's position in the text, and the term's translation as its `text`.
         """
         spans = find_spans(text)
         plain = interleave(between(text, spans), ("\0" * len(span.text) for span in spans))

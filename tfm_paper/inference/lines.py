@@ -58,7 +58,7 @@ class Line:
     def split(
         cls, text: str, tokenizer: Tokenizer, language: str, split: bool, protect: bool
     ) -> Self:
-        """Splits a line of text into the sentences to translate and the gaps round them.
+        """Splits a line into the sentences to translate, and the text that stays round them.
 
         Args:
             text: The line.
@@ -66,7 +66,7 @@ class Line:
             language: The source language, whose rules say where a sentence ends.
             split: Whether to split at sentence ends and block-level tags.
             protect: Whether to respect markup. No cut then falls inside a tag, a link or a
-                placeholder, and the line's edges and its stretches without words become gaps.
+                placeholder. The line's edges and its stretches without words are not translated.
         """
         tag, body = tokenizer.split_tag(one_line(text))
         if not (protect and body):
@@ -96,10 +96,11 @@ class Line:
         return cls(sentences, [*gaps, gap])
 
     def add_gaps(self, translations: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
-        """Attaches a line's surrounding spaces and tags to the translations of its sentences.
+        """Puts a line's untranslated text, such as edge spaces and block tags, round its sentences.
 
-        Each sentence gets the gap that follows it, and the first also gets the gap before it. The
-        ordinary space between two sentences is not added.
+        Each sentence's translations get the text that follows that sentence, and the first
+        sentence's also get the text before it. The ordinary space between two sentences is left to
+        the caller, since it depends on the target language.
         """
         results = []
         before = self.gaps[0] or ""
@@ -139,7 +140,7 @@ def _have_same_spans(text: str, other: str) -> bool:
 
 
 def _separators(sentences: Sequence[str]) -> list[None]:
-    """Returns one None for each gap between consecutive sentences, to mark a plain separator."""
+    """Returns the separators between consecutive sentences, all None for "the usual space"."""
     return [None] * (len(sentences) - 1)
 
 

@@ -48,7 +48,7 @@ class MaskLevel(enum.IntEnum):
 
 
 class _Insertion(NamedTuple):
-    """A span to put into a translation, and whether it needs a space on either side."""
+    """A tag, placeholder or link to put into a translation, and the spaces that it needs."""
 
     span: Span  # Its start and end are positions in the translation.
     space_before: bool = False
@@ -76,9 +76,10 @@ class MaskedSentence:
             self.text = self._apply_stand_ins()
 
     def restore(self, translation: str) -> str | None:
-        """Puts the hidden markup and terms back into a translation of the masked sentence.
+        """Puts the original markup and terms back in place of the substitutes that the model saw.
 
-        It returns None if the model has dropped a stand-in, or has repeated one that is a number.
+        Returns None if the model has dropped a substitute, or has repeated a number that served as
+        one.
         """
         if not self._stand_ins:
             return translation
@@ -94,15 +95,16 @@ class MaskedSentence:
         return self._insert_spans(translation, located, missing)
 
     def count_missing(self, translation: str) -> int:
-        """Returns how many of the hidden spans have no stand-in in a translation."""
+        """Counts the tags, placeholders and terms whose substitutes the model failed to copy."""
         _, missing = self._locate(translation)
         return len(missing)
 
     def force_restore(self, translation: str) -> str:
-        """Puts the hidden markup and terms into a translation, even if the model garbled them.
+        """Puts the original markup and terms into a translation, even if the model garbled them.
 
-        Invented numbers and repeated stand-ins are removed. A span whose stand-in is missing gets
-        an estimated position, and spans are reordered where a program depends on their order.
+        The model saw numbers or bare tags as substitutes for them. Extra copies of those are
+        removed, and markup whose substitute is missing gets an estimated position. Placeholders
+        such as `%s` are put back in their original order.
         """
         source_numbers = set(NUMBER.findall(self._source))
         seen = set()
@@ -125,7 +127,10 @@ class MaskedSentence:
         return [word.start() for word in _WORD.finditer(_blank_spans(self._source, self._spans))]
 
     def _choose_stand_ins(self, level: MaskLevel) -> Iterator[tuple[Span, str]]:
-        """Yields each span that a masking level hides, with the text that replaces it."""
+        """Yields each piece of markup to hide from the model, with the text to show in its place.
+
+        A higher `level` hides more kinds of markup.
+        """
         taken = set(NUMBER.findall(self._source))
         numbers = (str(n) for n in itertools.count(_FIRST_STAND_IN, 3) if str(n) not in taken)
         tags_are_outside_words = all(
@@ -147,7 +152,7 @@ class MaskedSentence:
                 yield span, next(numbers)
 
     def _apply_stand_ins(self) -> str:
-        """Returns the source sentence with each hidden span replaced by its stand-in."""
+        """Returns the source sentence with its markup replaced by what the model is to see."""
         text, *rest = between(self._source, list(self._stand_ins))
         for (span, stand_in), following in zip(self._stand_ins.items(), rest, strict=True):
             if span.kind is SpanKind.EMOJI:  # Its place keeps a space only if a word follows.
@@ -161,11 +166,11 @@ class MaskedSentence:
         return " ".join(text.split())
 
     def _locate(self, translation: str) -> tuple[list[Span], list[Span]]:
-        """Finds the stand-in of each hidden span in a translation.
+        """Finds where the model has copied the substitutes that it was shown in place of markup.
 
         Returns:
-            The spans whose stand-ins were found, with their positions in the translation, and the
-            remaining spans, with their positions in the source.
+            The markup whose substitutes were found, with their positions in the translation, and
+            the remaining markup, with its positions in the source.
         """
         matches = collections.defaultdict[str, collections.deque[re.Match]](collections.deque)
         for pattern in (_BARE_TAG, NUMBER):
@@ -186,13 +191,13 @@ class MaskedSentence:
     def _insert_spans(
         self, translation: str, located: list[Span], missing: list[Span], reorder: bool = False
     ) -> str:
-        """Writes the hidden spans into a translation.
+        """Writes the markup that was hidden from the model into its translation.
 
         Args:
             translation: The model's output.
-            located: The spans that replace their stand-ins.
-            missing: The spans without a stand-in, which go to estimated positions.
-            reorder: Whether to restore the source's order where a program depends on it.
+            located: The markup whose substitute the model copied. It replaces that substitute.
+            missing: The other markup, which goes to estimated positions.
+            reorder: Whether to put placeholders such as `%s` back in the source's order.
         """
         insertions = [_Insertion(span) for span in located]
         insertions += self._estimate_positions(translation, missing)
@@ -212,10 +217,10 @@ class MaskedSentence:
         return interleave(texts, (span.text for span in spans)).strip(" ")
 
     def _estimate_positions(self, translation: str, spans: list[Span]) -> Iterator[_Insertion]:
-        """Chooses a position in a translation for each span that has no stand-in there.
+        """Chooses a position in a translation for each tag or placeholder that the model lost.
 
-        A span that comes after a third of the source's words goes after a third of the
-        translation's words. The spans keep their order.
+        One that comes after a third of the source's words goes after a third of the translation's
+        words. They keep their order.
         """
         source = self._source
         words = list(_WORD.finditer(_blank_spans(translation, find_spans(translation))))
@@ -245,7 +250,7 @@ class MaskedSentence:
             )
 
     def _restore_order(self, spans: list[Span]) -> list[Span]:
-        """Reorders a translation's spans so that placeholders and tags work as in the source.
+        """Reorders a translation's placeholders and tags so that they work as in the source.
 
         Positional placeholders such as `%s` are put in order first. Tags are moved too only if that
         is not enough.
@@ -281,7 +286,7 @@ def _bare_tag(tag: Span) -> str:
 
 
 def _needs_space(span: Span, neighbour: str) -> bool:
-    """Returns whether an inserted span needs a space, given the source's character on that side."""
+    """Whether inserted markup gets a space beside it, given its neighbour in the source."""
     return neighbour == " " or (span.acts_as_word and neighbour not in ("", "<", ">"))
 
 
@@ -298,9 +303,10 @@ def _merge_adjacent(spans: Sequence[Span]) -> list[Span]:
 
 
 def _blank_spans(text: str, spans: Sequence[Span]) -> str:
-    """Overwrites a text's tags and emoji with spaces, and its other spans with zeros.
+    """Overwrites a text's tags and emoji with spaces, and its placeholders and links with zeros.
 
-    The text keeps its length, so that its words can be counted and located without the markup.
+    The zeros make each of those count as one word. The text keeps its length, so that its words can
+    be counted and located without the markup.
     """
     fillers = (("0" if span.acts_as_word else " ") * (span.end - span.start) for span in spans)
     return interleave(between(text, spans), fillers)

@@ -95,7 +95,10 @@ class _Sentence:
     terms: list[Span]
 
     def mask(self, level: MaskLevel) -> MaskedSentence | None:
-        """Masks the sentence for one attempt, or returns None if that attempt would be useless."""
+        """Hides as much of the sentence's markup as `level` says, for a new translation.
+
+        Returns None if that cannot help, because the markup is too long to copy or no word is left.
+        """
         spans = sorted((self.spans or []) + self.terms)
         has_long_span = any(len(span.text) > _MAX_UNMASKED_SPAN for span in spans)
         if has_long_span and level < MaskLevel.NUMBERED:
@@ -107,12 +110,12 @@ class _Sentence:
     def accept(
         self, masked: MaskedSentence | None, outputs: list[Hypothesis], is_last_attempt: bool
     ) -> list[Hypothesis]:
-        """Restores the markup in a model's translations, and returns those that come out valid.
+        """Restores the markup in a model's translations, and returns those that keep all of it.
 
         Args:
-            masked: The sentence as the model saw it, or None if this attempt was skipped.
-            outputs: The model's translations of the masked sentence.
-            is_last_attempt: Whether to make a fallback translation if none is valid.
+            masked: The sentence as the model saw it, with markup hidden. None if it saw nothing.
+            outputs: The model's translations of that sentence.
+            is_last_attempt: Whether to force the markup in if no translation has kept it.
         """
         valid = []
         if masked:

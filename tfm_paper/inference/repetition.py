@@ -79,7 +79,8 @@ class Repetition:
     def banned_sequences(self, allowance: Allowance) -> list[list[int]]:
         """Lists the id sequences to ban when a repetitive translation is searched again.
 
-        Each is one piece with letters, repeated once more than the source allows.
+        Usually they are all the doubled word pieces, such as `[dog, dog]`. If the source itself has
+        a word three times in a row, they are four long, and so on.
         """
         too_many = allowance.times_with_letters + 1
         words = range(Tokenizer.EOS + 1, len(self.has_letters))
@@ -103,7 +104,10 @@ class GraphRepetition:
         self._has_letters = tf.constant(Repetition(tokenizer).has_letters)
 
     def allowance(self, source: tf.Tensor) -> Allowance:
-        """Returns how much repetition each source of `[sentences, length]` allows."""
+        """Returns the limits on repetition for each translation, from how much its source repeats.
+
+        `source` holds token ids, `[sentences, length]`.
+        """
         lengths = _run_lengths(source)
         times = tf.reduce_max(1 + lengths // _periods()[:, None], axis=1)
         times_of_letters = tf.where(tf.gather(self._has_letters, source), times, 1)
@@ -126,7 +130,7 @@ class GraphRepetition:
         return tf.reduce_any(1 + _run_lengths(target) // periods > allowed, axis=[1, 2])
 
     def ban(self, allowance: Allowance, log_probs: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
-        """Rules out each next piece that would repeat an n-gram, or a word piece too often.
+        """Rules out each next piece that would repeat an n-gram, or double a word piece.
 
         Args:
             allowance: The limits on repetition, each `[rows]`.

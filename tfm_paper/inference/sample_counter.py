@@ -22,11 +22,11 @@ class SampleCounter:
         self._counter_of = functools.lru_cache(_REMEMBERED)(lambda _: itertools.count())
 
     def engine(self, wrap: Callable[[Engine], Engine]) -> Engine:
-        """Returns an engine that counts each sentence, and then samples its translation.
+        """Returns a translate function that gives a sentence a new sample each time it occurs.
 
         Args:
-            wrap: Adds further behaviour, such as keeping markup, round the sampling engine. It may
-                ask for a sentence several times, which must not count as further occurrences.
+            wrap: Decorates the sampler, for example to retry until markup is kept. Such retries
+                happen inside it, and so are not counted as further occurrences.
         """
 
         def translate(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:

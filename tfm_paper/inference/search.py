@@ -102,7 +102,10 @@ def advance(
     n_best: int | tf.Tensor,
     processors: Sequence[LogitsProcessor] = (),
 ) -> Search:
-    """Takes one step: extends each live hypothesis by an id, and drops the decided sentences."""
+    """Takes one step of beam search: extends each live hypothesis by one token.
+
+    Sentences whose best translations can no longer be beaten are removed from the batch.
+    """
     length, rows, live, state, finished = search
     beam_size = live.scores.shape[1]
     limits = tf.gather(max_lengths, rows)
@@ -189,7 +192,10 @@ def top_k(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _merge(finished: Hypotheses, rows: tf.Tensor, new: Hypotheses) -> Hypotheses:
-    """Adds newly finished hypotheses to those of the sentences `rows`, keeping the best of each."""
+    """Adds newly finished hypotheses to the earlier ones, keeping each sentence's best beam.
+
+    `rows` says which sentences the new hypotheses belong to.
+    """
     old = _gather(finished, rows)
     scores, best = tf.math.top_k(tf.concat([old.scores, new.scores], 1), old.scores.shape[1])
     ids = tf.gather(tf.concat([old.ids, new.ids], 1), best, batch_dims=1)

@@ -88,11 +88,12 @@ class Attention(keras.layers.MultiHeadAttention):
     ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
         """Attends from `query` `[batch, queries, width]` to `value` `[batch, keys, width]`.
 
-        The arguments are the parent's, and `cache`. The keys and values of `value` are added to
-        the cache and the queries attend to all that it holds; `value=None` adds nothing.
+        The arguments are those of Keras's `MultiHeadAttention`, and `cache`. The keys and values of
+        `value` are added to the cache and the queries attend to all that it holds; `value=None`
+        adds nothing.
 
-        `query` may have several rows for each row of keys. The beams of a sentence share the
-        encoder's keys and values in this way, without copies.
+        The batch of `query` may be a multiple of that of the keys. The beams of a sentence share
+        the encoder's keys and values in this way, without copies.
         """
         if cache is None:
             cache = KeyValueCache()

@@ -50,8 +50,9 @@ def fused_projections(x: tf.Tensor, denses: Sequence[keras.Layer]) -> list[tf.Te
 def dropout_mask(like: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
     """Returns a dropout mask shaped as `like`: 0 with probability `rate`, and else 1 / (1 - rate).
 
-    A CPU is slow to make random bits, so a unit gets 8 of them and not 32. The threshold is
-    rounded up or down at random, which keeps the probability exact.
+    A CPU is slow to make random bits, so each element is decided by one random byte and not four.
+    That byte is compared with 256 x `rate`, rounded up or down at random to keep the probability
+    exact.
     """
     size = tf.size(like)
     words = tf.random.stateless_uniform([size // 4 + 2], seed, None, None, tf.int32)

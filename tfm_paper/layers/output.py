@@ -38,9 +38,10 @@ class OutputLayer(NamedTuple):
         return tf.nn.bias_add(logits, tf.cast(self.bias, logits.dtype))
 
     def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Returns the sum of the logits of `ids`, and the sum of each row's mean logit.
+        """Computes the two terms of the label-smoothed loss that do not need all the logits.
 
-        Both are computed from `states` `[rows, d_model]` without computing all the logits.
+        For `states` `[rows, d_model]` and target `ids` `[rows]`, they are the sum of the targets'
+        logits, and the sum of each row's mean logit.
         """
         of_ids = tf.reduce_sum(states * tf.gather(self.matrix, ids))
         total = tf.reduce_sum(states, axis=0, keepdims=True)  # Its gradient then needs no shape.

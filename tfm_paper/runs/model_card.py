@@ -58,9 +58,10 @@ def current_export(run: TrainedRun) -> str | None:
 
 
 def card_of(run: TrainedRun) -> dict[str, Any]:
-    """Returns the facts on a run's model card.
+    """Returns the facts for a run's model card, as a dictionary.
 
-    The training settings are those of the last updates, even if the run's have changed since.
+    Its hyperparameters are those that really trained the weights, and not any that were saved
+    later.
     """
     about = dataclasses.asdict(run.provenance)
     history = run.provenance.history

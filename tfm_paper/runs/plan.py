@@ -100,7 +100,7 @@ def make_plan(config: Config) -> Plan:
 
 
 def _with_languages(config: Config, known: Values) -> Config:
-    """Fills in each language that the settings leave open, if `known` has it."""
+    """Copies `source_lang` and `target_lang` from `known`, wherever the settings lack them."""
     found = {
         name: known[name] for name in LANGUAGES if known.get(name) and not getattr(config, name)
     }
@@ -108,7 +108,11 @@ def _with_languages(config: Config, known: Values) -> Config:
 
 
 def _languages_of_corpus(config: Config, manifest: Manifest | None) -> Values:
-    """Returns the languages of the prepared data if it is current, or else the files' labels."""
+    """Returns the corpus's languages, for settings that do not name them.
+
+    They are those of the prepared data if the files are unchanged, and else those in the files'
+    headers.
+    """
     if config.source_lang and config.target_lang:
         return {}
     if manifest:
@@ -137,7 +141,10 @@ def _with_planned_length(config: Config, saved: Values) -> Config:
 def _reuse_or_build(
     run: RunDir, config: Config, manifest: Manifest | None, start: Start
 ) -> Manifest | Build:
-    """Returns the prepared data if it is intact and its inputs are unchanged, or else a `Build`."""
+    """Decides whether a run's prepared data can be used again, or must be built from the corpus.
+
+    Returns the data's manifest in the first case, and a request to build it in the second.
+    """
     vocabulary_run = run.path if start is Start.FROM_CHECKPOINT else config.init_from
     tokenizer = Tokenizer.load(vocabulary_run) if vocabulary_run else None
     suitable = manifest if manifest and manifest.has_vocabulary_for(config, tokenizer) else None

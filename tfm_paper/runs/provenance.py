@@ -39,7 +39,13 @@ class Stage:
 
     @classmethod
     def of(cls, config: Config, data: str, updates: int = 0, loss: str = "") -> Self:
-        """Returns a stage with the recipe of `config`. `loss` is the name of a custom loss."""
+        """Returns the history entry for training on a corpus with the hyperparameters of `config`.
+
+        Args:
+            data: A description of the corpus.
+            updates: The number of updates that have been made with these hyperparameters.
+            loss: The name of a custom loss function, if one is used.
+        """
         recipe = {name: getattr(config, name) for name in RECIPE}
         if config.schedule == "linear":  # Its rates depend on the run's length.
             recipe["train_steps"] = config.train_steps
@@ -56,7 +62,7 @@ class Stage:
 
     @property
     def full_recipe(self) -> Values:
-        """The recipe, with the default filled in for each setting that it does not list."""
+        """This stage's hyperparameters, with the default filled in for any that were not stored."""
         defaults = Config.defaults()
         return {name: defaults[name] for name in RECIPE} | self.recipe
 
@@ -85,7 +91,10 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Provenance:
-    """What a `state.json` says about the weights beside it. Only `final/` has the metrics."""
+    """The record that is saved with a set of weights: their step, training history and scores.
+
+    A checkpoint's record has no scores. Only that of the run's final weights does.
+    """
 
     step: Count
     data: str = ""  # Describes the corpus.
@@ -121,7 +130,10 @@ class Provenance:
 
 
 def current_inputs(run: RunDir, config: Config) -> Values:
-    """Returns what a score depends on now: settings, and hashes of the validation and test sets."""
+    """Returns what a BLEU score or a validation loss would depend on if it were measured now.
+
+    That is the model and search settings, and hashes of the validation and test sets.
+    """
     names = (*MODEL, *_SEARCH, "label_smoothing", "average_checkpoints")
     inputs = {name: getattr(config, name) for name in names}
     for name in splits.NAMES:

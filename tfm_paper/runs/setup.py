@@ -1,4 +1,7 @@
-"""Carries out a plan in the run's folder: takes the lock, prepares the data, saves the settings."""
+"""Changes a run's folder before training: takes its lock, prepares data, and saves settings.
+
+`plan.py` decides what is needed, and this module does it.
+"""
 
 import contextlib
 import logging
@@ -30,7 +33,7 @@ def prepare_run(config: Config) -> PreparedData:
 
 @contextlib.contextmanager
 def locked_plan(config: Config) -> Iterator[Plan]:
-    """Checks the settings, locks the run's folder, and yields the plan for it."""
+    """Checks the settings, locks the run's folder, and yields the plan for the run."""
     run = RunDir(config.model_dir)
     checks.check_settings(run, config)
     checks.check_folder(run)
@@ -39,7 +42,7 @@ def locked_plan(config: Config) -> Iterator[Plan]:
 
 
 def prepare_data(plan: Plan) -> PreparedData:
-    """Returns the run's prepared data, after building it if the plan says so."""
+    """Returns the run's tokenized data, after building it if the stored data cannot be reused."""
     run, config = plan.run, plan.config
     if isinstance(plan.data, Manifest):
         manifest = plan.data
@@ -63,7 +66,7 @@ def prepare_data(plan: Plan) -> PreparedData:
 
 @contextlib.contextmanager
 def saving_settings(plan: Plan) -> Iterator[None]:
-    """Saves the plan's settings, and restores the old ones if training fails before a checkpoint.
+    """Saves the new settings, and restores the old ones if training fails before a checkpoint.
 
     They are saved at the start so that a run which is interrupted or killed resumes with them.
     """

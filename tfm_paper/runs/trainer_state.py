@@ -64,7 +64,7 @@ class TrainerState:
         return state
 
     def begin_stage(self, config: Config, inputs: Values, loss_name: str = "") -> None:
-        """Records the recipe of the coming updates, if it differs from that of the last ones.
+        """Adds an entry to the training history if the hyperparameters have changed since the last.
 
         Earlier validation losses are forgotten if new ones would not be comparable with them.
         """

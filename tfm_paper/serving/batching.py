@@ -64,9 +64,10 @@ _Batch = dict[_Job, list[str]]  # The texts that each job contributes.
 
 
 class Batcher:
-    """Puts each request into the queue for its size, where it shares batches with other requests.
+    """Queues translation requests, and combines those that wait together into batches.
 
-    Sizes are counted in ordinary sentences: a long text counts as several.
+    There are several queues, for requests of different sizes, so a large one never delays a small
+    one. Sizes are counted in sentences, and a very long text counts as several.
 
     Args:
         batch_size: The number of sentences at which a batch is full.

@@ -91,8 +91,9 @@ def _node_violations(
 def _function_violations(function: FunctionDef) -> Iterator[str]:
     """Yields the reasons, if any, why a function in a SavedModel's graph is unsafe to load.
 
-    It is unsafe if TensorFlow could substitute it for another function, or if it reads any file but
-    the SavedModel's variables.
+    It is unsafe if it reads any file but the SavedModel's variables. It is also unsafe if it
+    declares `api_implements`, since TensorFlow's optimizer may then call it in place of a function
+    that we have checked.
     """
     name = truncate(function.signature.name)
     # TensorFlow's optimizer may replace a call to such a function by a call to any other one.
@@ -105,7 +106,7 @@ def _function_violations(function: FunctionDef) -> Iterator[str]:
 
 
 def _is_called_on_the_filename(node: NodeDef, filename: str) -> bool:
-    """Returns whether a graph node calls exactly one function, with the variables' path first.
+    """Whether a graph node calls one function, and passes it the path of the variables file.
 
     TensorFlow's loader supplies that path, so the graph cannot choose another file.
     """

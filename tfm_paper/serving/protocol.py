@@ -89,7 +89,7 @@ def parse_predict(body: bytes, limits: Limits) -> PredictRequest:
 
 
 def parse_object(body: bytes) -> Json:
-    """Parses a request's body as a JSON object, or raises HTTP 400 with the reason it is none."""
+    """Parses a request's body as a JSON object, or raises HTTP 400 saying what is wrong with it."""
     try:
         request = json.loads(body.decode("utf-8-sig"), object_pairs_hook=_reject_duplicate_fields)
     except UnicodeDecodeError as error:

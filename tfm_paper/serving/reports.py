@@ -145,7 +145,10 @@ class ReportRoutes:
         text: str,
         work: Callable[[Explainer], Result],
     ) -> Result:
-        """Waits in the queue for texts of this size, and then calls `work` with the explainer."""
+        """Waits for a report's turn in the server's queue, and then runs `work` to compute it.
+
+        `work` is given the object that runs the model and records its attention.
+        """
         loading = self.start_loading(model, version)
 
         def run_batch_of_one(texts: Sequence[str], n_best: int) -> list[Result]:

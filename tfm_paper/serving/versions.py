@@ -80,7 +80,7 @@ class Watcher:
 def find_exports(
     model_dir: str, engine: str, batch_size: int, stop_loops: bool = True
 ) -> "Exports":
-    """Returns an object that lists and loads the model versions in a folder, for one engine.
+    """Returns a loader for the model versions in a folder, for TensorFlow or for CTranslate2.
 
     Raises `UserError` if the folder holds no model to serve.
     """
@@ -156,9 +156,10 @@ def _as_load_error(path: str) -> Iterator[None]:
 
 
 class _CTranslate2:
-    """A run's newest weights in CTranslate2, from its export if that is current.
+    """Watches a run for new weights, and loads them into CTranslate2 for the server.
 
-    These have no version numbers on the disk, so each model that loads takes the next number.
+    It uses the run's export for CTranslate2 if that was made from the newest weights. Each model
+    that it loads gets the next version number, starting from 1.
     """
 
     def __init__(self, run: RunDir, batch_size: int, stop_loops: bool) -> None:

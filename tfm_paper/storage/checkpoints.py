@@ -125,7 +125,11 @@ def newest_first(run: RunDir) -> list[Checkpoint]:
 
 
 def to_translate_with(run: RunDir) -> list[Checkpoint]:
-    """Returns the checkpoints and `final/`, newest first. At the same step, `final/` leads."""
+    """Returns all of a run's saved weights, newest first.
+
+    They are the checkpoints, and the final weights that were chosen at the end of training. At the
+    same step, the final weights come first.
+    """
     steps = saved_steps(run)
     candidates = [Checkpoint.at(run, step) for step in reversed(steps)]
     final = Checkpoint.final(run)

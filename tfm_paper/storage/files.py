@@ -93,7 +93,10 @@ def modified(path: str) -> int:
 
 
 def list_dir(path: str) -> list[str]:
-    """Returns the sorted names in a folder, without unfinished drafts. A missing one has none."""
+    """Returns the sorted names in a folder, or an empty list if there is no such folder.
+
+    The temporary files of writes that are still in progress are left out.
+    """
     with _file_system(path) as system:
         names = system.listdir(path) if system.isdir(path) else []
     return sorted(name.rstrip("/") for name in names if not name.endswith(DRAFT_SUFFIX))
@@ -154,7 +157,7 @@ def write(path: str, content: bytes) -> None:
 
 
 def draft_path(folder: str, name: str) -> str:
-    """Returns the hidden path inside `folder` at which the file `name` is drafted."""
+    """Returns a hidden temporary path inside `folder`, to use while `name` is being written."""
     digest = uuid.uuid5(uuid.NAMESPACE_OID, ascii(name)).hex[
         :8
     ]  # A name may be too long to extend.
@@ -163,15 +166,15 @@ def draft_path(folder: str, name: str) -> str:
 
 @contextlib.contextmanager
 def atomic_writes(folder: str, last: str, *, shared: bool = False) -> Iterator[str]:
-    """Yields an empty local folder. When the block ends, all that it holds moves into `folder`.
+    """Yields an empty temporary folder. When the block ends, its contents move into `folder`.
 
     Until then nothing in `folder` changes, so an error or a full disk leaves the old files.
 
     Args:
         last: The name of the file whose presence tells readers that the set is complete. Its old
             version is removed before any other file is replaced, and the new one arrives last.
-        shared: Whether other processes may write to `folder` at the same time. Otherwise the draft
-            has a fixed name, so that the next writer clears away what a killed process left.
+        shared: Whether other processes may write to `folder` at the same time. If not, the
+            temporary folder has a fixed name, so the next writer clears what a killed one left.
     """
     if is_remote(folder):
         with tempfile.TemporaryDirectory() as draft:
@@ -217,7 +220,11 @@ def _upload(draft: Path, folder: str, last: str) -> None:
 
 
 def _move_into_place(moves: dict[str, str], last: str) -> None:
-    """Renames each draft to its target, ending with the target whose file name is `last`."""
+    """Renames complete temporary files to their real paths, given as `{temporary: real}`.
+
+    The file named `last` is renamed last, since its presence tells readers that the set is
+    complete.
+    """
     drafts = sorted(moves, key=lambda draft: os.path.basename(moves[draft]) == last)
     if len(drafts) > 1 and os.path.basename(moves[drafts[-1]]) == last:
         remove(moves[drafts[-1]])

@@ -179,8 +179,9 @@ def saved_model_vocabulary(assets_path: str, graph_def: Any) -> bytes:
 def upgrade_export_digest(stored: str, weights_path: str, weights_digest: str) -> str:
     """Converts the hash by which an export for CTranslate2 names the weights it was made from.
 
-    Format 1 hashed the checksums that are listed in `weights.npz`. If `stored` is that hash of the
-    file at `weights_path`, the result is `weights_digest`, today's hash of the same file.
+    Format 1 computed that hash in another way. If `stored` is the old kind of hash of the file at
+    `weights_path`, this returns the new kind, `weights_digest`. Otherwise it returns `stored`
+    unchanged.
     """
     with files.open_file(weights_path, "r") as file:
         members = zipfile.ZipFile(file).infolist()
@@ -203,9 +204,9 @@ def _rewrite(path: str, upgrade: Callable[[Json], Json]) -> None:
 def _state_to_store(run_path: str, trusts_new_sets: bool, state: Json) -> Json:
     """Converts an old `state.json` for writing back to the disk.
 
-    If the validation or test set has been deleted, nobody can tell what its stored score was
-    measured on. That score is marked as stale, unless `trusts_new_sets` says that the same set will
-    be prepared again.
+    Old states do not say which validation and test sets their scores were measured on, so the sets
+    in the run's folder are assumed. If those were deleted, the scores are marked as unusable,
+    unless `trusts_new_sets` says that the same sets will be prepared again.
     """
     state = upgrade_state(state, run_path)
     inputs = records.convert(state.get("inputs", {}), Json)

@@ -81,9 +81,10 @@ def _processor(serialized: bytes) -> SentencePieceProcessor:
 
 
 def _as_sentencepiece(pieces: list[str], target: bytes) -> bytes:
-    """Returns a SentencePiece model that has these pieces as its ids, and decodes as `target` does.
+    """Builds a SentencePiece model whose vocabulary is the list `pieces`, in that order.
 
-    With it, everything but the splitting of text works as it does for our own vocabularies.
+    It decodes text in the same way as `target`, Marian's SentencePiece model of the target
+    language.
     """
     original = ModelProto.FromString(target)
     model = ModelProto(trainer_spec=original.trainer_spec, normalizer_spec=original.normalizer_spec)

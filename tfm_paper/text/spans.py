@@ -134,7 +134,7 @@ def count_spans(spans: Iterable[Span]) -> collections.Counter[str]:
 
 
 def has_words(text: str, spans: Sequence[Span]) -> bool:
-    """Returns whether a text has any letter outside the given spans, and so needs translating."""
+    """Whether a text has any letter outside its markup, `spans`, and so needs translating."""
     return any(map(_LETTER.search, between(text, spans)))
 
 

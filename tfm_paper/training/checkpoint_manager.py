@@ -26,9 +26,9 @@ class CheckpointManager:
         self._saved_step: int | None = None
 
     def restore(self, new_state: TrainerState) -> TrainerState:
-        """Loads the weights that the plan starts from, and returns the state to continue with.
+        """Loads the starting weights: the last intact checkpoint's, or those of `--init_from`.
 
-        That is the state of the last intact checkpoint, or for a new run `new_state`.
+        Returns the training state to continue with, which for a new run is `new_state`.
         """
         if self._plan.start is Start.FROM_CHECKPOINT:
             state, (weights, optimizer) = checkpoints.load_first_intact(
@@ -87,7 +87,10 @@ class CheckpointManager:
         return candidates
 
     def _remove_all_but(self, kept: list[int]) -> None:
-        """Removes the other checkpoints, except step 0, which holds a fine-tuning's parent."""
+        """Deletes every checkpoint whose step is not in `kept`.
+
+        Step 0 always stays. It exists only in fine-tuning, and holds the weights from before it.
+        """
         for step in set(checkpoints.begun_steps(self._run)).difference(kept, [0]):
             Checkpoint.at(self._run, step).remove()
 

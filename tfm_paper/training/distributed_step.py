@@ -142,9 +142,12 @@ class DistributedStep:
         rate: tf.Tensor,
         *branch: tf.Tensor,
     ) -> tf.Tensor:
-        """Makes one replica's update, and returns the fields of an `Update` as a vector.
+        """Runs the training step on one replica.
 
-        `branch` is given only by `FixedShapeStep`, and says which length the batch has.
+        Returns one vector with the batch's loss sums, the gradient's norm and the learning rate.
+
+        Args:
+            branch: Given only under XLA. It is the index of the batch's length in `self.lengths`.
         """
         context = tf.distribute.get_replica_context()
         replica = tf.convert_to_tensor(context.replica_id_in_sync_group, tf.int32)
@@ -180,10 +183,10 @@ class DistributedStep:
 
 
 class FixedShapeStep(DistributedStep):
-    """A `DistributedStep` for XLA and TPUs, where every new shape would cost a compilation.
+    """The distributed training step for XLA and TPUs, where every new shape costs a compilation.
 
-    Packed batches all have one length. Others are padded to one of a few lengths, and the program
-    has a branch for each. Batches are sent as flat buffers of one size, so one call takes many.
+    Batches are padded to one of a few lengths, and one compiled program handles them all. Each
+    batch is sent as a flat array of the same size, so that many steps can run in a single call.
     """
 
     steps_a_call = 25

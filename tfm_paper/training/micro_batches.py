@@ -85,7 +85,7 @@ class MicroBatches:
         return total
 
     def _dropout_seeds(self, step: tf.Tensor, share: tf.Tensor) -> list[tf.Tensor]:
-        """Derives each dropout layer's seed from the run's seed, the step and the share of rows.
+        """Derives each dropout layer's seed from the run's seed, the step and the micro-batch.
 
         With Keras's own seeds, all replicas would draw the same masks, and a resumed run would draw
         other masks than an uninterrupted one.

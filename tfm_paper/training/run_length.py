@@ -40,7 +40,11 @@ class RunLength:
         return self._state.step >= min(self._config.warmup_steps, self._steps_left())
 
     def choose(self) -> tuple[int, int]:
-        """Returns `train_steps` and `checkpoint_every`. A validation must have been timed first."""
+        """Returns the `train_steps` and `checkpoint_every` that will fill the remaining time.
+
+        They follow from the measured time of a step and of a validation, so both must have been
+        timed.
+        """
         config, step = self._config, self._state.step
         validation_seconds = self._time_limit.validation_seconds
         every = config.checkpoint_every

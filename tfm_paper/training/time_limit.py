@@ -44,7 +44,10 @@ class TimeLimit:
         self._tokens_before = state.target_tokens
 
     def end_steps(self, state: TrainerState) -> None:
-        """Measures the updates since `begin_steps`, and revises the time to keep for scoring."""
+        """Notes how long the latest training steps took.
+
+        From that pace it also estimates how long scoring the model will take at the end of the run.
+        """
         seconds = time.monotonic() - self._started
         updates = state.step - self._step_before
         if self._seconds_a_call:  # The first call does not count, since it also compiles.

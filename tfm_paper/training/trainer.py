@@ -45,10 +45,10 @@ log = logging.getLogger(__name__)
 
 
 class Trainer:
-    """Builds the model, restores the weights that a plan starts from, and trains them in `fit`.
+    """Builds the model, restores its weights if the run has any, and trains it in `fit`.
 
-    In a cluster every worker has a trainer, and only the chief's validates and writes files.
-    Call `close` at the end, to close the logs.
+    In a cluster every worker has a trainer, and only the chief's validates and writes files. Call
+    `close` at the end, to close the logs.
     """
 
     def __init__(

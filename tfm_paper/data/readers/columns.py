@@ -62,7 +62,10 @@ def choose(table: Sequence[Column], reading: Reading, path: str) -> tuple[list[i
 
 
 def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
-    """Refuses labels that name other languages than the run's. With `--columns`, it only warns."""
+    """Refuses columns whose headers name other languages than the run's.
+
+    If the user chose the columns with `--columns`, it trusts that choice, and only warns.
+    """
     for name, side, wanted in zip(names, _SIDES, reading.languages, strict=True):
         differs = language_code(wanted) and not labels.matches([name], wanted)
         if differs and labels.is_surely_a_language(name):
@@ -184,7 +187,11 @@ def _by_label(
 def _by_content(
     table: Sequence[Column], candidates: list[int], reading: Reading, path: str
 ) -> list[int]:
-    """Takes the first two text columns, unless the language identifier clearly finds others."""
+    """Chooses the source and target columns of a table whose headers do not tell.
+
+    They are the first two text columns, unless language detection clearly points to other columns
+    or to the opposite order.
+    """
     columns = [table[index] for index in candidates[:_MAX_IDENTIFIED]]
     could_be_keys = contents.share(str.isascii, columns[0].texts) >= 0.8
     if could_be_keys and [column.holds_sentences for column in columns[:3]] == [False, True, True]:
@@ -216,7 +223,7 @@ def _length_correlation(first: Column, second: Column) -> float:
 
 
 def _only(indices: list[int], table: Sequence[Column], path: str) -> int:
-    """Returns the one column that fits a side, and refuses a table in which several do."""
+    """Returns the single column that could be the source or target, and refuses several."""
     if len(indices) > 1:
         raise UserError(
             f"{path} is ambiguous: {_quoted([table[i].label for i in indices])} could each be "

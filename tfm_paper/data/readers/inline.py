@@ -25,13 +25,16 @@ _BETWEEN_WORDS = regex.compile(
 
 
 def text_of(segment: Element | None, originals: Mapping[str, str] = {}) -> str:
-    """Returns a segment's plain text. `originals` are XLIFF 2's separately stored codes, by id."""
+    """Returns the plain text of a TMX or XLIFF segment.
+
+    `originals` maps ids to the original markup, which XLIFF 2 stores outside the segment.
+    """
     text = "" if segment is None else "".join(_parts(segment, originals))
     return _BETWEEN_WORDS.sub(" ", text).replace(_GAP, "") if _GAP in text else text
 
 
 def _parts(element: Element, originals: Mapping[str, str]) -> Iterator[str]:
-    """Yields the pieces of an element's text in order, with each inline code replaced."""
+    """Yields an XML element's text in order, with formatting dropped and placeholders kept."""
     yield element.text or ""
     for child in element:
         if child.tag in _PAIRED | _STANDALONE:

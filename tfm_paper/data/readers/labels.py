@@ -75,10 +75,9 @@ def is_metadata(label: str) -> bool:
 
 
 def role_of(cell: str) -> str:
-    """Returns a key for what a header cell means, or "" if the cell does not look like a header.
+    """Returns what a header cell says about its column, or "" if it does not look like a header.
 
-    `src` gives "source", `German` gives "de", and `sentence1` gives "text1". Cells with different
-    keys can head different columns.
+    `src` gives "source", `German` gives "de", and `sentence1` gives "text1".
     """
     if is_well_known(language_of(cell)):
         return side_of(cell) + language_of(cell)
@@ -89,7 +88,10 @@ def role_of(cell: str) -> str:
 
 
 def meaning(label: str) -> str:
-    """Returns a key that is equal for `en-US` and `English`, but not for `zh-CN` and `zh-TW`."""
+    """Reduces a column header to a key, which is equal for headers that mean the same language.
+
+    It is equal for `en-US` and `English`, but not for `zh-CN` and `zh-TW`, whose scripts differ.
+    """
     tag = language_of(label)
     return f"{language_code(tag)}-{script(tag)}" if tag else _normalized(label)
 

@@ -18,7 +18,7 @@ _LONGEST_LABEL = 1_000
 
 
 def to_pairs(records: Iterator[Record], path: str, reading: Reading) -> PairFile:
-    """Chooses the source and target labels from the first records, and streams the pairs."""
+    """Streams sentence pairs from records, after finding which keys hold the source and target."""
     head = list(itertools.islice(records, HEAD))
     if not head:
         return PairFile(iter(()))

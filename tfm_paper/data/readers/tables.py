@@ -169,7 +169,7 @@ def _blank_between(upper: Row, lower: Row) -> bool:
 
 
 def _columns(header: list[str], rows: list[Row]) -> list[Column]:
-    """Regroups rows as columns. A row that has no separator belongs to none of them."""
+    """Regroups a table's rows as columns. A row with only one cell, such as a title, is ignored."""
     cells = collections.defaultdict[int, dict[int, str]](dict)
     for line, row in rows:
         for index, cell in enumerate(row):

@@ -28,5 +28,8 @@ def _records(path: str, reading: Reading) -> Iterator[records.Record]:
 
 
 def _distance(label: str, source: str) -> tuple[bool, bool]:
-    """Returns a sort key that puts `source` first, and then other variants of its language."""
+    """Returns a key for sorting a TMX unit's language tags, with the `source` tag first.
+
+    Regional variants of the source language come next, and other languages last.
+    """
     return label != source, language_code(label) != language_code(source)

@@ -49,7 +49,10 @@ def read(path: str, reading: Reading) -> PairFile:
 
 
 def _sheets_with_header(heads: dict[str, list[Row]], path: str, reading: Reading) -> list[str]:
-    """Names the sheets whose header fits the flags, or else all the sheets that have a header."""
+    """Names the sheets whose header has the run's languages or the names in `--columns`.
+
+    If no sheet does, it names all the sheets that have any header.
+    """
     headers = {name: split_header(head, name, reading)[0] for name, head in heads.items()}
     chosen = [name for name, header in headers.items() if labels.match_the_flags(header, reading)]
     chosen = chosen or [name for name, header in headers.items() if header]

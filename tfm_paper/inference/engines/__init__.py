@@ -44,7 +44,10 @@ class Budget(NamedTuple):
 
     @classmethod
     def of(cls, batch_size: int | None, beam_size: int, on_gpu: bool) -> Self:
-        """Returns the limit for `--batch_size`, or the default. It shrinks for a wide beam."""
+        """Returns the most source tokens in a batch, from `--batch_size` or by default.
+
+        A wide beam gets smaller batches, to bound the memory.
+        """
         if batch_size:
             pieces, shortest = min(batch_size, 1 << 20) * _SENTENCE, _SENTENCE
         else:

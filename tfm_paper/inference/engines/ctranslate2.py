@@ -79,7 +79,11 @@ class CTranslate2Engine:
         return [sum(result.log_probs) for result in results]
 
     def _encode(self, line: str) -> list[Pieces]:
-        """Splits a line into chunks of pieces, usually one. Each starts with any language tag."""
+        """Tokenizes a line, and returns it as a list of token sequences that each fit the model.
+
+        There are several only if the line is longer than `max_length`. If the line starts with a
+        language tag such as `>>fra<<`, so does each sequence.
+        """
         if self._config.recase:
             line = self._recase(line)
         pieces = self.tokenizer.to_pieces(self.tokenizer.encode(line)[:-1])
@@ -87,7 +91,10 @@ class CTranslate2Engine:
         return [tag + chunk for chunk in chunks.cut(pieces, self._config.max_length)]
 
     def _join(self, line: str, found: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
-        """Makes a line's k-th best translation from the k-th best of each of its chunks."""
+        """Joins the translations of the parts into which a long line was cut.
+
+        The line's k-th best translation is made of the k-th best translation of each part.
+        """
         between = joiner(self._config.target_lang) if len(found) > 1 else ""
         capitals = self._config.recase and is_in_capitals(line)
         hypotheses = []
@@ -99,7 +106,11 @@ class CTranslate2Engine:
         return hypotheses
 
     def _translate(self, sources: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
-        """Returns the `n_best` translations of each source, searching again where one is faulty."""
+        """Returns the `n_best` translations of each tokenized source.
+
+        If a translation is empty, too long, repetitive, or holds a reserved id, its source is
+        searched again with that ruled out.
+        """
         # The first search has no bans. CTranslate2 would give a banned piece's probability to the
         # others, which would make every score a little too high.
         found = self._in_batches(self._search, sources, range(len(sources)))
@@ -137,9 +148,10 @@ class CTranslate2Engine:
     def _search_with_bans(
         self, sources: list[Pieces], allowance: Allowance | None = None
     ) -> list[list[_Translation]]:
-        """Searches with reserved ids and empty output banned, and each source's own length limit.
+        """Runs a beam search that cannot give an empty or overlong translation, or a reserved id.
 
-        If an `allowance` is given, repetition beyond it is banned too.
+        Args:
+            allowance: If given, the limits on repeated n-grams that the search must also keep.
         """
         banned = [[id_] for id_ in Tokenizer.NEVER_WRITTEN]
         if allowance:
@@ -159,7 +171,10 @@ class CTranslate2Engine:
         return found
 
     def _rescore(self, source: Pieces, translations: list[_Translation]) -> list[_Translation]:
-        """Ranks translations by their true log-probabilities, adding EOS to any that lacks it."""
+        """Scores translations again with the model, since banning pieces distorts search scores.
+
+        EOS is added to any translation that was cut off. The results are returned best first.
+        """
         eos = Tokenizer.EOS
         targets = [t.ids if t.ids[-1] == eos else [*t.ids, eos] for t in translations]
         sources = [[*self.tokenizer.to_ids(source), eos]] * len(targets)

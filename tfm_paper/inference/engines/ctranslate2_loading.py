@@ -59,7 +59,8 @@ def load_export(
 def has_current_export(run: TrainedRun) -> bool:
     """Whether the run has an export for CTranslate2 that is no older than its weights.
 
-    A run may be deployed with the export alone. If it has neither, this raises `UserError`.
+    An export without any weights beside it counts as current. A run with no export and no weights
+    raises `UserError`.
     """
     digest_path = os.path.join(run.folder.ctranslate2, DIGEST_FILE)
     has_export = files.exists(digest_path)

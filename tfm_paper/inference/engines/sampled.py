@@ -49,7 +49,10 @@ class SampledGraph(TranslationGraph):
         return [sorted(samples, key=lambda s: -s.score) for samples in zip(*rounds, strict=True)]
 
     def for_occurrence(self, occurrence: int) -> Engine:
-        """Returns this engine with `occurrence` fixed, so a repeated text gets new samples."""
+        """Returns a sampler for texts that have already been translated `occurrence` times.
+
+        That count is part of the random seed, so a text that is repeated gets a different sample.
+        """
         return functools.partial(self, occurrence=occurrence)
 
     def _further_processors(self, source: tf.Tensor, limits: tf.Tensor) -> list[LogitsProcessor]:

@@ -76,9 +76,10 @@ class TranslationGraph:
         return joined, tf.math.unsorted_segment_sum(scores, lines, count)
 
     def _encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """Tokenizes lines and cuts long ones into chunks. Returns their ids, and the line of each.
+        """Tokenizes lines, cutting any that is longer than `max_length` into several sequences.
 
-        A blank line has no chunk. Each chunk starts with its line's language tag, and ends in EOS.
+        Returns the sequences' ids, and the index of each one's line. A blank line gives none. Each
+        sequence ends in EOS, and starts with the line's tag, such as `>>fra<<`, if it has one.
         """
         tags, ids = self.tokenizer.encode(text)
         pieces = self.tokenizer.to_pieces(ids.values)

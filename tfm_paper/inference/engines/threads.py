@@ -16,9 +16,10 @@ _ENOUGH_FOR_TWO = 32  # Sentences. With fewer, each search would spend its time 
 
 
 def tune_for_decoding(d_model: int) -> None:
-    """In a command, tunes the allocator, and gives each op one thread if the model is narrow.
+    """Tunes glibc's allocator, and for a small `d_model` gives each TensorFlow op one thread.
 
-    Both affect the whole process, so a program that imports the package is left as it is.
+    Both affect the whole process, so this is done only in our command-line tools, and not in a
+    program that imports the package.
     """
     if not cpu.is_claimed():
         return
@@ -28,10 +29,10 @@ def tune_for_decoding(d_model: int) -> None:
 
 
 def thread_count(texts: int) -> int:
-    """Returns how many searches to run in parallel for a given number of texts.
+    """Returns how many beam searches to run in parallel threads for a given number of texts.
 
-    If each op has one thread, each core gets a search. Otherwise a second search fills the pauses
-    between the first one's ops.
+    If each op uses one thread, that is one for each core. Otherwise it is at most two, so that one
+    search can use the cores while the other is between ops.
     """
     threading = tf.config.threading
     if threading.get_intra_op_parallelism_threads() == 1:

@@ -19,4 +19,4 @@ class Callback:
         """Is called every `log_every` updates, with the mean `loss`, `accuracy` and more."""
 
     def on_validation(self, step: int, metrics: Metrics, model: "Transformer") -> bool | None:
-        """Is called after each validation, with that set's `loss`, `bleu` and more."""
+        """Is called after each validation, with metrics such as `loss`, `accuracy` and `bleu`."""
