@@ -76,10 +76,9 @@ class MaskedSentence:
             self.text = self._apply_stand_ins()
 
     def restore(self, translation: str) -> str | None:
-        """Puts the original markup and terms back in place of the substitutes that the model saw.
+        """Replaces the stand-ins in a translation with the source's markup and glossary terms.
 
-        Returns None if the model has dropped a substitute, or has repeated a number that served as
-        one.
+        Returns None if the model has dropped a stand-in, or has repeated one that is a number.
         """
         if not self._stand_ins:
             return translation
@@ -95,16 +94,16 @@ class MaskedSentence:
         return self._insert_spans(translation, located, missing)
 
     def count_missing(self, translation: str) -> int:
-        """Counts the tags, placeholders and terms whose substitutes the model failed to copy."""
+        """Counts the tags, placeholders and glossary terms that are missing from a translation."""
         _, missing = self._locate(translation)
         return len(missing)
 
     def force_restore(self, translation: str) -> str:
-        """Puts the original markup and terms into a translation, even if the model garbled them.
+        """Puts the source's markup and glossary terms into a translation that has garbled them.
 
-        The model saw numbers or bare tags as substitutes for them. Extra copies of those are
-        removed, and markup whose substitute is missing gets an estimated position. Placeholders
-        such as `%s` are put back in their original order.
+        The model saw a stand-in for each, such as `23` for `%s`. If it repeated a stand-in, the
+        extra copies are removed. If it dropped one, the original goes to an estimated position.
+        Placeholders such as `%s` end up in the source's order.
         """
         source_numbers = set(NUMBER.findall(self._source))
         seen = set()

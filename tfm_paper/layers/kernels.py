@@ -1,6 +1,7 @@
-"""Faster forms of dense layers, dropout and layer normalisation, and helpers that place ops.
+"""Faster forms of dense layers, dropout and layer normalisation.
 
-Each faster form is tested against the plain one that it replaces.
+Each is tested against the plain form that it replaces. Which is faster depends on the device, so
+this module also finds out whether there is a GPU or a TPU.
 """
 
 import contextlib

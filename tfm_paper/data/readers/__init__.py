@@ -25,7 +25,7 @@ _PO_ENCODING = re.compile(r"Content-Type:.*?charset=([\w.-]+)")
 
 
 def open_pairs(path: str, reading: Reading) -> PairFile:
-    """Opens a file of pairs in any format. Only its start is read until the pairs are iterated."""
+    """Returns the sentence pairs of a file in any format. They are read as they are iterated."""
     for binary in (workbook, parquet):
         if binary.recognizes(os.path.expanduser(path)):
             return binary.read(os.path.expanduser(path), reading)

@@ -14,7 +14,7 @@ from tfm_paper.text.reading import read_lines
 def open_aligned(
     source_path: str, target_path: str, reading: Reading, *, clean: bool = True
 ) -> PairFile:
-    """Opens two aligned files as pairs. With `clean=False`, their text is left as it is."""
+    """Returns the sentence pairs of two aligned files. `clean=False` leaves the text as it is."""
     make = make_pair if clean else Pair
     sources = open_side(source_path, reading.encoding)
     targets = open_side(target_path, reading.encoding)

@@ -23,7 +23,7 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens a JSON file as pairs. Records that are lists are read as the rows of a table."""
+    """Returns a JSON file's sentence pairs. Records that are lists are read as a table's rows."""
     found = _records(path, reading.encoding)
     first = list(itertools.islice(found, 1))
     found = itertools.chain(first, found)

@@ -19,7 +19,7 @@ def recognizes(path: str) -> bool:
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens a Parquet file as pairs."""
+    """Returns a Parquet file's sentence pairs, which are read from disk as they are iterated."""
     require_extra("formats", "pyarrow")
     return records.to_pairs(_records(path), path, reading)
 

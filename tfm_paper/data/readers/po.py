@@ -15,7 +15,7 @@ from tfm_paper.text.reading import read_lines
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens a PO file as pairs, leaving out fuzzy and untranslated entries."""
+    """Returns a PO file's sentence pairs, leaving out fuzzy and untranslated entries."""
     return records.to_pairs(records.translated(_records(path, reading), path), path, reading)
 
 

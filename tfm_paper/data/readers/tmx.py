@@ -9,7 +9,7 @@ from tfm_paper.text.languages import language_code
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens a TMX file as pairs."""
+    """Returns the sentence pairs of a TMX file, which is a translation memory."""
     return records.to_pairs(_records(path, reading), path, reading)
 
 

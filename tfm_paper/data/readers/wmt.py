@@ -39,7 +39,7 @@ class Segment(NamedTuple):
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens an XML test set as pairs of each source and its first reference."""
+    """Returns an XML test set's sentence pairs: each source with its first reference."""
     return records.to_pairs(map(_record, segments(path, reading.encoding)), path, reading)
 
 

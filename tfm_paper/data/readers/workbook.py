@@ -24,7 +24,7 @@ def recognizes(path: str) -> bool:
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens a workbook as pairs. Among several sheets, the headers decide which are read."""
+    """Returns a workbook's sentence pairs. The sheets' headers decide which sheets are read."""
     require_extra("formats", "openpyxl")
     import openpyxl
 

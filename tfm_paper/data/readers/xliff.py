@@ -14,7 +14,7 @@ _SUGGESTIONS = ("fuzzy-match", "tm-suggestion", "mt-suggestion", "leveraged-mt")
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens an XLIFF file as pairs, leaving out unfinished translations."""
+    """Returns an XLIFF file's sentence pairs, leaving out unfinished translations."""
     return records.to_pairs(records.translated(_records(path, reading), path), path, reading)
 
 
