@@ -140,7 +140,10 @@ def _check_same_pairs(run: RunDir, trained_on: Manifest, corpus: Corpus, digest:
 
 
 def _check_no_corpus_file_is_overwritten(corpus: Corpus, run: RunDir, manifest: Manifest) -> None:
-    """Protects a file such as `data/valid.source.txt` that the user has named as a corpus."""
+    """Raises `UserError` if preparing the data would overwrite one of the user's input files.
+
+    That happens if a flag names a file that an earlier `prepare` wrote into this run's folder.
+    """
     corpus_files = {os.path.realpath(path) for one in corpus.sets if one for path in one.files}
     for name, new_digest in manifest.texts.items():
         path = os.path.join(run.data, name)

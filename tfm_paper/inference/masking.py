@@ -76,9 +76,9 @@ class MaskedSentence:
             self.text = self._apply_stand_ins()
 
     def restore(self, translation: str) -> str | None:
-        """Replaces the stand-ins in a translation with the source's markup and glossary terms.
+        """Turns the stand-ins in a translation back into the source's markup, as `23` into `%s`.
 
-        Returns None if the model has dropped a stand-in, or has repeated one that is a number.
+        Returns None if the translation lacks a stand-in, or has a number such as that `23` twice.
         """
         if not self._stand_ins:
             return translation

@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tfm_paper.config import Config
@@ -29,9 +29,6 @@ _PATIENCE = 1.25
 class _Translation(NamedTuple):
     ids: list[int]  # With EOS.
     log_probability: float
-
-
-_Search = Callable[[list[Pieces]], list[list[_Translation]]]
 
 
 class CTranslate2Engine:
@@ -113,37 +110,32 @@ class CTranslate2Engine:
         """
         # The first search has no bans. CTranslate2 would give a banned piece's probability to the
         # others, which would make every score a little too high.
-        found = self._in_batches(self._search, sources, range(len(sources)))
-        malformed = [row for row in found if not _are_well_formed(found[row], sources[row])]
-        found |= self._in_batches(self._search_with_bans, sources, malformed)
+        found = self._search(sources)
+
+        def search_again(rows: list[int], allowance: Allowance | None = None) -> None:
+            results = self._search_with_bans([sources[row] for row in rows], allowance)
+            for row, translations in zip(rows, results, strict=True):
+                found[row] = translations
+
+        rows = range(len(sources))
+        if malformed := [row for row in rows if not _are_well_formed(found[row], sources[row])]:
+            search_again(malformed)
 
         repetitive = collections.defaultdict[Allowance, list[int]](list)
-        for row in found if self._config.stop_loops else ():
+        for row in rows if self._config.stop_loops else ():
             source_ids = self.tokenizer.to_ids(sources[row])
             if self._repetition.is_repetitive(source_ids, found[row][0].ids):
                 repetitive[self._repetition.allowance(source_ids)].append(row)
-        for allowance, rows in repetitive.items():
-            search = functools.partial(self._search_with_bans, allowance=allowance)
-            found |= self._in_batches(search, sources, rows)
+        for allowance, repetitive_rows in repetitive.items():
+            search_again(repetitive_rows, allowance)
 
-        return [self._decode(found[row], n_best) for row in range(len(sources))]
+        return [self._decode(translations, n_best) for translations in found]
 
     def _decode(self, translations: list[_Translation], n_best: int) -> list[Hypothesis]:
         """Returns the `n_best` translations as text. If there are too few, the last is repeated."""
         best = translations[:n_best]
         hypotheses = [Hypothesis(self.tokenizer.decode(t.ids), self._score(t)) for t in best]
         return hypotheses + hypotheses[-1:] * (n_best - len(hypotheses))
-
-    def _in_batches(
-        self, search: _Search, sources: list[Pieces], rows: Sequence[int]
-    ) -> dict[int, list[_Translation]]:
-        """Searches the sources at the given rows, in batches of similar length."""
-        lengths = [max(len(sources[row]) + 1, self._budget.shortest) for row in rows]
-        found: dict[int, list[_Translation]] = {}
-        for batch in batches_by_length(lengths, self._budget.pieces):
-            batch_rows = [rows[i] for i in batch]
-            found |= zip(batch_rows, search([sources[row] for row in batch_rows]), strict=True)
-        return found
 
     def _search_with_bans(
         self, sources: list[Pieces], allowance: Allowance | None = None
@@ -163,49 +155,61 @@ class CTranslate2Engine:
             suppress_sequences=[[pieces[id_] for id_ in sequence] for sequence in banned],
             no_repeat_ngram_size=allowance.banned_ngram if allowance else 0,
         )
-        found = []
-        for source, translations in zip(sources, search(sources), strict=True):
-            if max(len(t.ids) for t in translations) > _most_pieces(source):
-                (translations,) = search([source])  # A batch has only one length limit.
-            found.append(self._rescore(source, translations))
-        return found
+        found = search(sources)
+        for row, source in enumerate(sources):
+            if max(len(t.ids) for t in found[row]) > _most_pieces(source):
+                (found[row],) = search([source])  # A batch has only one length limit.
+        return self._rescore(sources, found)
 
-    def _rescore(self, source: Pieces, translations: list[_Translation]) -> list[_Translation]:
-        """Scores translations again with the model, since banning pieces distorts search scores.
+    def _rescore(
+        self, sources: list[Pieces], found: list[list[_Translation]]
+    ) -> list[list[_Translation]]:
+        """Scores each source's translations again, since banning pieces distorts search scores.
 
         EOS is added to any translation that was cut off. The results are returned best first.
         """
-        eos = Tokenizer.EOS
-        targets = [t.ids if t.ids[-1] == eos else [*t.ids, eos] for t in translations]
-        sources = [[*self.tokenizer.to_ids(source), eos]] * len(targets)
-        rescored = map(_Translation, targets, self.log_probabilities(sources, targets))
-        return sorted(rescored, key=self._score, reverse=True)
+        source_ids, target_ids = [], []
+        for source, translations in zip(sources, found, strict=True):
+            for ids, _ in translations:
+                source_ids.append([*self.tokenizer.to_ids(source), Tokenizer.EOS])
+                target_ids.append(ids if ids[-1] == Tokenizer.EOS else [*ids, Tokenizer.EOS])
+        rescored = map(_Translation, target_ids, self.log_probabilities(source_ids, target_ids))
+        return [self._best_first(next(rescored) for _ in translations) for translations in found]
 
     def _search(self, sources: list[Pieces], **bans: Any) -> list[list[_Translation]]:
-        """Runs CTranslate2's beam search, and ranks its results by the paper's length penalty."""
-        alpha = self._config.alpha
-        results = self.translator.translate_batch(
-            sources,
-            max_batch_size=math.ceil(len(sources) / self._searches),
-            beam_size=self._config.beam_size,
-            num_hypotheses=self._config.beam_size,
-            patience=_PATIENCE,
-            length_penalty=alpha,
-            max_decoding_length=max(map(_most_pieces, sources)),
-            max_input_length=0,
-            return_end_token=True,
-            return_scores=True,
-            **{"min_decoding_length": 0} | bans,
+        """Runs CTranslate2's beam search on batches of sources of similar length."""
+        lengths = [max(len(source) + 1, self._budget.shortest) for source in sources]
+        pending: dict[int, Any] = {}
+        for rows in batches_by_length(lengths, self._budget.pieces):
+            batch = [sources[row] for row in rows]
+            results = self.translator.translate_batch(
+                batch,
+                asynchronous=True,  # A core that has finished goes on to the next batch.
+                max_batch_size=math.ceil(len(batch) / self._searches),
+                beam_size=self._config.beam_size,
+                num_hypotheses=self._config.beam_size,
+                patience=_PATIENCE,
+                length_penalty=self._config.alpha,
+                max_decoding_length=max(map(_most_pieces, batch)),
+                max_input_length=0,
+                return_end_token=True,
+                return_scores=True,
+                **{"min_decoding_length": 0} | bans,
+            )
+            pending |= zip(rows, results, strict=True)
+        return [self._translations_in(pending[row].result()) for row in range(len(sources))]
+
+    def _translations_in(self, result: Any) -> list[_Translation]:
+        """Returns the hypotheses of a `ctranslate2.TranslationResult`, best first."""
+        # Its scores are log-probabilities divided by its own length penalty, length^α.
+        return self._best_first(
+            _Translation(self.tokenizer.to_ids(pieces), score * len(pieces) ** self._config.alpha)
+            for pieces, score in zip(result.hypotheses, result.scores, strict=True)
         )
-        ranked = []
-        for result in results:
-            # Its scores are log-probabilities divided by its own length penalty, length^α.
-            translations = [
-                _Translation(self.tokenizer.to_ids(pieces), score * len(pieces) ** alpha)
-                for pieces, score in zip(result.hypotheses, result.scores, strict=True)
-            ]
-            ranked.append(sorted(translations, key=self._score, reverse=True))
-        return ranked
+
+    def _best_first(self, translations: Iterable[_Translation]) -> list[_Translation]:
+        """Sorts translations by their scores, with the paper's length penalty."""
+        return sorted(translations, key=self._score, reverse=True)
 
     def _score(self, translation: _Translation) -> float:
         penalty = length_penalty(len(translation.ids), self._config.alpha)
