@@ -217,7 +217,7 @@ def test_a_prepared_run_does_not_download_again(multi30k, server, prepared):
     first = prepared(**multi30k)
     shutil.rmtree(multi30k["data_dir"])
     server.asked.clear()
-    assert prepared(**multi30k, has_weights=True) == first
+    assert prepared(**multi30k) == first
     assert not server.asked
 
 

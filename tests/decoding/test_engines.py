@@ -1,5 +1,7 @@
 """What both engines promise: the graph, and CTranslate2."""
 
+from unittest import mock
+
 import pytest
 import tensorflow as tf
 
@@ -101,17 +103,15 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
         size = len(source)
         return tf.fill([size, 1], "a"), tf.fill([size, 1], float(size)), tf.zeros(size, tf.bool)
 
-    def search_in_ctranslate2(engine, sources, real=CTranslate2Engine._search, **bans):
-        sizes.append(len(sources))
-        return real(engine, sources, **bans)
-
     monkeypatch.setattr(TranslationGraph, "_search", search)
-    monkeypatch.setattr(CTranslate2Engine, "_search", search_in_ctranslate2)
-    monkeypatch.setattr(CTranslate2Engine, "_rescore", lambda _, source, found: found)
+    monkeypatch.setattr(CTranslate2Engine, "_rescore", lambda _, sources, found: found)
     run = make_run(favourites={EOS: 50}, stop_loops=False)
     for beam_size, size in ((8, 128), (32, 32), (256, 4)):
-        wide, sizes = TrainedRun.open(run.folder.path, beam_size=beam_size), []
+        wide = TrainedRun.open(run.folder.path, beam_size=beam_size)
         graph = TranslationGraph([], run.tokenizer, wide.config)
         _, scores = graph.run(tf.constant(["a"] * 256), 1, True, graph.budget)
-        load_weights(wide)(["a"] * size * 2)
+        engine = load_weights(wide)
+        engine.translator = mock.Mock(wraps=engine.translator)
+        engine(["a"] * size * 2)
+        sizes = [len(call.args[0]) for call in engine.translator.translate_batch.call_args_list]
         assert scores.numpy().max() == max(sizes) == size

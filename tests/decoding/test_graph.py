@@ -5,10 +5,10 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
-from tfm_paper.inference.engines.parts import cut
 
 from tests.ids import BOS, EOS
 from tfm_paper.config.settings import EXTRA_LENGTH
+from tfm_paper.inference.chunks import cut
 from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
 
 
@@ -94,7 +94,7 @@ def test_both_engines_cut_long_texts_alike_and_lose_nothing(graph, run, vocabula
     rng = random.Random(0)
     bits = ["the ", "dog ", "a", "street", "猫", "🙂", " "]
     texts = ["".join(rng.choices(bits, k=rng.randrange(30))) for _ in range(300)]
-    parts, owners = graph._cut(*graph.tokenizer.encode(tf.constant(texts)))
+    parts, owners = graph._encode(tf.constant(texts))
 
     expected = []
     for owner, ids in enumerate(vocabulary.encode_batch(texts)):

@@ -25,7 +25,8 @@ def test_an_analogy_is_printed_without_loading_tensorflow(trained_run):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     expected = [[f"{cosine:.3f}", piece] for piece, cosine in analogy(trained_run, words)]
     assert [line.split() for line in done.stdout.splitlines()] == expected
-    assert "tensorflow" not in done.stderr
+    imported = done.stderr.split()
+    assert "numpy" in imported and "tensorflow" not in imported
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,7 @@ def test_a_custom_attention_shows_as_it_is():
 
 def test_an_attention_that_has_no_weights_is_refused():
     class Silent(Attention):
-        def call(self, query, value, value_mask=None, use_causal_mask=False, cache=None):
+        def call(self, query, value, **kwargs):
             return query
 
     with pytest.raises(UserError, match="Silent does not call `attention_weights`"):

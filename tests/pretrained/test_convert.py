@@ -218,7 +218,7 @@ def test_a_name_is_downloaded_in_one_version_and_one_format(hub, theirs, convert
     as_h5(theirs, "model/shared/weight:0")
     (theirs / "pytorch_model.bin").write_text("Not needed.")
     run = convert("makers/model", str(tmp_path / "run"))
-    assert run.provenance.basis["weights"] == converted.provenance.basis["weights"]
+    assert run.provenance.inputs["weights"] == converted.provenance.inputs["weights"]
     assert "makers/model, commit ccc" in run.provenance.origin.credit
     assert hub[0].endswith("main/config.json") and all("c" * 40 in path for path in hub[1:])
     assert not any(path.endswith(".bin") for path in hub)

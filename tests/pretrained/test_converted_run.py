@@ -42,7 +42,7 @@ def run(published, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def translator(run):
-    return Translator.load(run.folder.path)
+    return Translator.load(run.folder.path, engine="tensorflow")
 
 
 def test_pieces_are_marians_in_python_and_in_the_graph(converted, published):
@@ -77,7 +77,7 @@ def test_a_tag_that_the_model_lacks_is_text(converted):
 
 
 def test_odd_pieces_keep_their_ids(converted):
-    files = converted.tokenizer.files
+    files = converted.tokenizer.marian.files
     table = json.loads(files["vocab.json"])
     table |= {piece: len(table) + i for i, piece in enumerate(["<s>", "", "a\0b"])}
     tokenizer = Tokenizer(pack(files | {"vocab.json": json.dumps(table).encode()}))
@@ -86,7 +86,8 @@ def test_odd_pieces_keep_their_ids(converted):
 
 
 def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator):
-    found = Translator.load(run.folder.path, protect=False).n_best(TEXTS, 1, split_sentences=False)
+    graph = translator._engine
+    found = graph(TEXTS)
     served = SavedModelEngine(f"{run.folder.export}/1", run.config.d_model)
     assert served(TEXTS) == [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
     assert len(served.tokenizer.encode("the dog")) == len(run.tokenizer.encode("the dog"))
@@ -95,10 +96,9 @@ def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator
 
     export_ctranslate2(run)
     other = Translator.load(run.folder.path, engine="ctranslate2")._engine
-    graph = translator._engine
-    parts, _ = graph._cut(*graph.tokenizer.encode(tf.constant(TEXTS[-1:])))
+    parts, _ = graph._encode(tf.constant(TEXTS[-1:]))
     pieces = [run.tokenizer.to_pieces(part[:-1]) for part in parts.to_list()]
-    assert pieces == other._parts.of(other._parts.line(TEXTS[-1]))
+    assert pieces == other._encode(TEXTS[-1].strip())
     assert len(pieces) > 1 and {part[0] for part in pieces} == {">>nld<<"}
 
 

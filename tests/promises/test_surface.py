@@ -52,8 +52,9 @@ def python(name, thing):
         if name.startswith("tfm_paper.layers"):
             yield f"{name}()", list(arguments(thing.__init__))
         for method in members:
-            if inspect.isroutine(getattr(thing, method, None)):
-                yield from python(f"{name}.{method}", getattr(thing, method))
+            found = getattr(thing, method, None)
+            if inspect.isfunction(found) or inspect.ismethod(found):
+                yield from python(f"{name}.{method}", found)
     else:
         yield f"{name}()", list(arguments(thing))
 

@@ -192,7 +192,7 @@ def test_a_new_export_with_every_setting_that_adds_ops_passes():
     config = Config.for_run("stopped", **settings)
     tokenizer = Tokenizer.load("stopped")
     graph = TranslationGraph([new_model(config, tokenizer)], tokenizer, config)
-    check_saved_model(export_graph(graph, TrainedRun.open("stopped"), writer="test"))
+    check_saved_model(export_graph(graph, TrainedRun.open("stopped")))
 
 
 def test_the_arithmetic_of_a_custom_layer_passes():

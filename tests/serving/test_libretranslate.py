@@ -191,6 +191,15 @@ def test_each_model_gets_its_own_columns_of_the_glossary(start, tmp_path):
     assert translate(url, q="un chien", source="fr")["translatedText"] == "FR un Köter"
 
 
+def test_a_glossary_may_be_a_workbook(start, tmp_path):
+    workbook = pytest.importorskip("openpyxl").Workbook()
+    workbook.active.append(["de", "en"])
+    workbook.active.append(["Köter", "dog"])
+    workbook.save(tmp_path / "terms.xlsx")
+    url = start(glossary=str(tmp_path / "terms.xlsx")).url
+    assert translate(url, q="a dog")["translatedText"] == "A KÖTER"
+
+
 def test_libretranslatepy(url):
     client = pytest.importorskip("libretranslatepy").LibreTranslateAPI(url)
     assert client.translate("a dog & %s", "en", "de") == "A DOG & %s"

@@ -67,7 +67,7 @@ def test_mistakes_name_their_remedy(tmp_path):
     with pytest.raises(UserError, match="holds no model"):
         serve(ServerOptions(model_dir=tmp_path))
     (tmp_path / "config.json").write_text('{"format_version": 1, "seed": 1}')
-    with pytest.raises(UserError, match=r"trainers.export .* --format=ctranslate2"):
+    with pytest.raises(UserError, match="holds no model"):
         serve(ServerOptions(model_dir=tmp_path, engine="ctranslate2"))
     (tmp_path / "export/1").mkdir(parents=True)
     (tmp_path / "export/1/saved_model.pb").touch()
@@ -195,13 +195,12 @@ def is_closed(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_ctranslate2_is_served_and_renewed(trained_run, tmp_path, command, until):
+def test_ctranslate2_is_served_without_an_export_and_renewed_by_one(trained_run, tmp_path, command, until):
     from tfm_paper.export.ctranslate2 import export_ctranslate2
     from tfm_paper.inference.translator import Translator
     from tfm_paper.runs.trained_run import TrainedRun
 
     run = shutil.copytree(trained_run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
-    export_ctranslate2(TrainedRun.open(run))
     _, port = command(f"--model_dir={run}", "--engine=ctranslate2", without="tensorflow")
     model = f"http://127.0.0.1:{port}/v1/models/translator"
     bare = Translator.load(run, engine="ctranslate2", protect=False)

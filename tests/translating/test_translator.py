@@ -113,6 +113,8 @@ GUEST = """
 import os, sys, tfm_paper, tfm_paper.cpu
 tfm_paper.cpu.ctypes = None  # Through which the allocator is tuned.
 tfm_paper.Translator.load(sys.argv[1]).translate(["我爱你"])
+assert "tensorflow" not in sys.modules
+tfm_paper.Translator.load(sys.argv[1], engine="tensorflow").translate(["我爱你"])
 os.write(2, b"The host's own words")
 from tensorflow import config
 threads = config.threading
