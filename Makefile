@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 test: lint
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder -m 'not slow'
 
-# The notebooks, the examples, signals, two workers and more damaged runs. Each traces graphs of its own.
+# The notebooks, the examples, and the tests that take longest. Most trace graphs of their own.
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup -m slow
 

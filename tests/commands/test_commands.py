@@ -167,6 +167,7 @@ def test_the_run_learns_and_tensorboard_gets_its_record(trained_run):
     assert {f"train/{name}" for name in names.split()} | {"valid/bleu", "valid/samples"} <= tags
 
 
+@pytest.mark.slow
 def test_evaluate_repeats_the_score_of_training_from_a_moved_run(cli, trained_run, tmp_path):
     run = shutil.copytree(trained_run, tmp_path / "moved")
     source, reference = sorted((run / "data").glob("test*"))
@@ -186,6 +187,7 @@ def test_chinese_is_scored_by_its_own_tokenizer(cli, tmp_path, language):
     assert "tok:zh" in scores["signature"]
 
 
+@pytest.mark.slow
 def test_the_warm_up_file_has_a_request_for_each_signature(trained_run):
     def field(message, *numbers):
         for number in numbers:
@@ -215,6 +217,7 @@ def test_only_the_commands_have_gpu_memory_grow(monkeypatch):
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"None", b"true"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["translate", "serve"])
 def test_a_tensorflow_text_for_another_tensorflow_is_explained(cli, trained_run, tmp_path, command):
     (tmp_path / "tensorflow_text.py").write_text(

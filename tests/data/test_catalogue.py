@@ -127,6 +127,7 @@ def test_the_test_sets_have_sacrebleus_checksums():
         assert PUBLISHED[name] == f"md5:{sacrebleu.DATASETS[dataset].md5[0]}"
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_export")
 def test_wmt14_goes_from_download_to_training_steps(wmt14, server, run):
     server.faults = {EUROPARL: ["cut"], CRAWL: ["wrong"]}

@@ -71,6 +71,7 @@ def test_a_seed_gives_the_same_samples_however_the_lines_are_batched(run, senten
     assert sum(map(str.__eq__, other_seed, together)) < 3
 
 
+@pytest.mark.slow
 def test_the_likeliest_piece_alone_is_greedy_search(run, sentences, cli):
     flags = f"--model_dir={run}", "--top_k=1", "--temperature=3", "--seed=0"
     sampled = cli("translate", *flags, stdin="\n".join(sentences).encode())

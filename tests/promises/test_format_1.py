@@ -98,6 +98,7 @@ def test_it_resumes_with_its_corpus_gone():
     assert found["learning_rates"] == pytest.approx(EXPECTED["resuming"]["learning_rates"])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_export")
 def test_it_fine_tunes_as_it_did_when_given_its_own_preset():
     found = freeze.training("adapted", init_from="finished", preset="tiny", **freeze.FINE_TUNED)

@@ -50,6 +50,7 @@ def test_its_own_saved_model_is_served():
             assert answer.json()["outputs"] == near(expected)
 
 
+@pytest.mark.slow
 def test_it_exports_a_saved_model_with_its_licence():
     export({"model_dir": "fine_tuned"})
     assert freeze_fbee9af.served("fine_tuned/export/2") == near(EXPECTED["signatures"])

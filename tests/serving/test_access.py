@@ -80,6 +80,7 @@ def test_in_chromium_a_page_of_an_allowed_site_reads_a_translation(tab, start):
         assert tab.execute_async_script(script, f"{start(**options).url}/translate") == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sent",
     [b"", b"POST /tra", b"POST /translate HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{"],

@@ -72,6 +72,7 @@ def test_an_export_names_the_files_on_request():
     assert "private-notes.tsv" in Path("fine_tuned/huggingface/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_train_discloses_for_one_command_alone(monkeypatch):
     def write_only_the_card(graph, run, has_lock):
         cards.append(b"".join(card_files(run).values()))

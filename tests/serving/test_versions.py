@@ -109,6 +109,7 @@ def predict(model, **body):
     return response.json()["outputs"]
 
 
+@pytest.mark.slow
 def test_the_command_serves_a_saved_model_through_an_update_and_sigterm(
     trained_run, tmp_path, command, until
 ):
@@ -195,7 +196,9 @@ def is_closed(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_ctranslate2_is_served_without_an_export_and_renewed_by_one(trained_run, tmp_path, command, until):
+def test_ctranslate2_is_served_without_an_export_and_renewed_by_one(
+    trained_run, tmp_path, command, until
+):
     from tfm_paper.export.ctranslate2 import export_ctranslate2
     from tfm_paper.inference.translator import Translator
     from tfm_paper.runs.trained_run import TrainedRun

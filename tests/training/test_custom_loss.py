@@ -29,6 +29,7 @@ def test_it_is_summed_over_real_tokens_and_must_give_a_value_for_each():
         custom_loss(*inputs, lambda *given: tf.reduce_mean(focal(*given)))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared_graphs", "no_export")
 def test_a_run_names_its_loss_and_does_not_go_on_without_it(config, tmp_path, contents):
     train(config(tmp_path, train_steps=2), loss=focal)

@@ -88,8 +88,9 @@ def try_commands(whole, run, names, seed, commands):
     assert outcomes == {"done", "refused"}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_export")
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
+@pytest.mark.parametrize("seed", range(3))
 def test_each_file_in_turn_under_the_commands_that_trace_nothing(
     whole, contents, small, tmp_path, seed
 ):

@@ -64,6 +64,7 @@ def test_two_replicas_give_the_losses_of_one_device(run, one_device, two_devices
     np.testing.assert_allclose(losses(two_devices, run[1]), one_device[0], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xla", [False, True])
 def test_the_sum_that_gpus_use_gives_the_same_losses(run, one_device, xla):
     """Left to choose, as it is on GPUs, `MirroredStrategy` sums with collective ops."""
@@ -114,6 +115,7 @@ def test_a_users_loss_is_right_on_replicas_and_micro_batches(run, one_device):
     np.testing.assert_allclose(np.divide(losses(step, data), 2), one_device[0], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_muon_on_two_replicas_gives_the_losses_of_one(run):
     (settings, data), lengths = run, [12]
     muon = {"optimizer": "muon", "weight_decay": 0.1}
@@ -124,6 +126,7 @@ def test_muon_on_two_replicas_gives_the_losses_of_one(run):
         np.testing.assert_allclose(found, expected, atol=2e-3, err_msg=f"{xla=}")
 
 
+@pytest.mark.slow
 def test_the_tpu_step_compiles_once_and_gives_the_same_losses(run, one_device):
     (settings, data), (_, plain, start), lengths = run, one_device, [6, 12]
     fixed = step_of(settings(xla=True, cpu_replicas=2), lengths)

@@ -101,6 +101,7 @@ def test_its_dropout_draws_what_keras_draws():
         np.testing.assert_array_equal(ours(x, training=True), theirs(x, training=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("accelerator", ["GPU", "TPU"])
 def test_xla_compiles_a_replicas_whole_step(run, monkeypatch, accelerator):
     """A TPU does so. Elsewhere the update is left out, so this is its only trial."""
@@ -159,6 +160,7 @@ def run_out_of_memory(step, monkeypatch, below, after=lambda: None):
     monkeypatch.setattr(step, "steps", exhausted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("xla", [False, True])
 def test_out_of_memory_halves_the_micro_batch_and_gives_the_same_update(
     run, monkeypatch, caplog, xla

@@ -115,6 +115,7 @@ def test_the_default_recipe_learns_new_text_and_keeps_most_of_the_old():
     assert loss(child, old) < 1.4 * loss(parent, old)  # After 1,000 updates, it has doubled.
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_export")
 def test_a_recipe_that_ruins_the_model_ends_on_the_parents_weights(capsys):
     ruinous = {"preset": "tiny", "learning_rate_scale": 1e3, "warmup_steps": 1, "train_steps": 3}

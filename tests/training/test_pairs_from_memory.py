@@ -11,6 +11,7 @@ from tfm_paper.data import given_pairs
 FILES = ("train_source", "train_target", "valid_source", "valid_target")
 
 
+@pytest.mark.slow
 def test_they_train_as_files_do_and_resume_without_the_program(
     small, config, record, shared_graphs, no_export, tmp_path, contents
 ):

@@ -66,6 +66,7 @@ def test_only_losses_of_one_validation_set_are_compared(copy, config, pairs_file
     assert state["valid_losses"] == {str(step): losses[step] for step in (20, 25, 30)}
 
 
+@pytest.mark.slow
 def test_flags_that_trained_nothing_are_not_on_the_card(copy, config):
     before, loss = card(copy), train(config(copy)).valid_loss
     result = train(config(copy, label_smoothing=0.3, seed=9))
@@ -76,6 +77,7 @@ def test_flags_that_trained_nothing_are_not_on_the_card(copy, config):
     assert card(copy)["history"] == before["history"]
 
 
+@pytest.mark.slow
 def test_the_card_has_each_stage_that_made_the_weights(copy, config, tmp_path, monkeypatch):
     def stages(folder):
         history = card(folder)["history"]

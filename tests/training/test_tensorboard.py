@@ -105,6 +105,7 @@ def test_the_table_has_a_row_for_each_run_with_its_scores(events):
     assert scores == pytest.approx({tag: float(last(events, "trained", tag)) for tag in tags})
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shared_graphs", "no_export")
 def test_the_row_has_every_setting_as_it_was_in_effect(config, tmp_path):
     def row():

@@ -54,6 +54,7 @@ def test_minutes_are_saved_only_while_they_stand_for_the_length(tmp_path):
     assert after(train_steps=5, max_minutes=3) is None
 
 
+@pytest.mark.slow
 def test_a_timed_and_interrupted_run_is_the_one_that_its_steps_give(
     small, config, record, time_for, tmp_path
 ):
@@ -105,6 +106,7 @@ def fake_clock(monkeypatch):
     return set_costs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("update", "given", "spread"),
     [(5_000, 20, False), (100, 20, True), (100, 19, False)],
@@ -121,6 +123,7 @@ def test_the_minutes_are_filled_whatever_validation_costs(
     assert (Config.for_run(tmp_path).checkpoint_every > given) == spread
 
 
+@pytest.mark.slow
 def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, monkeypatch, record, tmp_path):
     fake_clock(update=0.01, search=1)
     monkeypatch.setattr(run_length, "MOST_EPOCHS", 5)

@@ -76,6 +76,7 @@ def test_mistakes_name_their_cause(trained_run, tmp_path):
             Translator.load(folders, **flags)
 
 
+@pytest.mark.slow
 def test_an_ensemble_of_a_run_with_itself_is_that_run(cli, trained_run, translator):
     stdin = "\r\n".join([*SIX, ""]).encode()
     result = cli("translate", f"--model_dir={trained_run},{trained_run}", stdin=stdin)
@@ -122,6 +123,7 @@ assert threads.get_intra_op_parallelism_threads() == threads.get_inter_op_parall
 """
 
 
+@pytest.mark.slow
 def test_loading_leaves_the_host_program_alone_and_prints_nothing(trained_run):
     plain = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
     done = subprocess.run(
