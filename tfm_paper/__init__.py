@@ -40,7 +40,11 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports a public name when it is first used, since most need the slow TensorFlow."""
+    """Imports and returns a public name of the package, such as `Translator`, when it is used.
+
+    Most of these names need TensorFlow, which is slow to load, so `import tfm_paper` leaves them
+    until later.
+    """
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")

@@ -30,16 +30,21 @@ def cores() -> int:
 
 
 def tune_for_training() -> None:
-    """Sets up the allocator and oneDNN for training. Call it before TensorFlow is imported."""
+    """Speeds up training on a CPU. Call it before TensorFlow is imported.
+
+    It makes the memory allocator reuse freed memory, and turns on oneDNN, Intel's library of fast
+    CPU kernels.
+    """
     keep_freed_memory()
     prefer_onednn()
 
 
 def keep_freed_memory() -> None:
-    """Makes glibc's allocator reuse large blocks of memory, unless the user has tuned it.
+    """Makes glibc's `malloc` keep freed memory for reuse, which speeds up training on a CPU.
 
-    By default it maps every large tensor afresh and unmaps it again, and the kernel then spends
-    a good part of each step on zeroing pages.
+    By default, `malloc` gets the memory for every large tensor from the operating system and then
+    gives it back, and the system spends a good part of each step on zeroing that memory. Nothing is
+    changed if the user has set a `MALLOC_*` environment variable.
     """
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
         return
@@ -50,21 +55,21 @@ def keep_freed_memory() -> None:
 
 
 def prefer_onednn() -> None:
-    """Turns on TensorFlow's oneDNN kernels, unless the user has chosen. Call it before the import.
+    """Turns on TensorFlow's oneDNN kernels on x86-64, unless `TF_ENABLE_ONEDNN_OPTS` is set.
 
-    TensorFlow turns them on by default only on the newest processors, yet they double the speed on
-    others too.
+    oneDNN is Intel's library of fast CPU kernels. TensorFlow uses it by default only on the newest
+    processors, yet it doubles the speed on others too. Call this before TensorFlow is imported.
     """
     if platform.machine() == "x86_64":
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def choose_kernels_for_decoding(d_model: int) -> None:
-    """Turns TensorFlow's oneDNN kernels on if `d_model` is large, and off if it is small.
+    """Turns oneDNN, a library of fast CPU kernels, on if `d_model` is large and off if it is small.
 
-    A search meets new shapes all the time, and oneDNN builds a kernel for each, which costs a small
-    model more than it saves. Call this before TensorFlow is imported. It acts only in our
-    command-line tools.
+    In beam search the tensors' shapes change all the time, and oneDNN builds a kernel for each new
+    shape, which costs a small model more time than it saves. Call this before TensorFlow is
+    imported. It acts only in our command-line tools, and leaves a user's own program alone.
     """
     if not _claimed:
         return
@@ -75,7 +80,10 @@ def choose_kernels_for_decoding(d_model: int) -> None:
 
 
 def set_threads(within_op: int, across_ops: int) -> None:
-    """Sizes TensorFlow's two thread pools, unless the user has done so or they already exist."""
+    """Sets how many threads TensorFlow uses within one op, and how many ops it runs at once.
+
+    It does nothing if the user has set either number, or if TensorFlow has already started.
+    """
     import tensorflow as tf
 
     pools = tf.config.threading

@@ -15,7 +15,10 @@ class UserError(ValueError):
 
 
 class CorruptFileError(UserError):
-    """A file of a run is missing or damaged. Callers catch this to fall back or add a remedy."""
+    """The error for a file in a run's folder, such as a checkpoint, that is missing or damaged.
+
+    Callers catch it to use an older file instead, or to tell the user how to repair the run.
+    """
 
     def __init__(self, path: str, cause: object) -> None:
         super().__init__(f"{path} is damaged ({ascii(str(cause)[:200])[1:-1]}).")
@@ -23,7 +26,10 @@ class CorruptFileError(UserError):
 
 @functools.lru_cache(maxsize=1024)
 def warn_once(message: str) -> None:
-    """Logs a warning only the first time. Readers use it, since a corpus is read several times."""
+    """Logs a warning, unless the same message has been logged already.
+
+    The code that reads a corpus uses it, since each file is read several times.
+    """
     log.warning("%s", message)
 
 

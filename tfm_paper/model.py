@@ -170,7 +170,7 @@ def shifted_right(target: tf.Tensor) -> tf.Tensor:
 
 
 def build_transformer(config: ModelConfig) -> Transformer:
-    """Returns the model that `config` describes, with fresh weights and `vocab_size` pieces."""
+    """Returns an untrained Transformer with the sizes in `config`, including its `vocab_size`."""
     return Transformer(config)
 
 

@@ -1,8 +1,9 @@
-"""Parses a command line and its flagfiles, and returns only the flags that the user gave.
+"""Parses a command line, and returns only the flags that the user gave.
 
-For most flags, the last value wins. A flag that names a file or may be repeated is different: all
-of its values come from the command line if it appears there, and otherwise from the last flagfile
-that has it.
+`--flagfile=FILE` reads more flags from a file. If a flag is given twice, the last value usually
+wins. Flags that name a file or may be repeated, such as `--train_file`, follow another rule. If
+such a flag is on the command line, its values in flagfiles are ignored. Otherwise it takes its
+values from the last flagfile that has it.
 """
 
 import dataclasses
@@ -66,18 +67,19 @@ def parse(fields: Fields, arguments: Sequence[str]) -> Given:
 def _parse_with_flagfiles(
     fields: Fields, arguments: Iterable[str], open_flagfiles: tuple[str, ...] = ()
 ) -> tuple[Given, Mentions]:
-    """Parses a list of arguments, and recursively the flagfiles that it names.
+    """Parses a list of arguments, and recursively each file of flags that `--flagfile` names.
 
-    absl can read flagfiles too, but it would lose track of which file each flag came from.
+    The absl library can read such files too, but it would not tell which file each flag came from,
+    and that decides which values override which.
 
     Args:
         fields: The dataclass fields that declare the command's flags.
         arguments: The arguments on the command line, or the lines of one flagfile.
-        open_flagfiles: The flagfiles that are being read, to detect one that includes itself.
+        open_flagfiles: The flagfiles that are being read, to detect a file that includes itself.
 
     Returns:
-        The values of the ordinary flags, and a list of the values of those flags that name files or
-        may be repeated.
+        A dict of the ordinary flags' values, and a list of `(name, value)` for the flags that name
+        files or may be repeated.
     """
     values = flags.FlagValues()
     direct: Mentions = []

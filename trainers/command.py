@@ -84,7 +84,10 @@ def of_group(group: type[Settings], given: Given) -> Given:
 
 
 def folders(model_dir: str) -> list[str]:
-    """Splits an ensemble's `--model_dir` at commas, unless they are part of one folder's name."""
+    """Returns the run folders that `--model_dir` names: "a,b" gives `["a", "b"]`, an ensemble.
+
+    If the whole value is the name of an existing folder, it is not split at its commas.
+    """
     return [model_dir] if os.path.isdir(os.path.expanduser(model_dir)) else model_dir.split(",")
 
 

@@ -74,8 +74,9 @@ class System:
 def evaluate(given: command.Given) -> None:
     """Scores models, or a file of translations, by sacreBLEU's BLEU and chrF.
 
-    Each score comes with its 95% interval, by the bootstrap. Several systems are compared with
-    --baseline, or else with the first --model_dir, by a paired test.
+    Each score comes with a 95% bootstrap confidence interval. If there are several systems, a
+    paired significance test compares each with --baseline, or by default with the first
+    --model_dir.
     """
     from tfm_paper import metrics
     from tfm_paper.text import spans
@@ -118,7 +119,10 @@ def evaluate(given: command.Given) -> None:
 
 
 def _target_language(model_dirs: tuple[str, ...]) -> str:
-    """Returns the runs' target language, or "" if they name none."""
+    """Returns the target language saved in the given run folders, or "" if none of them has one.
+
+    Raises `UserError` if the runs translate into different languages.
+    """
     runs = (RunDir(command.folders(model_dir)[0]) for model_dir in model_dirs)
     names = [name for run in runs if (name := saved_settings(run).get("target_lang"))]
     if len({language_code(name) or name for name in names}) > 1:
@@ -164,7 +168,12 @@ def _table(systems: list[System], has_spans: bool) -> str:
 
 
 def _read(flags: EvaluateFlags, language: str) -> tuple[list[list[str]], list[str], list[str]]:
-    """Reads the files, and returns the references, the hypotheses or sources, and any baseline."""
+    """Reads the files that `evaluate`'s flags name, and checks that they match line for line.
+
+    Returns:
+        A list of lines for each reference translation, the lines of `--hypothesis` or `--source`,
+        and the lines of `--baseline`, which are an empty list if that flag was not given.
+    """
     from tfm_paper.data.readers import aligned, wmt
 
     def sentences(path: str) -> list[str]:

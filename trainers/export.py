@@ -34,9 +34,10 @@ class ExportFlags(Settings):
 
 
 def export(given: command.Given) -> None:
-    """Exports a run's model with its card, and prints where it is.
+    """Exports a run's model, with a model card that describes it, and prints the export's path.
 
-    A SavedModel searches as the run's settings say, unless the flags say otherwise.
+    A SavedModel has beam search built in. It uses the run's saved search settings, unless flags
+    such as --beam_size override them.
     """
     from tfm_paper.runs.trained_run import TrainedRun  # NumPy would slow --help down.
 

@@ -5,9 +5,10 @@ from trainers import command, train
 
 
 def prepare(given: command.Given) -> None:
-    """Does the data work of `train` ahead of time, and prints the corpus report.
+    """Cleans and tokenizes a corpus for `train`, and prints a report on it, without training.
 
-    It takes all the flags of `train` and saves them, so that one flagfile serves both commands.
+    It takes all the flags of `train` and saves them in the run's folder, so both commands can be
+    given the same flags.
     """
     from tfm_paper.runs.setup import prepare_run  # NumPy would slow --help down.
 

@@ -29,9 +29,10 @@ class ScoreFlags(Settings):
 
 
 def score(given: command.Given) -> None:
-    """Prints how likely a model finds each translation.
+    """Prints how likely a model finds each given translation of a source sentence.
 
-    A line for each pair has the target's log-probability, a tab, and its number of pieces with EOS.
+    Each output line has the translation's log-probability, a tab, and its length in subword tokens,
+    counting the end-of-sentence token.
     """
     from tfm_paper.data.pairs import Reading
     from tfm_paper.data.readers.aligned import open_aligned  # NumPy would slow --help down.

@@ -9,7 +9,10 @@ from trainers import command
 
 
 def serve(given: command.Given) -> None:
-    """Serves runs over HTTP, with TensorFlow Serving's and LibreTranslate's APIs and a page."""
+    """Serves trained models over HTTP, with a web page for trying them.
+
+    It offers the APIs of TensorFlow Serving and of LibreTranslate.
+    """
     options = ServerOptions(**given)
     require_extra("serve", "starlette", "uvicorn", "prometheus_client")
 

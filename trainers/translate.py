@@ -41,9 +41,9 @@ class Options(Settings):
 
 
 def translate(given: command.Given) -> None:
-    """Translates text: one line out for each line in.
+    """Translates a file or standard input, and writes one line for each line that it reads.
 
-    The search's settings default to those of the run.
+    Search flags such as --beam_size default to the values that are saved with the model.
     """
     from tfm_paper.inference.glossary import read_glossary
     from tfm_paper.inference.translator import Translator  # NumPy would slow --help down.

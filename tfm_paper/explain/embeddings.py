@@ -22,7 +22,7 @@ Term = tuple[int, str]  # One term of a sum of words: its sign, 1 or -1, and the
 
 
 class Neighbour(NamedTuple):
-    """A piece (subword token) near a query in embedding space, with their cosine similarity."""
+    """One result of a search for similar embeddings: a subword token and its cosine similarity."""
 
     piece: str
     cosine: float
@@ -93,15 +93,19 @@ class Embeddings:
     def neighbours_by_piece(
         self, ids: Iterable[int], count: int = 10
     ) -> dict[str, list[Neighbour]]:
-        """Finds the nearest neighbours of several token ids, and returns them by token text."""
+        """Returns a dict from the text of each token in `ids` to its `count` nearest tokens."""
         ids = list(dict.fromkeys(ids))
         rows = zip(ids, self._cosines(self._matrix[ids]), strict=True)
         return {self._tokenizer.pieces[i]: self._top(row, [i], count) for i, row in rows}
 
     def nearest(self, terms: list[Term], count: int = 10) -> tuple[list[Neighbour], list[str]]:
-        """Returns the tokens whose embeddings are nearest to a sum of words, and any warnings.
+        """Returns the tokens nearest to a sum such as king - man + woman, and a list of warnings.
 
         There is a warning for each word that is outside the vocabulary or has several tokens.
+
+        Args:
+            terms: Each word of the sum with its sign, as in `[(1, "king"), (-1, "man")]`.
+            count: How many tokens to return.
         """
         if count < 1:
             raise UserError(f"count={count} must be at least 1.")

@@ -20,9 +20,10 @@ from tfm_paper.text.tokenizer import Tokenizer
 class Explanation(Trace):
     """A record of how a model translated one sentence: attention, hidden states and search steps.
 
-    A notebook displays it as an interactive page, and `save` writes that page to a file. The arrays
-    belong to the best translation: row i of the decoder reads `decoder_pieces[i]` and predicts
-    `finished[0].pieces[i]`. A piece is a subword token.
+    A notebook displays it as an interactive page, and `save` writes that page to a file.
+
+    The attention and hidden states are those of the best translation, `finished[0]`. At position i,
+    the decoder reads the subword token `decoder_pieces[i]` and predicts `finished[0].pieces[i]`.
     """
 
     config: Config
@@ -64,15 +65,16 @@ def explain(
 ) -> Explanation:
     """Translates one sentence with a trained run, and returns what happened inside the model.
 
-    The search settings default to those of the run, as they do in `translate`.
+    A setting that is left as None takes the value that is saved with the run.
 
     Args:
         model_dir: The folder of a trained run.
-        text: The sentence. It is not split, and its markup is not protected.
+        text: The sentence. Unlike the `translate` command, this function does not split it into
+            sentences, and gives the model any HTML tags or placeholders as ordinary text.
         beam_size: How many hypotheses the search keeps at each step.
         alpha: The exponent of the length penalty.
         stop_loops: Whether to search again, with repetition banned, if the translation repeats.
-        recase: Whether to read capitals and Title Case as if the words had their usual case.
+        recase: Whether to give words in ALL CAPITALS or Title Case their usual case first.
 
     Example:
         explain("runs/demo", "我爱你").save("explain.html")
@@ -91,7 +93,10 @@ def explain(
 
 
 def encode_source(text: str, tokenizer: Tokenizer, recase: bool) -> list[int]:
-    """Returns the token ids that the encoder reads for a text, normalised and perhaps recased."""
+    """Normalises a source text, and returns the token ids that the encoder reads for it.
+
+    With `recase`, words in ALL CAPITALS or Title Case are first given their usual case.
+    """
     plain = tokenizer.normalize(text)
     return tokenizer.encode(Recaser(tokenizer)(plain) if recase else plain)
 

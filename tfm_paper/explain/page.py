@@ -30,7 +30,10 @@ _SETTINGS = (
 
 
 class _Explanation(Protocol):
-    """The fields of an `Explanation` that rendering reads by name. The rest is copied as it is."""
+    """A type for `render`'s argument, listing the attributes of `Explanation` that it uses by name.
+
+    `render` copies all the other attributes into the page as JSON, without looking at them.
+    """
 
     @property
     def config(self) -> Config: ...
@@ -46,9 +49,9 @@ def render(explanation: _Explanation, live: Mapping[str, Any] | None = None) -> 
     """Returns the HTML of the interactive report on how a model translated one sentence.
 
     Args:
-        explanation: The `Explanation` to show. All of its fields go into the page as JSON.
-        live: Details of the served model, if a server sends the page. Such a page can ask the
-            server about other sentences and words. Without them, the page makes no request.
+        explanation: The `Explanation` to show. Its fields go into the page as JSON.
+        live: Details of the served model, if a server sends the page. The page can then ask that
+            server about other sentences and words. If `live` is None, the page works offline.
     """
     config = explanation.config
     attention = explanation.attention
@@ -77,11 +80,12 @@ def render(explanation: _Explanation, live: Mapping[str, Any] | None = None) -> 
 
 
 def render_error(message: str, fields: Mapping[str, str]) -> bytes:
-    """Returns an HTML page that says why no report could be made, with a form to try again.
+    """Returns an HTML page that says why a sentence could not be explained, with a form to retry.
 
     Args:
         message: The error to show.
-        fields: The fields of the request. Its text and its languages are put back into the form.
+        fields: The parameters of the failed HTTP request. Its `text`, and its `source` and `target`
+            languages, are filled into the form.
     """
     form = {name: html.escape(fields.get(name, "")) for name in ("text", "source", "target")}
     page = _fill_template("error.html", cause=html.escape(message), **form)

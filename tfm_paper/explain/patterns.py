@@ -22,13 +22,15 @@ class Pattern(NamedTuple):
 
 
 def find_patterns(kind: str, attention: AttentionTrace) -> list[Pattern]:
-    """Returns the strongest pattern of each attention head that shows one.
-
-    The heads are sorted by the share of their weight that fits the pattern, highest first.
+    """Finds the attention heads that follow a simple pattern, such as "previous token".
 
     Args:
         kind: Which attention this is: "encoder", "decoder" or "cross".
-        attention: The weights of all heads for one sentence.
+        attention: The attention weights of all heads for one sentence.
+
+    Returns:
+        The best-fitting `Pattern` of each such head. They are sorted by the share of the head's
+        attention that fits the pattern, highest first.
     """
     weights = attention.weights
     mask = attention.mask
@@ -57,12 +59,19 @@ def find_patterns(kind: str, attention: AttentionTrace) -> list[Pattern]:
 
 
 def _mean_row_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Sums weights `[..., queries, keys]` over the keys, and averages over the chosen queries."""
+    """Sums `weights` `[..., queries, keys]` over the keys, and averages over the queries.
+
+    Only the queries at which the boolean mask `rows` is true count towards the average.
+    """
     return weights[..., rows, :].sum(-1).mean(-1)
 
 
 def _pattern_cells(kind: str, queries: int, keys: int) -> dict[str, np.ndarray]:
-    """Maps each attention pattern's name to a `[queries, keys]` mask of where its weight lies."""
+    """Returns a boolean mask `[queries, keys]` for each named pattern of attention.
+
+    A mask is true where a head with that pattern would attend. For "previous piece", that is where
+    the key comes one position before the query.
+    """
     query, key = np.indices((queries, keys))
     cells = {"first piece": key == 0}
     if kind != "decoder":

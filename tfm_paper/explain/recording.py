@@ -101,9 +101,10 @@ def _attention_trace(
     """Stacks the attention that was recorded in each layer into arrays with a layer axis.
 
     Args:
-        layer: One of the attention layers, whose class is named if nothing was recorded.
-        weight_calls: For each layer, the calls of `attention_weights(queries, keys, mask)`.
-        value_calls: For each layer, the calls of `keys_and_values`.
+        layer: One of the attention layers. It is used only to name its class in the `UserError`
+            that is raised if a layer never called one of the two methods below.
+        weight_calls: For each layer, the recorded calls of `attention_weights`.
+        value_calls: For each layer, the recorded calls of `keys_and_values`.
     """
     if not all(weight_calls + value_calls):
         raise UserError(

@@ -91,10 +91,10 @@ class SearchTracer:
     def _advance_with_log_probs(
         self, current: search.Search, limit: tf.Tensor, allowance: Allowance, ban: tf.Tensor
     ) -> tuple[search.Search, tf.Tensor]:
-        """Advances beam search by one step, and returns it with the model's log-probabilities.
+        """Takes one step of beam search. Returns the new search state and the log-probabilities.
 
-        The log-probabilities have the shape `[beam, vocabulary]`. They are the model's raw output,
-        from before any ban on repetition is applied.
+        The log-probabilities are those of each beam's next token, `[beam, vocabulary]`. They are
+        the model's raw output, from before any token is banned for repeating earlier text.
         """
         recorded = []
 
@@ -138,12 +138,15 @@ class SearchTracer:
 def _candidates(
     prefix: tuple[int, ...], log_probs: np.ndarray, survivors: ScoresByIds, tokenizer: Tokenizer
 ) -> list[Candidate]:
-    """Returns the likeliest next tokens for one beam, and any others that the search chose.
+    """Lists the next tokens that one beam could take, each marked as kept, finished or dropped.
+
+    The list has the few likeliest tokens, and any other token by which the search extended the
+    beam.
 
     Args:
         prefix: The ids that the beam has written so far, without BOS.
         log_probs: `[vocabulary]`, the model's log-probability of each next token.
-        survivors: The hypotheses that the search holds after this step, live or finished.
+        survivors: The hypotheses that the search holds after this step, finished or not.
         tokenizer: The run's tokenizer.
     """
     chosen = {ids[-1] for ids in survivors if ids[:-1] == prefix}
@@ -161,7 +164,10 @@ def _candidates(
 
 
 def _scores_by_ids(beams: search.Hypotheses) -> ScoresByIds:
-    """Maps the ids of each non-empty beam, without BOS and padding, to the beam's score."""
+    """Returns a dict from each hypothesis's token ids, without BOS and padding, to its score.
+
+    Slots of the beam that hold no hypothesis are left out.
+    """
     ids = beams.ids.numpy()
     scores = beams.scores.numpy()
     filled = scores > search.NEVER / 2

@@ -1,4 +1,4 @@
-"""The paper's layers. Each serialises, and works in any Keras model on the TensorFlow backend."""
+"""The Transformer's layers. Each can be used and saved in any Keras model on TensorFlow."""
 
 # First, because keras-nlp loads these ops too, and does not explain a failure.
 from tfm_paper.text import tensorflow_ops  # noqa: F401

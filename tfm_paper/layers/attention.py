@@ -32,10 +32,11 @@ class KeyValueCache:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class Attention(keras.layers.MultiHeadAttention):
-    """Keras's multi-head attention over sequences, with the same weights, and with a cache.
+    """Keras's `MultiHeadAttention`, extended with a cache of keys and values for decoding.
 
-    To try a custom attention, override `attention_weights`. Training, decoding, export and
-    the attention maps all go through it.
+    Its weights are the same as those of the Keras layer. To try a custom attention, override the
+    method `attention_weights`. Training, decoding, export and the pictures of attention all call
+    that method.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -47,7 +48,12 @@ class Attention(keras.layers.MultiHeadAttention):
             self.weights_dropout = Dropout(self.dropout, seed=self.seed, dtype=self.dtype_policy)
 
     def build(self, query_shape: Shape, value_shape: Shape, key_shape: Shape | None = None) -> None:
-        """Creates the weights. The output projection starts small, unless given an initializer."""
+        """Creates the layer's weights.
+
+        The output projection starts at a tenth of Glorot's usual scale, which makes early training
+        more stable. If the layer was given an initializer other than `GlorotUniform`, that is used
+        as it is.
+        """
         super().build(query_shape, value_shape, key_shape)
         output = self.output_dense
         if isinstance(output.kernel_initializer, keras.initializers.GlorotUniform):
@@ -88,12 +94,12 @@ class Attention(keras.layers.MultiHeadAttention):
     ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
         """Attends from `query` `[batch, queries, width]` to `value` `[batch, keys, width]`.
 
-        The arguments are those of Keras's `MultiHeadAttention`, and `cache`. The keys and values of
-        `value` are added to the cache and the queries attend to all that it holds; `value=None`
-        adds nothing.
+        It takes the arguments of Keras's `MultiHeadAttention`, plus an optional `cache`. `value` is
+        projected to keys and values, which are appended to the cache, and the queries then attend
+        to everything in the cache. With `value=None`, they attend to the cache as it is.
 
-        The batch of `query` may be a multiple of that of the keys. The beams of a sentence share
-        the encoder's keys and values in this way, without copies.
+        The batch size of `query` may be a multiple of the cache's batch size. That lets all the
+        beams of a sentence share one copy of the encoder's keys and values.
         """
         if cache is None:
             cache = KeyValueCache()
@@ -162,7 +168,8 @@ def _rows(x: tf.Tensor) -> tf.Tensor:
 def _causal_mask(queries: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:
     """Returns a mask `[1, queries, keys]` that hides later positions from each query.
 
-    The queries are the last positions. Any before them are in the cache.
+    There may be more keys than queries, since decoding caches the keys of earlier positions. The
+    queries then stand for the last positions of the sequence.
     """
     positions = tf.range(keys)
     return (positions[keys - queries :, None] >= positions)[None]

@@ -14,7 +14,14 @@ Layer = TypeVar("Layer", bound=keras.Layer)
 
 
 def find_class(name: type[Layer] | str, base: type[Layer], flag: str) -> type[Layer]:
-    """Returns the class named `module:Class`. It is imported unless it is already defined."""
+    """Returns the subclass of `base` that a string of the form `module:Class` names.
+
+    The module is imported only if no such class is defined yet. If `name` is already a class, it is
+    returned as it is.
+
+    Raises:
+        UserError: If the class cannot be imported, or is not a subclass of `base`.
+    """
     if not isinstance(name, str):
         return name
     defined = [base]
@@ -44,8 +51,9 @@ def find_class(name: type[Layer] | str, base: type[Layer], flag: str) -> type[La
 def built(layer: Layer, *shapes: Shape) -> Layer:
     """Builds a layer for inputs of the given shapes, so that all its weights exist, and returns it.
 
-    A user's class may leave its own layers to be built by their first call, as is usual in Keras.
-    The functional graph makes no such call, and training must know every weight before it starts.
+    A user's custom layer is also called once on zeros, since in Keras its inner layers may create
+    their weights only at their first call. Assembling the model makes no such call, and the
+    optimizer must know every weight before training starts.
     """
     layer.build(*shapes)
     if not type(layer).__module__.startswith("tfm_paper."):

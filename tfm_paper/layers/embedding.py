@@ -1,4 +1,4 @@
-"""The tied embedding (section 3.4)."""
+"""The embedding matrix that the source, the target and the output layer share (section 3.4)."""
 
 import math
 from typing import Any
@@ -13,9 +13,11 @@ from tfm_paper.layers.output import OutputLayer
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
-    """One matrix that embeds ids, scaled by √d_model, and with `reverse=True` gives logits.
+    """An embedding layer whose matrix also serves as the output layer.
 
-    With `output_bias`, the logits also get a bias, which the paper does not have.
+    Called on token ids, it returns their embeddings multiplied by √d_model. Called on the decoder's
+    output with `reverse=True`, it returns logits over the vocabulary. With `output_bias`, the
+    logits also get a bias, which the paper does not have.
     """
 
     def __init__(
@@ -50,7 +52,10 @@ class TiedEmbedding(keras_nlp.layers.ReversibleEmbedding):
 
 
 class _Bias(keras.layers.Layer):
-    """Holds the bias of the logits, which Keras would not save as a weight of the embedding."""
+    """A layer that only holds the bias vector which is added to the output logits.
+
+    It is a separate layer because Keras would not save an extra weight of the embedding layer.
+    """
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         self.bias = self.add_weight(input_shape, "zeros", name="bias")

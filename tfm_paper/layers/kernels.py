@@ -1,7 +1,7 @@
-"""Faster forms of dense layers, dropout and layer normalisation.
+"""Faster implementations of dense layers, dropout and layer normalisation.
 
-Each is tested against the plain form that it replaces. Which is faster depends on the device, so
-this module also finds out whether there is a GPU or a TPU.
+Tests compare each with the standard implementation that it replaces. The faster of the two is not
+the same on every device, so this module also finds out whether there is a GPU or a TPU.
 """
 
 import contextlib
@@ -20,15 +20,20 @@ def accelerator() -> str | None:
 
 
 def on_host() -> contextlib.AbstractContextManager[None]:
-    """Returns a scope that runs ops on the CPU, so that shapes and seeds never wait for a GPU."""
+    """Returns a context manager that keeps ops on the CPU. Without a GPU, it does nothing.
+
+    It is for small computations, such as shapes and random seeds. If they ran on the GPU, the CPU
+    would have to stop and wait for their results.
+    """
     return tf.device("CPU:0") if accelerator() == "GPU" else contextlib.nullcontext()
 
 
 def project(x: tf.Tensor, dense: keras.Layer) -> tf.Tensor:
-    """Applies a dense layer to rows, `[rows, inputs]` to `[rows, outputs]`.
+    """Applies a Keras dense layer's weights to `[rows, inputs]`, and returns `[rows, outputs]`.
 
-    Keras contracts `[batch, length, ...]` with an einsum or a batched product, whose gradients
-    transpose and reduce large tensors. As one flat product, the same weights need neither.
+    It uses one plain matrix product, which is faster than calling the layer on `[batch, length,
+    inputs]`. There Keras uses an einsum or a batched product, whose gradient has to transpose and
+    sum large tensors.
     """
     y = tf.matmul(x, tf.reshape(ops.convert_to_tensor(dense.kernel), (x.shape[-1], -1)))
     if dense.bias is None:
@@ -49,11 +54,13 @@ def fused_projections(x: tf.Tensor, denses: Sequence[keras.Layer]) -> list[tf.Te
 
 
 def dropout_mask(like: tf.Tensor, rate: float, seed: tf.Tensor) -> tf.Tensor:
-    """Returns a dropout mask shaped as `like`: 0 with probability `rate`, and else 1 / (1 - rate).
+    """Returns a dropout mask with the shape of the tensor `like`.
 
-    A CPU is slow to make random bits, so each element is decided by one random byte and not four.
-    That byte is compared with 256 x `rate`, rounded up or down at random to keep the probability
-    exact.
+    Each element is 0 with probability `rate`, and otherwise 1 / (1 - rate).
+
+    A CPU is slow to make random bits, so each element uses one random byte in place of a four-byte
+    float. The element is dropped if its byte is below 256 x `rate`. That threshold is rounded up or
+    down at random, so that the probability is exactly `rate`.
     """
     size = tf.size(like)
     words = tf.random.stateless_uniform([size // 4 + 2], seed, None, None, tf.int32)

@@ -25,9 +25,11 @@ class OutputLayer(NamedTuple):
         return self._add_bias(tf.matmul(states, matrix, transpose_b=True))
 
     def for_few_rows(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        """Returns the same projection with its matrix transposed in advance, for use in a search.
+        """Returns a function from decoder states to logits that is fast on small batches.
 
-        With few rows, a product that transposes as it goes can take a CPU ten times as long.
+        It computes the same as calling this layer, but transposes the matrix once, in advance. On
+        the few rows of a beam search step, `tf.matmul` with `transpose_b` can take a CPU ten times
+        as long.
         """
         transposed = tf.transpose(self.matrix)
         return lambda states: self._add_bias(tf.matmul(states, tf.cast(transposed, states.dtype)))
@@ -38,10 +40,15 @@ class OutputLayer(NamedTuple):
         return tf.nn.bias_add(logits, tf.cast(self.bias, logits.dtype))
 
     def sums(self, states: tf.Tensor, ids: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Computes the two terms of the label-smoothed loss that do not need all the logits.
+        """Returns two sums that the label-smoothed loss needs, without computing all the logits.
 
-        For `states` `[rows, d_model]` and target `ids` `[rows]`, they are the sum of the targets'
-        logits, and the sum of each row's mean logit.
+        Args:
+            states: `[rows, d_model]`, the decoder's output, with a row for each target token.
+            ids: `[rows]`, the correct token of each row.
+
+        Returns:
+            The correct token's logit, and the mean logit over the vocabulary, each summed over
+            rows.
         """
         of_ids = tf.reduce_sum(states * tf.gather(self.matrix, ids))
         total = tf.reduce_sum(states, axis=0, keepdims=True)  # Its gradient then needs no shape.

@@ -7,7 +7,11 @@ from keras import ops
 
 
 class Packing(NamedTuple):
-    """The positions and attention masks for packed rows. All are None if rows are not packed."""
+    """The token positions and attention masks for a batch with several sentences in each row.
+
+    The masks keep the sentences of a row from attending to each other. Every field is None if each
+    row holds a single sentence.
+    """
 
     positions: tf.Tensor | None = None  # [batch, length], from 0 in each sentence.
     self_mask: tf.Tensor | None = None  # [batch, length, length], true within a sentence.

@@ -9,9 +9,10 @@ from keras import ops
 
 
 def sinusoids(positions: tf.Tensor, d_model: int) -> tf.Tensor:
-    """Encodes positions as `[..., d_model]`, with sines in even columns and cosines in odd ones.
+    """Returns the paper's sinusoidal encoding of each position, as `[..., d_model]`.
 
-    Always in float32. In bfloat16 the angles are so coarse that values are off by up to 0.96.
+    Even columns hold sines, and odd columns cosines. It is always computed in float32, since
+    bfloat16 would round the angles so coarsely that a value could be wrong by up to 0.96.
     """
     columns = ops.arange(d_model)
     frequencies = 10000.0 ** (-ops.cast(columns // 2 * 2, "float32") / d_model)
@@ -21,11 +22,12 @@ def sinusoids(positions: tf.Tensor, d_model: int) -> tf.Tensor:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class PositionalEncoding(keras.layers.Layer):
-    """Adds each position's encoding to `[batch, length, d_model]`.
+    """Adds positional encodings to embeddings of shape `[batch, length, d_model]`.
 
     Args:
-        learned_positions: Learn this many positions (row E of Table 3). By default the encoding
-            is the sinusoids, which have no greatest length.
+        learned_positions: If given, the layer learns an embedding for each of this many positions,
+            as in row E of the paper's Table 3. By default it uses fixed sinusoids, which work for
+            a sequence of any length.
     """
 
     def __init__(self, learned_positions: int | None = None, **kwargs: Any) -> None:

@@ -1,4 +1,7 @@
-"""The feed-forward network (section 3.3), and the Add & Norm round each sub-layer (section 3.1)."""
+"""The feed-forward network (section 3.3), and Add & Norm (section 3.1).
+
+Add & Norm is the residual connection and layer normalisation that wraps each sub-layer.
+"""
 
 from typing import Any
 
@@ -16,8 +19,9 @@ EPSILON = 1e-6  # Of layer normalisation. Keras's own 1e-3 is large enough to ma
 def small_start() -> keras.Initializer:
     """Returns the initializer for a sub-layer's last projection: Glorot's, scaled down by ten.
 
-    The paper does not say how weights start. With these, each layer starts close to the identity,
-    and post-norm trains at rates under which it would otherwise learn to ignore the source.
+    The paper does not say how to initialise weights. With this initializer, each sub-layer at first
+    adds almost nothing to its input. That lets a post-norm model train at high learning rates, at
+    which it would otherwise learn to ignore the source sentence.
     """
     return keras.initializers.VarianceScaling(0.1**2, "fan_avg", "uniform")
 
@@ -47,7 +51,11 @@ class FeedForward(keras.layers.Layer):
         self.outer.build((None, self.d_ff))
 
     def hidden(self, x: tf.Tensor) -> tf.Tensor:
-        """Returns max(0, xW₁ + b₁), from `[positions, d_model]` to `[positions, d_ff]`."""
+        """Returns the hidden layer, activation(xW₁ + b₁), as `[positions, d_ff]`.
+
+        `x` is `[positions, d_model]`. The activation is the paper's ReLU, unless another was
+        chosen.
+        """
         return keras.activations.get(self.activation)(kernels.project(x, self.inner))
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -66,7 +74,11 @@ class FeedForward(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class Dropout(keras.layers.Dropout):
-    """Keras's dropout, with cheaper random draws on a CPU, and its seed kept off a GPU."""
+    """A faster version of Keras's dropout layer.
+
+    On a CPU it draws fewer random bits. With a GPU it updates its random seed on the CPU, to avoid
+    waiting for the GPU.
+    """
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not (training and 0 < self.rate < 0.99):

@@ -1,1 +1,5 @@
-"""A run as a whole: what a command does to it, its trained weights, and their history."""
+"""Manages a run, which is the folder that holds one model's settings, data and weights.
+
+These modules check and plan what a command will do to the folder, load its trained weights, and
+record how those weights were trained.
+"""

@@ -27,7 +27,11 @@ from tfm_paper.text.languages import language_code
 
 
 def check_settings(run: RunDir, config: Config) -> None:
-    """Makes the checks that take no time: of the data flags, their paths, and the preset."""
+    """Raises `UserError` for mistakes in the settings that show without reading the corpus.
+
+    Examples are data flags that contradict each other, a corpus file that does not exist, and
+    `--preset=finetune` without `--init_from`.
+    """
     if config.is_converted and saved_settings(run).get("preset") == FINETUNE:
         raise UserError(
             f"{run.path} is a pretrained model, which stays as it is. To fine-tune it, name a new "
@@ -50,7 +54,10 @@ def check_settings(run: RunDir, config: Config) -> None:
 
 
 def check_folder(run: RunDir) -> None:
-    """Refuses a folder that is not a run, if a new run would overwrite something in it."""
+    """Raises `UserError` if starting a new run in this folder would overwrite files already there.
+
+    A folder that has a `config.json` passes, since it holds an existing run that can be continued.
+    """
     files.check_utf8_name(run.path)
     if run.read_settings():
         return
@@ -73,7 +80,11 @@ def check_folder(run: RunDir) -> None:
 
 
 def check_against_weights(run: RunDir, config: Config) -> None:
-    """Refuses settings that contradict the weights to start from: the run's, or its parent's."""
+    """Raises `UserError` if the settings do not fit the weights that training would start from.
+
+    Those are the run's own weights if it has any, and otherwise the weights of the run that
+    `--init_from` names. An example is a `--d_model` other than the one that they were trained with.
+    """
     saved = saved_settings(run)
     if saved:
         trust.check_classes(config)
@@ -103,7 +114,11 @@ def check_against_weights(run: RunDir, config: Config) -> None:
 
 
 def check_same_ids(run: RunDir, state: TrainerState | None, fingerprint: str) -> None:
-    """Refuses prepared data whose token ids are not those that the checkpoint was trained on."""
+    """Raises `UserError` if a run would resume on other training data than it has used so far.
+
+    `fingerprint` is a hash of the prepared data's token ids. It is compared with the hash in
+    `state`, which comes from the newest checkpoint and is None if there is no checkpoint.
+    """
     if state and state.fingerprint != fingerprint:
         raise UserError(
             f"The training data is not what {run.path} has trained on ({state.data}). "
@@ -112,7 +127,11 @@ def check_same_ids(run: RunDir, state: TrainerState | None, fingerprint: str) ->
 
 
 def check_can_train(run: RunDir) -> None:
-    """Refuses to train if that would replace final weights which cannot be made again."""
+    """Raises `UserError` if more training would overwrite irreplaceable weights in `final/`.
+
+    They are irreplaceable if someone edited them after training, or if the run has no checkpoint
+    left to continue from.
+    """
     final = Checkpoint.final(run)
     with contextlib.suppress(CorruptFileError):
         stored = final.state(Provenance.from_state).inputs
@@ -129,7 +148,11 @@ def check_can_train(run: RunDir) -> None:
 
 
 def check_needs_no_custom_loss(run: RunDir, state: TrainerState | None, config: Config) -> None:
-    """Refuses to continue a run with the paper's loss if it has been training with a custom one."""
+    """Raises `UserError` if an unfinished run has been training with a user's own loss function.
+
+    Call it when no such function was given, so that the run does not silently resume with the
+    paper's loss instead.
+    """
     if state and state.history and state.history[-1].loss and not state.is_finished(config):
         raise UserError(
             f"{run.path} trains with a custom loss, {truncate(state.history[-1].loss)}. Give it "
@@ -163,7 +186,11 @@ def _check_same_languages(config: Config, run: RunDir, saved: Values) -> None:
 
 
 def _check_same_model(config: Config, run: RunDir, may_differ: set[str]) -> None:
-    """Refuses model settings that the weights in `run` do not fit."""
+    """Raises `UserError` if a model setting, such as `d_model`, differs from that of a trained run.
+
+    Dropout rates may differ, and so may the settings named in `may_differ`. `max_length` may differ
+    too, unless the model has learned positions.
+    """
     trained_run = TrainedRun.open(run.path)
     trained_run.tokenizer  # noqa: B018  (Reading it checks that it belongs to the weights.)
     may_differ = may_differ | set(DROPOUTS)

@@ -23,10 +23,11 @@ _SETTINGS = ("preset", *ModelConfig.names(), *RECIPE, *SearchConfig.names())
 
 
 def card_files(run: TrainedRun, *, scored: bool = True) -> dict[str, bytes]:
-    """Returns the contents of the model card's two files, by their names.
+    """Returns the model card as Markdown and as JSON, in a dict from file name to contents.
 
     Args:
-        scored: False leaves out the run's scores, for an export that would not reproduce them.
+        scored: Whether to include the run's validation and test scores. Pass False for an export
+            that translates differently from the run, such as one with int8 weights.
     """
     card = card_of(run) | ({} if scored else {"valid": None, "test": None})
     return {
@@ -45,7 +46,11 @@ def path_in(saved_model: str) -> str:
 
 
 def current_export(run: TrainedRun) -> str | None:
-    """Returns the path of a complete SavedModel of the current weights and settings, if any."""
+    """Returns the path of the run's up-to-date SavedModel export, or None if it has none.
+
+    An export is up to date if none of its files is missing, and its model card matches the run's
+    current weights and settings.
+    """
     current = card_of(run)
     for version in reversed(run.folder.export_versions()):
         path = os.path.join(run.folder.export, str(version))
@@ -60,8 +65,8 @@ def current_export(run: TrainedRun) -> str | None:
 def card_of(run: TrainedRun) -> dict[str, Any]:
     """Returns the facts for a run's model card, as a dictionary.
 
-    Its hyperparameters are those that really trained the weights, and not any that were saved
-    later.
+    The hyperparameters come from the last stage of the weights' training history. They do not come
+    from `config.json`, which a later command may have changed.
     """
     about = dataclasses.asdict(run.provenance)
     history = run.provenance.history
@@ -125,5 +130,8 @@ def _pretrained(name: str, license: str, credit: str, card: str) -> list[str]:
 
 
 def _block(rows: dict[str, Any]) -> str:
-    """Formats names and values as an indented block, in which Markdown leaves users' text alone."""
+    """Formats a dict as an indented Markdown code block, with a name and its value on each line.
+
+    In a code block, characters such as `*` in a user's file name are not read as Markdown.
+    """
     return "\n".join(f"    {name:<20}{' '.join(str(v).split())}" for name, v in rows.items())

@@ -49,9 +49,10 @@ class Plan:
     state: TrainerState | None  # That of the newest checkpoint, if there is one.
 
     def earlier_result(self, has_test_set: bool) -> TrainingResult | None:
-        """Returns the run's stored result if nothing is left to train, score or export.
+        """Returns the result that an earlier `train` saved, or None if the run has work left.
 
-        Call it once the data is prepared, since a stored score is valid only on the same sets.
+        The work may be training, scoring or exporting. Call this after the data is prepared, since
+        the saved scores count only if the validation and test sets have not changed.
         """
         is_repeat = self.new_settings is None and self.config.strategy != "multi_worker"
         if not (is_repeat and Checkpoint.final(self.run).is_finished()):
@@ -100,7 +101,7 @@ def make_plan(config: Config) -> Plan:
 
 
 def _with_languages(config: Config, known: Values) -> Config:
-    """Copies `source_lang` and `target_lang` from `known`, wherever the settings lack them."""
+    """Returns `config` with an empty `source_lang` or `target_lang` filled in from `known`."""
     found = {
         name: known[name] for name in LANGUAGES if known.get(name) and not getattr(config, name)
     }
@@ -108,10 +109,10 @@ def _with_languages(config: Config, known: Values) -> Config:
 
 
 def _languages_of_corpus(config: Config, manifest: Manifest | None) -> Values:
-    """Returns the corpus's languages, for settings that do not name them.
+    """Returns a dict with the corpus's `source_lang` and `target_lang`, or {} if `config` has both.
 
-    They are those of the prepared data if the files are unchanged, and else those in the files'
-    headers.
+    If the corpus was prepared before, and its files are unchanged or gone, the languages are those
+    that `manifest` recorded then. Otherwise they are read from the files, as from column headers.
     """
     if config.source_lang and config.target_lang:
         return {}
@@ -126,9 +127,10 @@ def _languages_of_corpus(config: Config, manifest: Manifest | None) -> Values:
 
 
 def _with_planned_length(config: Config, saved: Values) -> Config:
-    """Fills in the saved `train_steps` if the flag is 0, which means "as many as time allows".
+    """Returns `config` with the run's saved `train_steps`, if `config.train_steps` is 0.
 
-    The first command converts its time limit to a number of steps. A resumed run keeps that number.
+    0 means "as many steps as `--max_minutes` allows". The first `train` command works out that
+    number and saves it, and a resumed run keeps to it.
     """
     if config.train_steps:
         return config

@@ -1,7 +1,8 @@
-"""Records what trained a set of weights, and which inputs their metrics were measured on.
+"""Records how a set of weights was trained, and what its scores were measured on.
 
-A metric is stored together with its inputs: hashes of the weights and of the validation and test
-sets, and the settings of the model and the search. It is reported only while those are unchanged.
+A score, such as BLEU, is stored with everything that it depends on: hashes of the weights and of
+the validation and test sets, and the model and search settings. If any of these changes, the score
+is no longer reported.
 """
 
 import contextlib
@@ -31,7 +32,10 @@ EDITED = "weights that were changed after training"
 
 @dataclass
 class Stage:
-    """A stretch of training on one corpus with one set of hyperparameters, its recipe."""
+    """One entry of a training history: a number of updates on one corpus, with fixed settings.
+
+    `data` describes the corpus, and `recipe` holds the hyperparameters by name.
+    """
 
     data: str
     updates: Count
@@ -93,7 +97,7 @@ class Evaluation:
 class Provenance:
     """The record that is saved with a set of weights: their step, training history and scores.
 
-    A checkpoint's record has no scores. Only that of the run's final weights does.
+    Scores are recorded only for the weights that a run ends with, and not for its checkpoints.
     """
 
     step: Count
@@ -143,7 +147,10 @@ def current_inputs(run: RunDir, config: Config) -> Values:
 
 
 def changed(before: Values, now: Values, names: Iterable[str]) -> bool:
-    """Whether two dictionaries differ at any of the given keys that both of them have."""
+    """Whether `before` and `now` have different values for any key in `names`.
+
+    A key that is missing from either dictionary is ignored.
+    """
     return any(before[name] != now[name] for name in names if name in before and name in now)
 
 
@@ -153,7 +160,10 @@ def loss_name(loss: object) -> str:
 
 
 def history_before(history: list[Stage], updates: int) -> list[Stage]:
-    """Returns a training history with its last `updates` updates taken off."""
+    """Returns the training history as it stood `updates` training steps ago.
+
+    For example, stages of 100 and 50 updates become one stage of 90 if `updates` is 60.
+    """
     remaining = sum(stage.updates for stage in history) - updates
     stages = []
     for stage in history:

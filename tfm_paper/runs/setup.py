@@ -66,9 +66,11 @@ def prepare_data(plan: Plan) -> PreparedData:
 
 @contextlib.contextmanager
 def saving_settings(plan: Plan) -> Iterator[None]:
-    """Saves the new settings, and restores the old ones if training fails before a checkpoint.
+    """Saves the plan's settings to `config.json`, and undoes that if training fails early.
 
-    They are saved at the start so that a run which is interrupted or killed resumes with them.
+    Training runs inside this `with` block. If it raises an error before it has saved a new
+    checkpoint, the previous `config.json` is restored. The settings are saved before training, and
+    not after it, so that a run which is interrupted or killed resumes with the new settings.
     """
     run = plan.run
     _upgrade(plan)

@@ -30,11 +30,12 @@ class TrainedRun:
     def open(
         cls, model_dir: str | os.PathLike[str], *, needs_weights: bool = True, **settings: Any
     ) -> Self:
-        """Opens a run's folder, and raises `UserError` at once if it holds no trained model.
+        """Returns a folder's `TrainedRun`, or raises `UserError` if it holds no trained model.
 
         Args:
-            needs_weights: False also admits a run that holds only its settings and an export.
-            settings: Values to use in place of the saved ones. A value of None is ignored.
+            needs_weights: Whether the folder must have a checkpoint or final weights. Pass False to
+                accept a folder that has only the run's settings and an exported model.
+            settings: Values to use in place of the saved settings. A value of None is ignored.
         """
         folder = RunDir(model_dir)
         if not folder.read_settings() or (needs_weights and not checkpoints.has_weights(folder)):
@@ -49,7 +50,7 @@ class TrainedRun:
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        """The run's tokenizer. A vocabulary that the weights were not trained with is refused."""
+        """The run's tokenizer. Raises `UserError` if the weights were trained with another one."""
         tokenizer = Tokenizer.load(self.folder.path)
         candidates = checkpoints.to_translate_with(self.folder)
         state = checkpoints.first_state(candidates, Provenance.from_state)
@@ -69,7 +70,10 @@ class TrainedRun:
 
     @functools.cached_property
     def provenance(self) -> Provenance:
-        """The history of the newest weights, with those of their metrics that are still valid."""
+        """The record of how the newest weights were trained, and how well they scored.
+
+        A score is left out if the weights, settings or data that it was measured on have changed.
+        """
         inputs = current_inputs(self.folder, self.config) | {"weights": self.digest}
         return self._newest[0].without_stale_metrics(inputs)
 
@@ -84,13 +88,17 @@ class TrainedRun:
         return model
 
     def free_weights(self) -> None:
-        """Releases the memory of the weight arrays. Their `provenance` stays available."""
+        """Drops the cached weight arrays to save memory. `provenance` can still be read cheaply."""
         self.provenance  # noqa: B018  (It is cached while the weights are still there.)
         vars(self).pop("_newest", None)
 
     @functools.cached_property
     def _newest(self) -> tuple[Provenance, Arrays]:
-        """The newest state and weights. They are read together, as the run may be training."""
+        """The newest undamaged weights' training record, and the weights themselves.
+
+        Both are read in one go so that they match, even if another process is still training the
+        run and saving newer checkpoints.
+        """
         vocabulary_size = len(self.tokenizer)
         candidates = checkpoints.to_translate_with(self.folder)
         state, (weights,) = checkpoints.load_first_intact(

@@ -24,7 +24,11 @@ _MOST_SKIPS_IN_A_ROW = 25
 
 
 class Update(NamedTuple):
-    """What one training step reports. The first four fields are sums over its target tokens."""
+    """The loss and other figures that one training step reports.
+
+    `loss`, `nll` (the negative log-likelihood), `correct` (the number of right predictions) and
+    `tokens` are sums over the batch's target tokens.
+    """
 
     loss: float
     nll: float
@@ -36,7 +40,10 @@ class Update(NamedTuple):
 
 @dataclass
 class TrainerState:
-    """The step, the place in the data and the running metrics, which resuming restores."""
+    """How far training has got: the step, the position in the data, and the metrics so far.
+
+    Each checkpoint saves it, so that a resumed run continues exactly where it stopped.
+    """
 
     data: str  # Describes the corpus, for the model card.
     fingerprint: str  # A hash of the training ids.
@@ -64,9 +71,10 @@ class TrainerState:
         return state
 
     def begin_stage(self, config: Config, inputs: Values, loss_name: str = "") -> None:
-        """Adds an entry to the training history if the hyperparameters have changed since the last.
+        """Adds an entry to the training history if the run is new or its hyperparameters changed.
 
-        Earlier validation losses are forgotten if new ones would not be comparable with them.
+        It also forgets the earlier validation losses if the model's settings, the validation set or
+        the label smoothing have changed, since new losses could not be compared with the old ones.
         """
         loss_inputs = (*provenance.MODEL, "validation", "label_smoothing")
         if provenance.changed(self.inputs, inputs, loss_inputs):
@@ -78,7 +86,11 @@ class TrainerState:
             self.history.append(stage)
 
     def add(self, update: Update) -> None:
-        """Counts one training step. Raises `UserError` once too many in a row have overflowed."""
+        """Advances the step counter, and adds one training step's results to the running metrics.
+
+        Raises:
+            UserError: If the gradient has been infinite or NaN for too many steps in a row.
+        """
         self.step += 1
         self.history[-1].updates += 1
         self.target_tokens += int(update.tokens)
@@ -114,7 +126,10 @@ class TrainerState:
         return min(self.valid_losses, key=self.valid_losses.__getitem__, default=None)
 
     def is_finished(self, config: TrainingConfig) -> bool:
-        """Whether `train_steps` is reached, or `patience` validations brought no lower loss."""
+        """Whether training is over, by reaching `train_steps` or by early stopping.
+
+        Training stops early once `patience` validations in a row have not lowered the best loss.
+        """
         validations_since_best = sum(step > (self.best_step or 0) for step in self.valid_losses)
         return 0 < config.train_steps <= self.step or 0 < config.patience <= validations_since_best
 

@@ -1,1 +1,1 @@
-"""Training, from `train` down to the paper's single update, which is in `step.py`."""
+"""The training code. `train.py` is its entry point, and `step.py` makes one weight update."""

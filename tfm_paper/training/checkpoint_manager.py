@@ -64,10 +64,15 @@ class CheckpointManager:
         self._remove_all_but([*kept, state.best_step or state.step])
 
     def candidates(self, state: TrainerState, config: Config) -> dict[str, list[int]]:
-        """Lists the weights that may beat the last ones: the recent average, and the best so far.
+        """Lists the saved weights that may be better than those of the last training step.
 
-        Each has a description, and the steps whose checkpoints it is the average of. Checkpoints
-        from an interruption are left out, so that interrupting a run does not change its result.
+        They are the average of the latest checkpoints, and the checkpoint with the lowest
+        validation loss, or any whose loss is unknown. Checkpoints that were saved only because of
+        an interruption are left out, so that interrupting a run does not change its result.
+
+        Returns:
+            A dict from each candidate's description to the steps of the checkpoints to average for
+            it. A single checkpoint has a list of one step.
         """
         steps = [
             step
@@ -87,9 +92,10 @@ class CheckpointManager:
         return candidates
 
     def _remove_all_but(self, kept: list[int]) -> None:
-        """Deletes every checkpoint whose step is not in `kept`.
+        """Deletes every checkpoint whose step is not in `kept`, except that of step 0.
 
-        Step 0 always stays. It exists only in fine-tuning, and holds the weights from before it.
+        Only a fine-tuning run has a checkpoint at step 0. It holds the weights that the run began
+        with.
         """
         for step in set(checkpoints.begun_steps(self._run)).difference(kept, [0]):
             Checkpoint.at(self._run, step).remove()

@@ -1,4 +1,4 @@
-"""Finds the devices, and makes the strategy that trains on them."""
+"""Finds the CPUs, GPUs or TPUs, and makes the `tf.distribute` strategy that trains on them."""
 
 import contextlib
 import functools
@@ -23,7 +23,11 @@ _OUR_CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 
 @contextlib.contextmanager
 def workers(config: Config, is_chief: bool) -> Iterator["Workers"]:
-    """Sets up the devices and yields the run's `Workers`. A lost worker becomes a `UserError`."""
+    """Sets up the devices, and yields a `Workers` object for the processes that train the run.
+
+    If a process or a device becomes unreachable inside the `with` block, TensorFlow's error is
+    raised again as a `UserError` that says how to resume.
+    """
     try:
         found = Workers(make_strategy(config), is_chief)
         # A TPU takes the training step alone. It cannot search, since the shapes keep changing.
@@ -57,19 +61,22 @@ def make_strategy(config: Config) -> tf.distribute.Strategy:
 
 @functools.cache
 def collective_strategy(*devices: str) -> tf.distribute.Strategy:
-    """Returns a strategy that all-reduces with collective ops, by default on all GPUs.
+    """Returns a `MirroredStrategy` for the given devices, by default for all GPUs.
 
-    It is cached because a second strategy would reuse the first one's instance keys. TensorFlow
-    aborts if two ops with one key differ in shape, as when a notebook trains two sizes of model.
+    The result is cached, because a second strategy in one process can crash TensorFlow. It would
+    give its ops that sum over devices the same ids as the first strategy did, and TensorFlow aborts
+    if two ops with one id differ in shape. That happens when a notebook trains two sizes of model.
     """
     return tf.distribute.MirroredStrategy(devices or None)
 
 
 def batch_threads(config: Config) -> int:
-    """Returns the number of threads among which each micro-batch's rows are split.
+    """Returns how many CPU threads should share out the sentences of a batch in training.
 
-    On a CPU with few cores, giving each core its own rows is faster than splitting every op across
-    the cores. A wide model gains only with many rows, since each thread computes a full gradient.
+    On a CPU with few cores, giving each core its own sentences is faster than splitting every op
+    across the cores, so the result is the number of cores. It is 1 on other hardware, and with XLA
+    or several replicas. It is also 1 for a wide model with small batches, where it costs too much
+    for each thread to compute a gradient of all the weights.
     """
     one_cpu = not (config.cpu_replicas or tf.config.list_physical_devices("GPU"))
     plain = config.strategy != "multi_worker" and not config.fixed_shapes
@@ -119,7 +126,12 @@ def _mirrored(cpus: list[str]) -> tf.distribute.Strategy:
 
 
 def _multi_worker(nccl: bool) -> tf.distribute.Strategy:
-    """Returns a cluster's strategy. GPUs must ask for NCCL, or TensorFlow would sum over gRPC."""
+    """Returns the distribution strategy for training on several machines.
+
+    Args:
+        nccl: Whether to sum gradients with NCCL, NVIDIA's library for communication between GPUs.
+            Unless it is asked for, TensorFlow sends them over the slower gRPC.
+    """
     log.info("Waiting for the other workers of TF_CONFIG.")
     kinds = tf.distribute.experimental.CommunicationImplementation
     options = tf.distribute.experimental.CommunicationOptions(

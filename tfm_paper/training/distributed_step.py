@@ -34,7 +34,10 @@ _RATES = tf.TensorSpec([None], tf.float32)
 
 
 class DistributedStep:
-    """Holds the model and its optimizer on the devices. Calling it updates them from batches."""
+    """A callable that trains the model on batches, spreading each batch over all the devices.
+
+    It builds and owns the model and the optimizer.
+    """
 
     lengths: Sequence[int] = ()  # The lengths that batches must be padded to, if any.
     packed = False  # Whether a row of a batch holds several sentence pairs.
@@ -69,7 +72,10 @@ class DistributedStep:
 
     @property
     def steps_a_call(self) -> int:
-        """The most batches that one call takes. An accelerator gets several, to keep it busy."""
+        """The greatest number of batches to pass in one call of this object.
+
+        It is 1 on a CPU. A GPU or TPU gets several, so that it does not sit idle between steps.
+        """
         return _STEPS_AHEAD if kernels.accelerator() else 1
 
     def __call__(
@@ -82,9 +88,11 @@ class DistributedStep:
         return [Update(*rows.numpy()[0].tolist()) for rows in results]
 
     def _launch(self, batches: Sequence[Batch], first_step: int, rates: list[float]) -> tf.Tensor:
-        """Starts the updates, and returns a tensor that will hold a row of results for each.
+        """Starts a training step for each batch, and returns a tensor with one row for each step.
 
-        If memory runs out, the same updates are made from smaller micro-batches.
+        A row holds the fields of an `Update`, such as the loss. The device may still be computing
+        them when this returns. If the device runs out of memory, the batches are split into smaller
+        parts (micro-batches) and tried again. Where that is not possible, `UserError` is raised.
         """
         inputs = *self._inputs(batches), tf.constant(first_step), tf.constant(rates)
         updates_before = tf.identity(self.optimizer.updates)
@@ -142,12 +150,13 @@ class DistributedStep:
         rate: tf.Tensor,
         *branch: tf.Tensor,
     ) -> tf.Tensor:
-        """Runs the training step on one replica.
+        """Runs the training step on one replica, which is one device's copy of the model.
 
         Returns one vector with the batch's loss sums, the gradient's norm and the learning rate.
 
         Args:
-            branch: Given only under XLA. It is the index of the batch's length in `self.lengths`.
+            branch: Given only if the step is compiled with XLA, which pads every batch to one of
+                `self.lengths`. It is the index of this batch's length in that list.
         """
         context = tf.distribute.get_replica_context()
         replica = tf.convert_to_tensor(context.replica_id_in_sync_group, tf.int32)
@@ -168,9 +177,10 @@ class DistributedStep:
         return tf.stack([*totals, gradient_norm, rate])
 
     def _trace_gradients(self, gradients_of: GradientFunction, inputs: tuple[Any, ...]) -> Any:
-        """Traces the work that a replica does alone, which is also all that XLA compiles.
+        """Returns a TensorFlow graph that computes one device's gradients for its share of a batch.
 
-        On GPUs, XLA cannot compile the sum over replicas that follows it.
+        If XLA is on, it compiles only this graph. The sum of the gradients over all devices is kept
+        outside the graph, because XLA cannot compile that sum on GPUs.
         """
         replicas, threads = self.strategy.num_replicas_in_sync, devices.batch_threads(self.config)
         micro_batches = MicroBatches(self.model, self.config, replicas, self.micro_batches, threads)

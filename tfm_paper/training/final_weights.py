@@ -34,8 +34,9 @@ class _Candidate(NamedTuple):
 def save_final_weights(trainer: Trainer) -> TrainingResult:
     """Saves to `final/` the weights with the lowest validation loss, and returns their scores.
 
-    The candidates are the last weights, the best checkpoint, the average of the last checkpoints,
-    and a fine-tuning's parent. The winner is left loaded in the trainer's validation model.
+    It chooses among the last step's weights, the best checkpoint, the average of the latest
+    checkpoints and, in fine-tuning, the weights that the run began with. The chosen weights stay
+    loaded in `trainer.validation.model`, ready for export.
     """
     state, validation = trainer.state, trainer.validation
     last = _last_weights(trainer)
@@ -77,7 +78,10 @@ def save_final_weights(trainer: Trainer) -> TrainingResult:
 
 
 def _last_weights(trainer: Trainer) -> _Candidate:
-    """Returns the last step's weights, after logging and validating that step if necessary."""
+    """Returns the last training step's weights, as a candidate for the run's final weights.
+
+    If that step has not been logged or validated yet, this function does so first.
+    """
     state = trainer.state
     # These rows are logged after the checkpoint, so they are removed again if the run is extended.
     if state.window:
@@ -96,7 +100,11 @@ def _parent_weights(trainer: Trainer) -> _Candidate:
 
 
 def _other_weights(trainer: Trainer) -> Iterator[_Candidate]:
-    """Yields the averages and earlier weights that may beat the last ones, while time remains."""
+    """Yields candidates for the run's final weights, other than the last training step's weights.
+
+    They are the average of the latest checkpoints, the best earlier checkpoint, and any weights
+    that an earlier command chose at this same step. It stops early if `--max_minutes` runs out.
+    """
     run, state = trainer.run, trainer.state
     # An earlier command may have chosen weights at this step, from checkpoints that are now gone.
     with contextlib.suppress(CorruptFileError):

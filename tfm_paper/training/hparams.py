@@ -38,11 +38,14 @@ _SETTINGS = {
 
 
 def in_effect(config: Config, report: Report, step: int, shares: int) -> dict[str, object]:
-    """Returns every setting with the value that training really used, and the corpus's name.
+    """Returns the settings to show in TensorBoard's HParams table, and a description of the corpus.
+
+    Each setting has the value that training really used. For example, `vocab_size` is the size of
+    the learnt vocabulary, and not the upper limit that the user gave.
 
     Args:
-        step: The current step, which stands for `train_steps` if that has not been chosen.
-        shares: The number of parts that a batch is split into, over replicas and micro-batches.
+        step: The current step. It is shown as `train_steps` if that setting is still 0.
+        shares: The number of parts that a batch is split into, over devices and micro-batches.
     """
     return {
         **Config.of(config),
@@ -79,9 +82,10 @@ def _cell(value: object) -> Value:
 
 
 def _columns(types: dict[str, type]) -> summary_pb2.Summary:
-    """Declares the table's columns and their types.
+    """Returns the summary that declares the columns of TensorBoard's HParams table, with types.
 
-    `hp.hparams_config` is not used, since it can type a column only by fixing its values.
+    TensorBoard's own `hp.hparams_config` is not used, since it can give a column a type only if it
+    is also told which values the column may hold.
     """
     columns = [
         api_pb2.HParamInfo(

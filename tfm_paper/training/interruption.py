@@ -14,7 +14,11 @@ class Interruption:
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
-        """Within this block, the two signals only set `self.signal`."""
+        """Makes Ctrl-C and SIGTERM only set `self.signal`, until the `with` block ends.
+
+        The program keeps running, so that it can save a checkpoint. A second Ctrl-C still raises
+        `KeyboardInterrupt` at once.
+        """
         if threading.current_thread() is not threading.main_thread():
             yield  # Only the main thread gets signals.
             return
@@ -32,7 +36,11 @@ class Interruption:
                 signal.signal(number, handler)
 
     def exit(self) -> None:
-        """Ends the program as the signal would have, even if it was another worker that got it."""
+        """Raises `KeyboardInterrupt` if this process got Ctrl-C, and otherwise `SystemExit`.
+
+        `SystemExit` has the exit status of SIGTERM. It is also raised if this process got no
+        signal, and is stopping because another worker of its cluster did.
+        """
         if self.signal == signal.SIGINT:
             raise KeyboardInterrupt
         raise SystemExit(128 + signal.SIGTERM)

@@ -67,12 +67,15 @@ def is_real(target: tf.Tensor) -> tf.Tensor:
 def cross_entropy(
     states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float, alpha: float = 0.0
 ) -> Totals:
-    """Sums the label-smoothed cross-entropy in the plain way, from all the logits at once.
+    """Returns the label-smoothed cross-entropy and the accuracy, as sums over the target tokens.
+
+    This is the simple version, which holds the logits of all tokens in memory at once.
 
     Args:
         states: `[..., d_model]`, the decoder's output.
-        target: `[...]`, the ids to predict.
-        alpha: The weight of R-Drop. With it, neighbouring rows are two passes over the same ids.
+        target: `[...]`, the ids to predict. Padding is ignored.
+        alpha: The weight of R-Drop, a penalty on the difference between two passes with different
+            dropout. If it is not 0, each sentence must be in the batch twice, in adjacent rows.
     """
     logits = tf.cast(output(states), tf.float32)
     return _with_r_drop(_of_logits(logits, target, smoothing), logits, target, alpha)
@@ -81,9 +84,10 @@ def cross_entropy(
 def custom_loss(
     states: tf.Tensor, output: OutputLayer, target: tf.Tensor, loss: CustomLoss, alpha: float = 0.0
 ) -> Totals:
-    """Sums a user's loss function over the target tokens.
+    """Returns `Totals` whose `loss` is a user's loss function, summed over the target tokens.
 
-    The result also has the usual likelihood and accuracy, which are only logged.
+    The other fields hold the usual negative log-likelihood and count of correct tokens. They are
+    only logged, and do not affect the gradient.
     """
     logits = tf.cast(output(states), tf.float32)
     values = tf.cast(loss(logits, target), tf.float32)
@@ -138,10 +142,15 @@ def chunked_cross_entropy(
 def _log_partition(
     alpha: float, target: tf.Tensor, states: tf.Tensor, *weights: tf.Tensor
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
-    """Returns the sum of log Σ exp(z) over tokens, and how many targets have the highest logit.
+    """Computes the softmax's normaliser, log Σ exp(z) for logits z, a chunk of tokens at a time.
 
-    The gradient with respect to the logits z is softmax(z). It is computed in the forward pass,
-    while each chunk is still in the cache. `weights` are those of the output layer.
+    The gradient with respect to z is softmax(z). It is computed in the forward pass, while each
+    chunk is still in the processor's cache. `weights` are the output layer's matrix and any bias.
+
+    Returns:
+        `((total, correct), gradient_function)`, as `tf.custom_gradient` expects. `total` is the
+        normaliser summed over all tokens, and `correct` counts the tokens at which the target has
+        the highest logit.
     """
     vocabulary, d_model = OutputLayer(*weights).matrix.shape
     at_once = _LOGITS_AT_ONCE_ON_A_GPU if kernels.accelerator() else _LOGITS_AT_ONCE

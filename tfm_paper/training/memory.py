@@ -18,10 +18,12 @@ def gpu_memory() -> int | None:
 
 
 def device_tokens(config: Config, parameters: int = 0, memory: int | None = None) -> int:
-    """Returns the most tokens in a micro-batch: `--device_tokens`, or else an estimate.
+    """Returns how many tokens one device can train on at once without running out of memory.
+
+    That is `--device_tokens` if it was given, and otherwise an estimate.
 
     Args:
-        parameters: The size of the model.
+        parameters: The number of the model's parameters.
         memory: The bytes that are free on the GPU, or None for any other device.
     """
     layers = sum(config.depths) * (2 if config.r_drop else 1)  # Passes through a layer, per token.

@@ -18,12 +18,14 @@ from tfm_paper.training.step import GradientFunction, Gradients
 
 
 class MicroBatches:
-    """Calls a gradient function on each of a replica's micro-batches, and adds up the results.
+    """Computes one device's gradients for a batch in small parts, and adds up the results.
 
-    It reads no variable, so one traced graph serves all replicas, and XLA can compile it.
+    Each part, or micro-batch, is small enough to fit in the device's memory. The weights are passed
+    in as tensors and not read from variables, so that one traced graph serves every device, and XLA
+    can compile that graph.
 
     Args:
-        threads: How many threads of a CPU work at once. Each micro-batch is split among them.
+        threads: How many CPU threads work at once. Each micro-batch is split among them.
     """
 
     def __init__(

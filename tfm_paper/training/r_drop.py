@@ -1,8 +1,9 @@
-"""R-Drop (Liang et al. 2021): a pair goes through the model twice, and the two passes must agree.
+"""R-Drop (Liang et al. 2021), a regulariser that makes two passes with different dropout agree.
 
-The two passes have different dropout masks. If one predicts p and the other q, the first one's loss
-gains α KL(q ‖ p), in which q is held fixed. The gradient with respect to the logits is α (p - q),
-which costs almost nothing. Where p is near q, it is also the gradient of the published loss.
+Each sentence pair goes through the model twice. If one pass predicts the distribution p and the
+other q, then α KL(q ‖ p) is added to the first pass's loss, with q held fixed, and likewise for the
+second pass. The gradient with respect to the logits is α (p - q), which costs almost nothing to
+compute. Where p is near q, this is also the gradient of the loss that Liang et al. published.
 """
 
 import tensorflow as tf
@@ -14,9 +15,11 @@ def twice(ids: tf.Tensor) -> tf.Tensor:
 
 
 def gradient(probs: tf.Tensor, alpha: float) -> tf.Tensor:
-    """Returns R-Drop's gradient for the logits, α (p - q).
+    """Returns the gradient of the R-Drop penalty with respect to the logits, `alpha * (p - q)`.
 
-    `probs` is `[2 * rows, ..., vocabulary]`, and each two adjacent rows are passes over one pair.
+    `probs` is `[2 * rows, ..., vocabulary]`. Rows 0 and 1 are the predictions of two passes over
+    the same input with different dropout, and so are rows 2 and 3, and so on. For each row, p is
+    its own prediction and q is that of the other pass.
     """
     shape = tf.shape(probs)
     passes = tf.reshape(probs, tf.concat([[-1, 2], shape[1:]], axis=0))
@@ -24,9 +27,15 @@ def gradient(probs: tf.Tensor, alpha: float) -> tf.Tensor:
 
 
 def term(logits: tf.Tensor, real: tf.Tensor, alpha: float) -> tf.Tensor:
-    """Returns a loss term whose value is 0, and whose gradient is R-Drop's at the `real` positions.
+    """Returns a scalar to add to the loss, whose value is 0 but whose gradient is that of R-Drop.
 
-    Since it adds nothing to the value, the logged loss stays comparable with that of other runs.
+    R-Drop pushes two passes with different dropout to predict the same. Since the value is 0, the
+    logged loss stays comparable with that of runs without R-Drop.
+
+    Args:
+        logits: `[2 * rows, ..., vocabulary]`, with the two passes over an input in adjacent rows.
+        real: A mask that is true at the target's tokens, and false at its padding.
+        alpha: The weight of R-Drop.
     """
     wanted = tf.stop_gradient(gradient(tf.nn.softmax(logits), alpha))
     at_each = tf.reduce_sum(wanted * (logits - tf.stop_gradient(logits)), axis=-1)

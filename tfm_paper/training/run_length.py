@@ -25,7 +25,7 @@ _SHARE_FOR_VALIDATION = 0.1  # Beyond this, the preset's checkpoints are spread 
 
 
 class RunLength:
-    """Chooses how many steps fit in the time limit, from the measured pace of the first ones."""
+    """Chooses how many training steps fit in `--max_minutes`, by timing the run's first steps."""
 
     def __init__(
         self, config: Config, state: TrainerState, time_limit: TimeLimit, data: PreparedData
@@ -36,14 +36,17 @@ class RunLength:
         self._data = data
 
     def is_due(self) -> bool:
-        """Whether the length must be chosen now, before the learning rate begins to fall."""
+        """Whether it is time to convert `--max_minutes` to the run's total number of steps.
+
+        It is when the warm-up ends, since the learning rate depends on that total from then on. It
+        is earlier if the steps that still fit are no more than those already taken.
+        """
         return self._state.step >= min(self._config.warmup_steps, self._steps_left())
 
     def choose(self) -> tuple[int, int]:
         """Returns the `train_steps` and `checkpoint_every` that will fill the remaining time.
 
-        They follow from the measured time of a step and of a validation, so both must have been
-        timed.
+        Call it only after a training step and a validation have both been timed.
         """
         config, step = self._config, self._state.step
         validation_seconds = self._time_limit.validation_seconds
@@ -74,7 +77,11 @@ class RunLength:
         return min(in_time, self._most_steps() - self._state.step)
 
     def _most_steps(self) -> int:
-        """Returns the steps of `MOST_EPOCHS` epochs, but at least twice those of the warm-up."""
+        """Returns the upper limit on `train_steps`, which guards against overfitting.
+
+        That is the number of steps in `MOST_EPOCHS` passes over the corpus, or twice `warmup_steps`
+        if that is more.
+        """
         state = self._state
         steps = MOST_EPOCHS * self._epoch_tokens * state.step // state.target_tokens
         return max(steps, 2 * self._config.warmup_steps)

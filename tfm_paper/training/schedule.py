@@ -6,10 +6,11 @@ from tfm_paper.config import Config
 
 
 def learning_rate(step: int, config: Config) -> float:
-    """Returns the learning rate, which rises until `warmup_steps` and then falls as 1 / √step.
+    """Returns the learning rate at a step. It rises linearly until `warmup_steps`, and then falls.
 
-    The linear schedule rises to the same peak, and then falls linearly to 0 at `train_steps`. It
-    never falls faster than it rose, so in a very short run it peaks halfway.
+    With `--schedule=paper`, it falls as 1 / √step. With `--schedule=linear`, it falls in a straight
+    line to 0 at the end of `train_steps`. That line is never steeper than the warm-up, so in a run
+    shorter than two warm-ups the rate starts to fall halfway through.
     """
     warmup = config.warmup_steps
     peak = config.learning_rate_scale * (config.d_model * warmup) ** -0.5

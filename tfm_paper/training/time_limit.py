@@ -1,4 +1,4 @@
-"""Enforces `--max_minutes`, leaving enough of them to score and export the model."""
+"""Stops training early enough that scoring and export also finish within `--max_minutes`."""
 
 import math
 import time
@@ -27,11 +27,12 @@ class TimeLimit:
         self._validations_to_score = 0.0
 
     def expect_to_score(self, pairs: Pairs, validation: Pairs) -> None:
-        """Records how much text the final scoring will translate, to set time aside for it.
+        """Records how much text the final model will be scored on, to reserve time for that.
 
         Args:
             pairs: All the sentence pairs that are translated at the end of the run.
-            validation: The pairs of one validation, whose measured time serves as a yardstick.
+            validation: The sentence pairs of the validation set. The time for `pairs` is estimated
+                from the measured time of a validation, in proportion to the amount of text.
         """
         final_bytes = sum(len(target.encode()) for _, target in pairs)
         validation_bytes = sum(len(target.encode()) for _, target in validation)
@@ -67,7 +68,12 @@ class TimeLimit:
         return self._time_before_export() < 0
 
     def must_stop_training(self, steps_left: float) -> bool:
-        """Whether time is up. One step is always allowed, so repeating a command makes progress."""
+        """Whether training must stop now, to leave time for scoring and export in `--max_minutes`.
+
+        It is never true before this process has taken a step, so that repeating a command with a
+        very short limit still makes progress. Nor is it true if the last `steps_left` steps would
+        overrun only a little.
+        """
         if not self._seconds_a_call or self.time_to_train() >= 0:
             return False
         return not self.lets_finish(steps_left)

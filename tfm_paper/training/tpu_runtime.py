@@ -8,7 +8,10 @@ import os
 
 
 def select_pjrt() -> None:
-    """Points TensorFlow at libtpu's plug-in. A variable that the user has set stays as it is."""
+    """Sets the environment variables that make TensorFlow load the TPU runtime from `libtpu`.
+
+    It does nothing if that package is not installed, and keeps any value that the user has set.
+    """
     # Found without importing it, since that alone may load the TPU's driver.
     package = importlib.util.find_spec("libtpu")
     if not (package and package.origin):

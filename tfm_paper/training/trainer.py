@@ -89,7 +89,12 @@ class Trainer:
         self._hparams_written = False
 
     def fit(self) -> None:
-        """Trains until the steps, the patience or the time run out, or until it is told to stop."""
+        """Runs the training loop, which also logs, validates and saves checkpoints.
+
+        It ends at `train_steps`, when the validation loss has not improved for `patience`
+        validations, when `max_minutes` runs out, or when a callback asks to stop. On Ctrl-C or
+        SIGTERM it saves a checkpoint, and then raises `KeyboardInterrupt` or `SystemExit`.
+        """
         state, first_step = self.state, self.state.step
         batches = self._training_batches()
         self._restart_stopwatch()
@@ -139,7 +144,11 @@ class Trainer:
         self._restart_stopwatch()
 
     def validate(self, should_stop: ShouldStop) -> float | None:
-        """Validates the weights and tells the callbacks. Returns the loss, or None if stopped."""
+        """Measures the current weights on the validation set, and passes the metrics to callbacks.
+
+        Returns the validation loss, or None if `should_stop()` became true before the work was
+        done.
+        """
         metrics = self.validation.validate(self.weights(), should_stop)
         if metrics is None:
             return None
@@ -220,7 +229,11 @@ class Trainer:
             losses[step] = loss
 
     def _choose_length_if_due(self) -> None:
-        """Times the updates, and after the warm-up converts `max_minutes` to `train_steps`."""
+        """Records the time of the latest steps, and sets `train_steps` once the warm-up is over.
+
+        This is for a run with `--train_steps=0`, which takes as many steps as fit in
+        `--max_minutes`. If the time is too short for a full warm-up, the number is chosen earlier.
+        """
         state, time_limit = self.state, self.time_limit
         if not time_limit.seconds_an_update:
             return

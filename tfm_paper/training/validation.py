@@ -66,7 +66,8 @@ class Validation:
     def time_one(self, weights: Arrays, should_stop: ShouldStop) -> float:
         """Returns the seconds that one validation takes, not counting the tracing of its graphs.
 
-        Later ones are usually faster, since a barely trained model writes long translations.
+        This is measured early in training, when the model writes overlong translations, so later
+        validations are usually faster.
         """
         self.loss_of(weights)
         self.translate(self.pairs[:1], 1, should_stop)
@@ -83,14 +84,21 @@ class Validation:
         checkpoints.assign(checkpoints.by_name(self.model.weights), weights)
 
     def graph(self, beam_size: int) -> TranslationGraph:
-        """Returns the graph that translates with the validation model, one for each beam size."""
+        """Returns a `TranslationGraph` that runs beam search with the model used for validation.
+
+        It is built once for each beam size, and then reused.
+        """
         if beam_size not in self._graphs:
             config = dataclasses.replace(self.config, beam_size=beam_size)
             self._graphs[beam_size] = TranslationGraph([self.model], self.tokenizer, config)
         return self._graphs[beam_size]
 
     def measure(self) -> Metrics:
-        """Returns the loaded weights' loss, perplexity and accuracy, and the size of the set."""
+        """Returns the loss, perplexity and accuracy on the validation set.
+
+        It measures the weights that were last passed to `load`. The result also has the set's
+        number of target `tokens` and of `sentences`.
+        """
         totals = np.array([self._totals(*batch) for batch in self._batches], np.float64).sum(axis=0)
         sums = dict(zip(loss.Totals._fields, totals.tolist(), strict=True))
         sentences = sum(len(source) for source, _ in self._batches)
@@ -101,7 +109,10 @@ class Validation:
         return self.measure()["loss"] or 0.0
 
     def translate(self, pairs: Pairs, beam_size: int, should_stop: ShouldStop) -> list[str] | None:
-        """Translates each pair's source. Returns None if `should_stop` cut the work short."""
+        """Returns a translation of the source of each `(source, target)` sentence pair.
+
+        It calls `should_stop` before each batch, and returns None if that is true.
+        """
         sources = [source for source, _ in pairs]
         translations = [""] * len(pairs)
         budget = self._batch_factor * _CHARACTERS_BETWEEN_CHECKS

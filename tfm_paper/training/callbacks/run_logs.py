@@ -1,4 +1,7 @@
-"""Writes a run's two logs, `metrics.jsonl` and TensorBoard's, so that each step is in them once."""
+"""Writes a run's metrics to `metrics.jsonl` and to TensorBoard.
+
+When a run resumes, entries from after its checkpoint are removed, so that no step is logged twice.
+"""
 
 import json
 import os

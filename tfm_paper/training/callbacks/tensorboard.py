@@ -37,10 +37,13 @@ _FRAME, _NONE, _FULL = np.array([(200, 200, 200), (255, 255, 255), (8, 48, 107)]
 
 
 class TensorBoard(Callback):
-    """Writes curves at each logged step, and samples, attention and histograms at validations.
+    """A callback that writes the training and validation metrics for TensorBoard to plot.
+
+    At each validation it also writes sample translations, and at some validations pictures of
+    attention and histograms of the weights.
 
     Args:
-        first_step: The step at which this process begins, which becomes part of the file's name.
+        first_step: The step at which training starts or resumes. It goes into the log file's name.
         last_validated: The step of the run's latest validation so far, if any.
     """
 

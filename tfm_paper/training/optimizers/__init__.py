@@ -59,10 +59,12 @@ class Optimizer:
         return self._scale.read_value() if self._scale_loss else tf.constant(1.0)
 
     def apply(self, gradients: Sequence[tf.Tensor], learning_rate: tf.Tensor) -> tf.Tensor:
-        """Makes an update from the scaled loss's gradients, and returns their true norm.
+        """Updates the weights from `gradients`, and returns the gradients' global norm.
 
-        If that is not finite, the update is skipped. The gradients must be the sum over all
-        replicas, so that all decide alike.
+        The gradients are those of the loss multiplied by `loss_scale()`. That factor is divided out
+        of both the update and the norm. If the norm is infinite or NaN, the update is skipped. The
+        gradients must already be summed over all devices, so that every device skips the same
+        updates.
         """
         by_name = dict(zip(self._weights, gradients, strict=True))
         if self._frozen_ids:

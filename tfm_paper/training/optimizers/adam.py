@@ -24,7 +24,11 @@ class Adam:
         t: tf.Tensor,
         is_applied: tf.Tensor,
     ) -> None:
-        """Makes Adam's `t`-th update. If `is_applied` is false, the moments stay as they are."""
+        """Applies Adam's update number `t`, counted from 1, to the weights.
+
+        To skip an update, pass a learning rate of 0 and a false `is_applied`. The latter keeps
+        Adam's moving averages of the gradient and its square unchanged.
+        """
         shared = {
             "lr": learning_rate,
             "beta1": tf.where(is_applied, BETA_1, 1.0),

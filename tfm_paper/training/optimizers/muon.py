@@ -32,7 +32,11 @@ class Muon:
     def update(
         self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor, is_applied: tf.Tensor
     ) -> None:
-        """Makes one update. To skip it, pass zero gradients and a false `is_applied`."""
+        """Updates each weight matrix by its momentum, after making that momentum nearly orthogonal.
+
+        To skip an update, pass zero gradients, a learning rate of 0 and a false `is_applied`. The
+        weights and the momentum then stay as they are.
+        """
         kept = tf.where(is_applied, MOMENTUM, 1.0)
         by_shape = collections.defaultdict(list)
         for name, momentum in self._momenta.items():
