@@ -16,8 +16,9 @@ from tfm_paper.storage.run_dir import RunDir
 class Config(AllSettings):
     """All the settings of a run, each under the name of its flag.
 
-    `Config(preset="base", num_layers=2)` is the base model with two layers. With `init_from`, the
-    preset is `finetune`, and the model, the search and the languages are those of the parent run.
+    `Config(preset="base", num_layers=2)` is the base model with two layers. `init_from` names a
+    trained run to fine-tune. The preset then defaults to `finetune`, and the model's settings, the
+    beam search's settings and the languages are copied from that run.
     """
 
     def __init__(self, **given: Any) -> None:

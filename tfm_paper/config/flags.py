@@ -32,7 +32,8 @@ def setting(
         least: The smallest value that is allowed.
         below: A bound that the value must stay under.
         most: The largest value that is allowed.
-        names_class: Whether the value is `module:Class`, which `runs/trust.py` then checks.
+        names_class: Whether the value names a class to import, as `module:Class`. Importing runs
+            code, so `runs/trust.py` checks such settings.
         names_file: Whether the value is a path. Such a flag is refused if it is given twice.
     """
     bounds = {"least": least, "below": below, "most": most}
@@ -42,7 +43,7 @@ def setting(
 
 
 def value_type(field: dataclasses.Field[Any]) -> type:
-    """Returns the type of a field's single values: `int` for both `int` and `int | None`."""
+    """Returns the type of one value of a setting: `int` for both `int` and `int | None`."""
     return (typing.get_args(field.type) or (field.type,))[0]
 
 
@@ -107,7 +108,10 @@ class Settings:
 
     @classmethod
     def of(cls, config: "Settings") -> dict[str, Any]:
-        """Picks this group's settings out of a larger `config`, as a dictionary."""
+        """Returns the values in `config` of the settings that this class declares, by name.
+
+        For example, `ModelConfig.of(config)` is a dictionary of only the model's settings.
+        """
         return {name: getattr(config, name) for name in cls.names()}
 
     @classmethod

@@ -1,7 +1,8 @@
-"""Decides which value a setting gets when several places give one.
+"""Decides which value a setting gets when several places give it a value.
 
-From weakest to strongest, they are: the default, the preset, the corpus, the parent run of a
-fine-tuning, the run's saved settings, and the user's flags.
+From weakest to strongest, the places are: the setting's default, the preset, the corpus (which may
+imply the languages), the run that is being fine-tuned (`--init_from`), the run's own saved
+settings, and the user's flags.
 """
 
 import os
@@ -30,7 +31,11 @@ from tfm_paper.text.languages import is_one_language, language_code
 
 
 def over_defaults(given: Values) -> Values:
-    """Completes the given settings from the parent run, the corpus, the preset and the defaults."""
+    """Returns a value for every setting, filling in the settings that `given` lacks.
+
+    A missing value comes from the first of these that has it: the run that is being fine-tuned
+    (`--init_from`), the corpus, the preset, and the setting's default.
+    """
     # A saved run already has all the model's settings, so its parent may have been deleted.
     if given.get("init_from") and not given.keys() >= set(ModelConfig.names()):
         given = _from_parent(RunDir(given["init_from"]), given) | given
@@ -54,7 +59,11 @@ def over_defaults(given: Values) -> Values:
 
 
 def over_saved(run: RunDir, given: Values) -> Values:
-    """Lays the given settings over a run's saved ones, dropping those that no longer apply."""
+    """Returns a run's saved settings merged with the `given` settings, which take precedence.
+
+    Saved settings that no longer apply are left out, such as the old corpus's files when `given`
+    names a new corpus.
+    """
     given = dict(given)
     saved = saved_settings(run)
     if saved:
@@ -81,7 +90,7 @@ def is_from_preset(config: AllSettings, name: str) -> bool:
 
 
 def _without_old_corpus(saved: Values, given: Values) -> Values:
-    """Drops the saved settings that belong to a corpus which the given flags replace."""
+    """Returns the saved settings, less those of the old corpus if `given` names a new corpus."""
     old = CorpusConfig(**_only(saved, CorpusConfig.names()))
     new = CorpusConfig(**_only(given, CorpusConfig.names()))
     stale: set[str] = set()
@@ -107,10 +116,11 @@ def _without_old_corpus(saved: Values, given: Values) -> Values:
 
 
 def _without_old_model(saved: Values, preset: str) -> Values:
-    """Drops the saved model and training settings when a run is first given `--init_from`.
+    """Returns the saved settings that still apply once a run is given a new `--init_from`.
 
-    This happens if `prepare` saved settings before the user chose a run to fine-tune. That run's
-    settings must then apply.
+    `prepare` may have saved settings before the user chose a model to fine-tune. The saved model
+    settings are dropped, so that the chosen model's own apply. If `preset` is not the saved preset,
+    only the corpus settings are kept.
     """
     if saved.get("preset") == preset:
         kept = saved.keys() - set(ModelConfig.names())
@@ -122,7 +132,7 @@ def _without_old_model(saved: Values, preset: str) -> Values:
 
 
 def _from_parent(parent_run: RunDir, given: Values) -> Values:
-    """Returns the settings that a fine-tuning inherits from its parent run."""
+    """Returns the settings that a run inherits from the run that it fine-tunes (`--init_from`)."""
     parent = saved_settings(parent_run)
     inherited = {"preset": FINETUNE} | _only(parent, ModelConfig.names())
     if given.get("preset", FINETUNE) == FINETUNE:  # Any other preset has its own search settings.
@@ -145,5 +155,8 @@ def _only(settings: Values, names: Iterable[str]) -> Values:
 
 
 def _other_language(language: object) -> str:
-    """Returns the language to pair with the given one in a `--dataset`: German or English."""
+    """Returns "de" if `language` is English, and else "en".
+
+    This is the default for the second language of a `--dataset`, when the user names only one.
+    """
     return "de" if language_code(str(language)) == "en" else "en"

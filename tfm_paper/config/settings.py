@@ -71,7 +71,7 @@ class CorpusConfig(Settings):
 
     @property
     def weights(self) -> list[float]:
-        """The `corpus_weights` setting as a list of numbers, or an empty list if it has none."""
+        """The numbers in `corpus_weights`, or an empty list if that setting is empty or invalid."""
         try:
             weights = [float(weight) for weight in self.corpus_weights.split(",")]
         except ValueError:
@@ -202,8 +202,9 @@ class ModelConfig(VocabularyConfig):
         """Lists the reasons why another program, such as CTranslate2, cannot run this model.
 
         Args:
-            supported: The settings, beyond the model's sizes, that the program can express. Any
-                other must have its default, so a newly added setting starts out as unsupported.
+            supported: The names of the model settings that the program implements, apart from sizes
+                and dropout rates. Any other model setting that is not at its default is listed as a
+                reason, so a newly added setting starts out as unsupported.
         """
         reasons = [
             f"it has no --{name}={getattr(self, name)}"

@@ -8,10 +8,11 @@ Ids = Sequence[int]
 
 
 def plan_batches(source: np.ndarray, target: np.ndarray, batch_tokens: int) -> list[np.ndarray]:
-    """Groups pairs by length, so that sentences x padded length fits `batch_tokens` on both sides.
+    """Groups sentence pairs of similar length into batches, and returns each batch's indices.
 
-    Takes the length of each source and each target, and returns the indices of each batch. Pairs of
-    equal lengths keep their order, and a pair that does not fit by itself is left out.
+    `source` and `target` hold the length of each pair's two sentences. A batch's number of pairs
+    times its longest sentence is at most `batch_tokens`. Pairs of equal lengths keep their order,
+    and a pair that is longer than `batch_tokens` is left out.
     """
     longer = np.maximum(source, target)
     order = np.lexsort((source - target, longer))
@@ -26,9 +27,10 @@ def plan_batches(source: np.ndarray, target: np.ndarray, batch_tokens: int) -> l
 
 
 def batches_by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
-    """Groups single texts by length, and returns the indices of each batch.
+    """Groups texts of similar length into batches, and returns each batch's indices in `lengths`.
 
-    A batch's size times its longest text stays within `budget`. A longer text goes alone.
+    A batch's number of texts times its greatest length is at most `budget`. A text that is longer
+    than `budget` gets a batch to itself.
     """
     if len(lengths) * max(lengths, default=0) <= budget:
         return [list(range(len(lengths)))] if lengths else []
@@ -39,7 +41,11 @@ def batches_by_length(lengths: Sequence[int], budget: int) -> list[list[int]]:
 def padded_batches(
     sources: Sequence[Ids], targets: Sequence[Ids], batch_tokens: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Yields all the pairs in batches: their indices, and both sides padded to `[rows, length]`."""
+    """Yields all the sentence pairs in batches, each as (indices, source ids, target ids).
+
+    The indices are the pairs' positions in `sources` and `targets`. The ids are padded with zeros
+    to the shape `[pairs, length]`.
+    """
     source_lengths = np.array([len(ids) for ids in sources], int)
     target_lengths = np.array([len(ids) for ids in targets], int)
     budget = max(batch_tokens, source_lengths.max(initial=0), target_lengths.max(initial=0))

@@ -89,7 +89,11 @@ def build(
 
 
 def _normalize(pairs: Iterable[Pair], tokenizer: Tokenizer) -> Iterator[Pair]:
-    """Converts sentence pairs to Unicode NFD, if the vocabulary of a fine-tuned model uses it."""
+    """Yields the sentence pairs with their accents in the Unicode form that the vocabulary uses.
+
+    This changes the text only for a vocabulary that stores a letter and its accent as two
+    characters (NFD), as a pretrained model's may.
+    """
     if tokenizer.unicode_form == "NFC":  # The readers have composed them already.
         return iter(pairs)
     normalize = tokenizer.normalize

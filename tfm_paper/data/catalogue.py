@@ -80,9 +80,9 @@ def _folder(config: CorpusConfig) -> str:
 
 
 def _downloads(config: CorpusConfig) -> list[list[Download]]:
-    """Lists what to download for a public corpus's training, validation and test sets.
+    """Returns three lists of downloads: for `--dataset`'s training, validation and test sets.
 
-    Each download's files are listed in the order source, target, source, target and so on.
+    Within each list, the text files alternate between the source and the target language.
     """
     languages = _languages(config)
     return _multi30k(*languages) if config.dataset == "multi30k" else _wmt14(*languages)

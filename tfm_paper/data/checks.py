@@ -13,7 +13,7 @@ _SPLITS = ("train", "valid", "test")
 
 
 def check_flags(config: CorpusConfig) -> None:
-    """Refuses data flags that contradict each other."""
+    """Raises `UserError` if the corpus flags are invalid or contradict each other."""
     check_encoding(config.encoding)
     for columns in each(config.columns):
         parse_columns(columns)

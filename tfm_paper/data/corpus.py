@@ -64,11 +64,18 @@ class Corpus:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     def languages(self) -> Languages:
-        """Returns the source and target languages of the first training file that names them."""
+        """Returns the (source, target) languages that the training files' headers or tags name.
+
+        The first file that names a language decides. If no file does, both languages are "".
+        """
         return next(filter(any, self._labels()), ("", ""))
 
     def check_scripts(self) -> None:
-        """Refuses training files whose headers name different scripts, such as Hans and Hant."""
+        """Raises `UserError` if the training files' headers name two scripts for one language.
+
+        An example is Simplified Chinese (`zh-Hans`) in one file and Traditional (`zh-Hant`) in
+        another.
+        """
         if sum(len(pairs.openers) for pairs in self.train) < 2:
             return
         found = list(filter(any, self._labels()))
@@ -108,7 +115,10 @@ def find_corpus(config: CorpusConfig, *, download: bool = True) -> Corpus:
 
 
 def files_named(config: CorpusConfig, split: str) -> list[tuple[str, ...]]:
-    """Returns the values of the flags `--SPLIT_source`, `--SPLIT_target` and `--SPLIT_file`."""
+    """Returns the values of the three file flags of a split, which is "train", "valid" or "test".
+
+    For "train", the flags are `--train_source`, `--train_target` and `--train_file`, in that order.
+    """
     return [each(getattr(config, f"{split}_{kind}")) for kind in ("source", "target", "file")]
 
 
@@ -199,7 +209,10 @@ def _short(paths: list[str]) -> str:
 
 
 def _expand(flag: str, value: str) -> list[str]:
-    """Splits a flag's value at commas and expands its globs, unless it is itself a file's name."""
+    """Returns the paths that a flag's value names, as a comma-separated list of files and globs.
+
+    A value that is itself the name of an existing file is not split or expanded.
+    """
     whole = os.path.exists(os.path.expanduser(value))
     paths: list[str] = []
     for part in [value] if whole else filter(None, map(str.strip, value.split(","))):

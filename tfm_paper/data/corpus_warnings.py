@@ -17,12 +17,16 @@ _NUMBERED = re.compile(r"\S+\t|\d+[.):|] ")
 
 
 def find_warnings(pairs: Sequence[Pair]) -> list[str]:
-    """Checks the first pairs of a set for equal sides, markup, line numbers and tabs."""
+    """Returns warnings about signs that the first sentence pairs of a corpus are not plain text.
+
+    The signs are a target that equals its source, lines of XML metadata, line numbers at the start
+    of sentences, and tabs within sentences.
+    """
     pairs = [pair for pair in pairs if pair.is_whole]
     warnings = []
 
     def warn(found: list[Pair], share: float, what: str) -> None:
-        """Adds a warning if `found` is more than the given share of the pairs."""
+        """Adds the warning `what` if more than `share` of the sentence pairs are in `found`."""
         if len(found) > share * len(pairs):
             count = f"{len(found):,} of the first {len(pairs):,} pairs"
             warnings.append(f"In {count}, from {truncate(found[0].place)} on, {what}")

@@ -51,13 +51,16 @@ def generate() -> tuple[list[Text], list[Text], list[Text]]:
 
 
 def words() -> frozenset[str]:
-    """Returns the Chinese words, so that the vocabulary can give each a piece."""
+    """Returns the demo's Chinese words, so that the vocabulary can make each word one token."""
     return frozenset(word for chinese, _ in _sentences() for word in chinese.split())
 
 
 @functools.cache
 def _sentences() -> list[Text]:
-    """Returns a quota of sentences from each grammar rule, so that no rule dominates."""
+    """Returns the demo's sentence pairs, with a limited number from each rule of its grammar.
+
+    The limits keep a rule that can make very many sentences from dominating the corpus.
+    """
     quotas = {
         _feelings: 2400,
         _actions: 3000,
@@ -86,7 +89,7 @@ def _pseudo_random(purpose: str, chinese: str) -> int:
 
 
 def _present(who: Person, chinese: str, verb: str, when: Text = ("", "")) -> Iterator[Text]:
-    """Yields a statement in the present tense, its denial and its question."""
+    """Yields sentence pairs in the present tense: a statement, its negation and a question."""
     start = f"{who.zh} {when[0]}"
     end = f" {when[1]}".rstrip()
     do = who.does("do")
@@ -96,14 +99,14 @@ def _present(who: Person, chinese: str, verb: str, when: Text = ("", "")) -> Ite
 
 
 def _with_auxiliary(who: Person, yes: str, no: str, auxiliary: str, rest: str) -> Iterator[Text]:
-    """Yields a statement, its denial and its question, with a verb such as "will" or "is"."""
+    """Yields sentence pairs that use "will", "is" or the like: statement, negation and question."""
     yield f"{who.zh} {yes}", f"{who.subject} {auxiliary} {rest}"
     yield f"{who.zh} {no}", f"{who.subject} {auxiliary} not {rest}"
     yield f"{who.zh} {yes} 吗 ？", f"{auxiliary} {who.subject} {rest}?"
 
 
 def _past(who: Person, yes: str, no: str, did: str, do: str) -> Iterator[Text]:
-    """Yields a statement in the past tense, its denial and its question."""
+    """Yields sentence pairs in the past tense: a statement, its negation and a question."""
     yield f"{who.zh} {yes}", f"{who.subject} {did}"
     yield f"{who.zh} {no}", f"{who.subject} did not {do}"
     yield f"{who.zh} {yes} 吗 ？", f"did {who.subject} {do}?"

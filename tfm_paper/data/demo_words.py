@@ -21,7 +21,7 @@ class Person(NamedTuple):
 
 
 class Action(NamedTuple):
-    """A Chinese verb phrase, with the three forms of its English translation."""
+    """A Chinese verb phrase, with its English forms, such as "work", "worked" and "working"."""
 
     zh: str
     base: str
@@ -30,7 +30,7 @@ class Action(NamedTuple):
 
 
 class Thing(NamedTuple):
-    """Something that can be bought, with the verb for using it."""
+    """An object that people buy in the demo's sentences, with its verb: "a book" and "reading"."""
 
     zh: str
     en: str

@@ -88,9 +88,10 @@ def _download(item: Download, folder: str) -> str:
 
 
 def _extract(item: Download, folder: str, checked: bool) -> None:
-    """Extracts the wanted files of an archive, to paths that its contents cannot influence.
+    """Extracts the files that `item.members` names from a downloaded archive into `folder`.
 
-    `checked` says that the archive's checksum has been verified already.
+    The output paths come from `item` and never from the archive, so a malicious archive cannot
+    write elsewhere. `checked` says that the archive's checksum has been verified already.
     """
     import pooch
 
@@ -118,7 +119,7 @@ def _extract(item: Download, folder: str, checked: bool) -> None:
 
 
 def _check_is_whole(path: str) -> None:
-    """Raises an error for a corrupt archive, by reading to the end, where gzip's checksum is."""
+    """Raises an error if an archive is corrupt. Reading it to the end makes gzip verify it."""
     with tarfile.open(path, "r:*") as archive:
         while archive.fileobj.read(1 << 20):
             pass

@@ -1,4 +1,4 @@
-"""Encodes sentence pairs into token ids. This is the second pass over a training set."""
+"""Encodes sentence pairs into token ids, once the vocabulary has been learnt or chosen."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ _BATCH_CHARACTERS = 4_000_000
 
 
 def encode(pairs: list[Pair], tokenizer: Tokenizer) -> Shard:
-    """Encodes both sides of some pairs into one shard of token ids."""
+    """Returns the token ids of the sources and targets of sentence pairs, as a `Shard`."""
     sources = tokenizer.encode_batch(pair.source for pair in pairs)
     targets = tokenizer.encode_batch((pair.target for pair in pairs), target=True)
     return Shard.of(sources, targets)
@@ -20,10 +20,10 @@ def encode(pairs: list[Pair], tokenizer: Tokenizer) -> Shard:
 def encode_batches(
     pairs: Iterable[Pair], tokenizer: Tokenizer
 ) -> Iterator[tuple[list[Pair], Shard]]:
-    """Yields batches of pairs with their token ids, reading one batch while another is encoded.
+    """Yields batches of sentence pairs with their token ids, reading ahead while it encodes.
 
-    SentencePiece spreads a batch over the cores with threads of its own. There are no worker
-    processes, so nothing can inherit the run's lock or outlive its parent.
+    SentencePiece spreads a batch over the cores with threads of its own. Worker processes are
+    avoided, because a worker could outlive the command and keep the run's folder locked.
     """
     with ThreadPoolExecutor(1) as thread:
         waiting = []

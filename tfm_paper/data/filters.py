@@ -1,4 +1,4 @@
-"""Finds the pairs that are unfit to train on: empty, too long, or very unequal in length."""
+"""Finds the sentence pairs that are unfit to train on: empty, too long, or unequal in length."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,11 @@ REMEDIES = {
 
 
 def find_faults(ids: Shard, max_length: int) -> Faults:
-    """Returns a mask of the pairs to drop for each cause. No pair is counted under two causes."""
+    """Returns, for each reason to drop a sentence pair, a boolean mask of the pairs that it drops.
+
+    The reasons are an empty sentence, a sentence of more than `max_length` tokens, and a source and
+    target of very different lengths. A pair is marked only for the first reason that applies.
+    """
     shorter = np.minimum(ids.source_lengths, ids.target_lengths)
     longer = np.maximum(ids.source_lengths, ids.target_lengths)
     empty = shorter == 1  # An empty sentence is only its EOS.

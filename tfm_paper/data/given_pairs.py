@@ -1,7 +1,7 @@
-"""Saves sentence pairs that `train` is given from memory as files, to be read like any corpus.
+"""Saves the sentence pairs that a Python program passes to `train()` as ordinary corpus files.
 
-A generator is then read only once, and the `train` command can resume the run without the program
-that began it.
+Preparing a corpus reads it more than once, which a generator does not allow. The files also let the
+`train` command resume the run without the program that began it.
 """
 
 import contextlib
@@ -31,9 +31,10 @@ _NAME = re.compile(r"(valid_)?pairs-[0-9a-f]{12}\.(source|target)")
 
 @contextlib.contextmanager
 def as_files(config: Config, pairs: Pairs | None, valid_pairs: Pairs | None) -> Iterator[Config]:
-    """Writes the pairs to files, and yields the settings with those files as the corpus.
+    """Writes sentence pairs to files, and yields a `Config` that names those files as the corpus.
 
-    The new files are removed at the end, unless the run has saved them as its corpus.
+    When the `with` block ends, the new files are removed, unless the run's `config.json` names them
+    by then.
     """
     if pairs is None and valid_pairs is None:
         yield config
@@ -83,9 +84,10 @@ def _with_files(config: Config, paths: dict[str, str]) -> Config:
 
 
 def _write(pairs: Pairs, folder: str, name: str) -> dict[str, str]:
-    """Writes the pairs as two aligned files, and returns the path of each side.
+    """Writes sentence pairs as a source file and a target file, and returns the two paths.
 
-    Each file starts with a byte-order mark, so that `--encoding` does not apply to it.
+    Each file starts with a UTF-8 byte-order mark, so that it is read back as UTF-8 whatever
+    `--encoding` says.
     """
     digest = hashlib.sha256()
     with files.atomic_writes(folder, last=name, shared=True) as draft:

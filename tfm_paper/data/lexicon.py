@@ -13,7 +13,7 @@ _MIN_DICE = 0.25
 
 
 class Lexicon:
-    """A bilingual dictionary that is learnt from a shard of training pairs.
+    """A bilingual dictionary that is learnt from the token ids of some training sentence pairs.
 
     It has only words that are a single subword token. Those are frequent enough to count reliably.
     """
@@ -34,7 +34,10 @@ class Lexicon:
         self.words = [tokenizer.decode([i]) for pair in self._translations.items() for i in pair]
 
     def links(self, row: int) -> list[tuple[int, int]]:
-        """Returns the (source, target) positions of a pair's words that translate each other."""
+        """Returns the words that translate each other in the sentence pair with the index `row`.
+
+        Each item is a word's token position in the source, and its translation's in the target.
+        """
         source, target = self._words(row)
         links = []
         for position, word in enumerate(source):
@@ -47,7 +50,11 @@ class Lexicon:
         return [ids[starts[row] : starts[row + 1]].tolist() for ids, starts in self._sides]
 
     def _learn(self, pairs: int, size: int) -> dict[int, int]:
-        """Pairs source and target ids that are each other's best match by Dice's coefficient."""
+        """Returns a dictionary from the token id of a source word to the id of its translation.
+
+        Two words are scored by how often they share a sentence pair, relative to how often each
+        occurs (Dice's coefficient). They are kept if each is the other's best match.
+        """
         seen: tuple[list[int], list[int]] = [], []
         cooccurrences: list[int] = []
         for row in np.random.RandomState(0).permutation(pairs).tolist():

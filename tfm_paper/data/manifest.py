@@ -90,7 +90,10 @@ class Manifest:
         return same_pieces and VocabularyConfig.of(config).items() <= self.flags.items()
 
     def has_flags_of(self, config: CorpusConfig) -> bool:
-        """Whether the data was prepared with these corpus flags. Unset languages are ignored."""
+        """Whether the data was prepared with the corpus flags that `config` has.
+
+        A source or target language that `config` leaves empty matches any language.
+        """
         return all(
             value == self.flags[name] or (name in LANGUAGES and not value)
             for name, value in corpus_flags(config).items()

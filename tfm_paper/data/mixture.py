@@ -1,7 +1,8 @@
-"""Mixes several corpora into an endless series of shards, each with its share of the tokens.
+"""Mixes several corpora for training, so that each supplies a chosen share of the target tokens.
 
-Each corpus is treated as a stream that repeats it, reshuffled in every epoch. Mixed shard n takes
-the n-th slice of every stream, measured in target tokens, so it depends only on the seed and n.
+Each corpus is treated as an endless stream of its sentence pairs, reshuffled at every repetition.
+Training reads the mixture in chunks, called shards. Shard n joins the n-th slice of every stream,
+so its contents depend only on the seed and n.
 """
 
 import collections
@@ -32,9 +33,10 @@ class Mixture:
         return sum(sum(corpus.values()) for corpus in self.corpora)
 
     def shard(self, number: int, seed: int) -> tuple[Shard, np.ndarray]:
-        """Builds the training shard of this number, in which each corpus has its share of tokens.
+        """Returns chunk `number` of the mixed training data, as a `Shard` of sentence pairs.
 
-        Also returns, for each of the shard's pairs, the index of the corpus that it came from.
+        Each corpus supplies its share of the chunk's target tokens. A second result gives, for each
+        sentence pair, the index of the corpus that it came from.
         """
         size = min(max(self.tokens, _FEWEST_TOKENS), _MOST_TOKENS)
         parts = []
@@ -47,7 +49,11 @@ class Mixture:
         return Shard(*map(np.concatenate, zip(*pairs, strict=True))), np.repeat(owners, counts)
 
     def _slice(self, corpus: int, start: int, end: int, seed: int) -> list[Shard]:
-        """Returns the pairs between two token offsets of a corpus that repeats, reshuffled."""
+        """Returns the sentence pairs from target token `start` to target token `end` of a corpus.
+
+        The corpus is treated as repeating for ever, in a new random order each time, so the two
+        positions may lie beyond its size.
+        """
         paths, sizes = zip(*self.corpora[corpus].items(), strict=True)
         read = functools.lru_cache(1)(read_shard)
         parts = []
@@ -68,15 +74,15 @@ class Mixture:
 def interleave(
     batches: Sequence[np.ndarray], owners: np.ndarray, lengths: np.ndarray
 ) -> list[np.ndarray]:
-    """Reorders shuffled batches so that any few in a row hold the corpora in their right shares.
+    """Reorders batches so that even a few consecutive batches mix the corpora in the right shares.
 
-    A batch has pairs of one length, and so mostly those of one corpus. Left to chance, the shares
-    would come right only over thousands of batches.
+    A batch holds sentence pairs of similar length, which often come mostly from one corpus. In a
+    random order, each corpus would get its share of the tokens only over thousands of batches.
 
     Args:
-        batches: The indices of the pairs in each batch.
-        owners: The index of each pair's corpus.
-        lengths: The number of target tokens in each pair.
+        batches: The indices of the sentence pairs in each batch.
+        owners: For each sentence pair, the index of its corpus.
+        lengths: The number of target tokens in each sentence pair.
     """
     tokens = np.array([np.bincount(owners[b], lengths[b], owners.max() + 1) for b in batches])
     surpluses = tokens - tokens.sum(axis=1, keepdims=True) * tokens.sum(axis=0) / tokens.sum()

@@ -1,4 +1,4 @@
-"""Packs several sentence pairs into each row, so that batches of one shape have little padding."""
+"""Packs several sentence pairs into each row of a batch, so that a fixed shape wastes little."""
 
 import numpy as np
 
@@ -8,14 +8,19 @@ _PAIRS_A_GROUP = 1_024  # Groups are packed side by side, so that NumPy does the
 
 
 def row_length(longest: int, batch_tokens: int) -> int:
-    """Returns the length of a packed row: the longest pair, rounded up to 64 to suit a TPU."""
+    """Returns how many tokens a batch's row holds when several sentences are packed into it.
+
+    That is the `longest` sentence's length, rounded up to a multiple of 64 to suit a TPU, but at
+    most `batch_tokens`.
+    """
     return min(longest + -longest % 64, batch_tokens)
 
 
 def pack(pairs: Shard, length: int, random: np.random.Generator) -> Shard:
-    """Packs pairs into rows of at most `length` ids a side, and returns the rows as a shard.
+    """Joins sentence pairs end to end into rows of at most `length` source and target tokens each.
 
-    A row's n-th source goes with its n-th target, and each ends in EOS. Longer pairs are left out.
+    Each row is one entry of the `Shard` that is returned. A row's n-th source sentence goes with
+    its n-th target sentence, and each ends in EOS. A pair that is too long for a row is left out.
     """
     sizes = np.stack([pairs.source_lengths, pairs.target_lengths], axis=1)
     order = random.permutation(np.flatnonzero(sizes.max(axis=1) <= length))
@@ -29,9 +34,10 @@ def pack(pairs: Shard, length: int, random: np.random.Generator) -> Shard:
 
 
 def _first_fit(sizes: np.ndarray, length: int) -> np.ndarray:
-    """Assigns a row number to each pair, by first-fit-decreasing bin packing.
+    """Returns the row of a batch that each sentence pair is packed into (first-fit decreasing).
 
-    `sizes` has the shape `[pairs, 2]`. A pair goes into the first row with room for both its sides.
+    `sizes` holds the source and target lengths, with the shape `[pairs, 2]`. Longer pairs are
+    placed first, each in the first row that has room for both its source and its target.
     """
     count = len(sizes)
     groups = np.pad(sizes, [(0, -count % _PAIRS_A_GROUP), (0, 0)]).reshape(-1, _PAIRS_A_GROUP, 2)

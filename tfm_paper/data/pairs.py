@@ -42,7 +42,7 @@ class Reading(NamedTuple):
         return self.source_lang, self.target_lang
 
     def with_default_languages(self, languages: Languages) -> "Reading":
-        """Returns a copy in which `languages` fill in any language that the flags leave open."""
+        """Returns a copy in which an empty source or target language is taken from `languages`."""
         source = self.source_lang or languages[0]
         target = self.target_lang or languages[1]
         return self._replace(source_lang=source, target_lang=target)
@@ -58,7 +58,7 @@ class Pair(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        """Whether both sides have text."""
+        """Whether both the source and the target have text."""
         return bool(self.source and self.target)
 
     @property
@@ -75,7 +75,10 @@ class PairFile(NamedTuple):
 
 
 def make_pair(source: str, target: str, file: str, line: int) -> Pair:
-    """Builds a `Pair` from two texts, with their spaces, accents and null markers normalized."""
+    """Builds a `Pair` from a source and a target text, with their spaces and accents normalized.
+
+    A text that only marks a missing value, such as `#N/A`, becomes "".
+    """
     source, target = _clean(source), _clean(target)
     if len(source) < 13 or len(target) < 13:  # No null marker is longer.
         source, target = _unless_null(source, target), _unless_null(target, source)
@@ -83,7 +86,10 @@ def make_pair(source: str, target: str, file: str, line: int) -> Pair:
 
 
 def _clean(text: str) -> str:
-    """Puts text on one line, with plain spaces and composed accents, as a model's input is."""
+    """Returns the text on one line, with single plain spaces and in Unicode's NFC form.
+
+    Returns "" for a text that contains `__NULL__`, which marks missing words in some corpora.
+    """
     if "__NULL__" in text:  # In the TED talks, it also stands for a missing part of a sentence.
         return ""
     if "  " in text or not text.isprintable():
@@ -92,10 +98,10 @@ def _clean(text: str) -> str:
 
 
 def _unless_null(text: str, other_side: str) -> str:
-    """Returns "" if a cell marks a missing value, as `#N/A` does, and else the cell's text.
+    """Returns "" if `text` marks a missing value, as `#N/A` does, and else `text` itself.
 
-    A word such as `None` or `NULL` counts as such a marker only if the pair's other side is a whole
-    sentence. Otherwise it may be a real term.
+    A word such as `None` or `NULL` counts as such a marker only if its supposed translation,
+    `other_side`, is a whole sentence. Otherwise it may really be the word to translate.
     """
     if text not in _NULL_MARKERS_OR_WORDS:
         return "" if text in _NULL_MARKERS else text

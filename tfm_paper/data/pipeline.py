@@ -1,7 +1,8 @@
-"""The `tf.data` pipeline: batches of a token budget, from pairs of similar length (section 5.1).
+"""The `tf.data` pipeline, which batches sentence pairs by length and token count (section 5.1).
 
 The order of the batches depends on the seed alone. A position in the data is therefore just two
-numbers, and a resumed run starts there without replaying the batches before it.
+numbers: how many shards (files of token ids) have been read, and the batch within the next shard. A
+resumed run starts at that position without replaying the batches before it.
 """
 
 import functools
@@ -42,15 +43,18 @@ def training_batches(
 ) -> tf.data.Dataset:
     """Returns an endless dataset of training batches that holds one shard in memory at a time.
 
-    Each epoch reads the shards in a new order, and batches and shuffles each afresh. A shard is a
-    random sample of the corpus, so this is a real shuffle however the corpus was sorted.
+    A shard is a file of token ids for a random sample of the corpus. Each epoch reads the shards in
+    a new order, and shuffles and batches each shard afresh, so the batches are well mixed however
+    the corpus was sorted.
 
     Args:
         shards: The shards' paths, or a `Mixture` that makes shards from several corpora.
         position: Where to start, as given by an earlier batch's `position`.
         lengths: If given, each batch is padded to the shortest of these lengths that fits it.
-        vary: Data augmentation. It takes a shard and a seed, each time that the shard is read.
-        packed: Whether to put several pairs into each row. `lengths` then holds the row's length.
+        vary: A data augmentation function. Each time that a shard is read, it is called with the
+            shard and a seed, and returns the edited shard.
+        packed: Whether to put several sentence pairs into each row of a batch. `lengths` then holds
+            one number, the length of a row.
     """
 
     def padded(length: np.ndarray) -> np.ndarray:
@@ -58,10 +62,11 @@ def training_batches(
 
     @functools.lru_cache(1)  # The first visit is planned twice: to check it, and to train on it.
     def plan(visit: int) -> list[np.ndarray]:
-        """Reads the `visit`-th shard of training, and groups its pairs into shuffled batches.
+        """Reads one shard (a chunk of the corpus), and groups its sentence pairs into batches.
 
-        Returns the shard's ids and lengths, the pairs' indices in batch order, and each batch's
-        size.
+        `visit` counts the shards that training has read before, over all epochs. Returns six
+        arrays: the source ids and lengths, the target ids and lengths, the pairs' indices in the
+        order of the shuffled batches, and each batch's size.
         """
         if isinstance(shards, Mixture):
             shard, owners = shards.shard(visit, seed)

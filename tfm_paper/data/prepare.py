@@ -50,9 +50,10 @@ class Build:
 
 @contextlib.contextmanager
 def building(run: RunDir, config: Config, request: Build) -> Iterator[Manifest]:
-    """Builds the data in a draft folder, and yields its manifest for the caller to check.
+    """Prepares a run's data in a temporary folder, and yields the `Manifest` that describes it.
 
-    The new data replaces the run's only if the block ends without an error.
+    The new data replaces the run's existing data when the `with` block ends. If the caller raises
+    an error in the block, the existing data stays as it was.
     """
     corpus = request.corpus
     corpus.check_scripts()
@@ -112,7 +113,7 @@ def load(run: RunDir, manifest: Manifest, config: Config) -> PreparedData:
 
 
 def check_a_pair_fits(manifest: Manifest, folder: str, batch_tokens: int) -> None:
-    """Refuses a batch size that is too small for even the shortest training pair."""
+    """Raises `UserError` if `batch_tokens` is too small for even the shortest sentence pair."""
     if manifest.report.longest <= batch_tokens:
         return
     for name in manifest.shards:
@@ -123,7 +124,7 @@ def check_a_pair_fits(manifest: Manifest, folder: str, batch_tokens: int) -> Non
 
 
 def _check_same_pairs(run: RunDir, trained_on: Manifest, corpus: Corpus, digest: str) -> None:
-    """Refuses a change to the pairs that a run has begun to train on."""
+    """Raises `UserError` if the training sentence pairs have changed since training began."""
     remedy = f"To train on with a change, start a new --model_dir with --init_from={run.path}."
     if digest != trained_on.pairs:
         raise UserError(

@@ -1,7 +1,8 @@
 """Decides what a model card or the server's page may reveal about a run's training data.
 
-A file's name and a validation sentence can each give away what a corpus is about. Without
-`--disclose_data`, they are shown only for the demo and the catalogue's corpora, which are public.
+A file's name or a validation sentence can give away what a corpus is about. Without
+`--disclose_data`, both are shown only for public corpora: the built-in demo, and the corpora that
+`--dataset` downloads.
 """
 
 import re

@@ -11,7 +11,7 @@ PERCENTILES = (50, 90, 99, 100)
 
 @dataclass
 class Part:
-    """The counts for one corpus, in a run that trains on several."""
+    """How many sentence pairs were read, kept and dropped for one of a run's training corpora."""
 
     name: str
     read: int = 0
@@ -51,7 +51,7 @@ class Report:
 
     @property
     def longest(self) -> int:
-        """The most pieces on either side of a training pair, with EOS."""
+        """The length in tokens of the longest source or target sentence in training, with EOS."""
         return max(self.lengths[side][-1] for side in SIDES)
 
     def shares(self, weights: Sequence[float]) -> list[float]:
@@ -107,13 +107,19 @@ class Report:
         return "\n".join(lines)
 
     def causes(self) -> str:
-        """Lists why pairs were dropped, with the count and the first lines for each cause."""
+        """Returns one line that says why sentence pairs were dropped from the training set.
+
+        It gives each cause with its count, and the file and line of its first few examples.
+        """
         return "; ".join(
             f"{cause}, {count:,} ({self._places(cause)})" for cause, count in self.dropped.items()
         )
 
     def _each_corpus(self, weights: Sequence[float]) -> Iterator[tuple[Part, str]]:
-        """Yields each of several corpora with a summary of its size and its share of training."""
+        """Yields each corpus's counts, with a phrase that gives its size and share of training.
+
+        It yields nothing for a run that has only one training corpus.
+        """
         shares = self.shares(weights)
         for part, share, by_size in zip(self.corpora, shares, self.shares(()), strict=False):
             size = f"{part.kept:,} of {part.read:,} pairs, {part.tokens:,} target tokens"

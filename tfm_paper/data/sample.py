@@ -1,4 +1,4 @@
-"""Counts, hashes and samples the training pairs. This is the first pass over a training set."""
+"""Reads a training set once to count, hash and sample its sentence pairs, before it is encoded."""
 
 import hashlib
 from dataclasses import dataclass
@@ -22,9 +22,10 @@ class Sample:
 
 
 def take_sample(corpora: list[PairSet]) -> Sample:
-    """Reads the corpora and keeps the pairs with the lowest hashes, up to `SAMPLE_BYTES`.
+    """Reads the training corpora, and returns a sample of their sentence pairs, with counts.
 
-    That is a uniform sample, and it does not depend on the order of the pairs.
+    The sample is the pairs whose text has the lowest hashes, up to `SAMPLE_BYTES` of text. It is
+    therefore uniformly random, and does not depend on the order of the pairs in the files.
     """
     digest = hashlib.sha256()
     sample: dict[int, Pair] = {}

@@ -26,7 +26,11 @@ SHARD_NAME = re.compile(r"train-\d{5}\.npz")
 
 
 class Shard(NamedTuple):
-    """Sentence pairs as flat arrays: each side's ids end to end, and each length, counting EOS."""
+    """The token ids of many sentence pairs, in four flat arrays.
+
+    `source_ids` holds all the source sentences end to end, and `source_lengths` holds the length of
+    each sentence, counting its EOS. `target_ids` and `target_lengths` do the same for the targets.
+    """
 
     source_ids: NDArray[np.int32]
     source_lengths: NDArray[np.int32]
@@ -42,7 +46,7 @@ class Shard(NamedTuple):
         return cls(*arrays)
 
     def rows(self) -> list[tuple[list[int], list[int]]]:
-        """Returns the ids of each pair's source and target."""
+        """Returns a (source ids, target ids) tuple of lists for each sentence pair."""
         sources, targets = iter(self.source_ids.tolist()), iter(self.target_ids.tolist())
         return [
             ([*itertools.islice(sources, source)], [*itertools.islice(targets, target)])
@@ -50,7 +54,7 @@ class Shard(NamedTuple):
         ]
 
     def take(self, order: np.ndarray) -> "Shard":
-        """Returns the pairs with these indices, in this order."""
+        """Returns a new `Shard` of the sentence pairs at the given indices, in that order."""
         arrays = []
         for ids, lengths in (self[:2], self[2:]):
             ends, moved = np.cumsum(lengths)[order], lengths[order]
@@ -76,10 +80,10 @@ def fingerprint(paths: Iterable[str]) -> str:
 
 
 class ShardWriter:
-    """Spreads pairs at random over the shards of a local folder, without holding them in memory.
+    """Spreads encoded sentence pairs at random over several files (shards) in a local folder.
 
-    Each shard is then a fair sample, however the corpus was sorted, and shuffling one shard at a
-    time is as good as shuffling them all.
+    The pairs are not held in memory. Each shard is a random sample, however the corpus was sorted,
+    so training can shuffle one shard at a time instead of the whole corpus.
     """
 
     def __init__(self, folder: str, pairs: int, vocabulary_size: int) -> None:
@@ -100,7 +104,10 @@ class ShardWriter:
                     file.write(part.tobytes())
 
     def finish(self, first: int = 0) -> dict[str, int]:
-        """Writes the shards, numbered from `first`. Maps each file to its target token count."""
+        """Writes the shard files, and returns the number of target tokens in each, by file name.
+
+        The numbers in the files' names start at `first`.
+        """
         tokens: dict[str, int] = {}
         for index in range(self._count):
             arrays: dict[str, Any] = {}

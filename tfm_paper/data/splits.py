@@ -1,4 +1,7 @@
-"""Reads the validation and test sets, or holds one out of the training pairs, and stores them."""
+"""Reads and stores the validation and test sets.
+
+If the user gives no validation set, some of the training sentence pairs are set aside to form it.
+"""
 
 import os
 
@@ -42,7 +45,10 @@ def sizes(splits: Splits) -> dict[str, int]:
 
 
 def hold_out(sample: list[Pair]) -> list[Pair]:
-    """Chooses the validation pairs: up to 5% of the training pairs, each with a distinct source."""
+    """Chooses sentence pairs for validation from a sample of the training set.
+
+    It takes 5% of the sample's distinct source sentences, up to 1,000, with one translation each.
+    """
     by_source = {pair.source: pair for pair in sample}
     count = min(MOST_HELD_OUT, max(1, int(len(by_source) * _HELD_OUT_SHARE)), len(by_source) - 1)
     return [by_source[source] for source in sorted(by_source, key=stable_hash)[:count]]

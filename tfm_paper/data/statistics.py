@@ -22,7 +22,10 @@ _WORD = re.compile(r"[\u3001-\u30ff\u3400-\u9fff]|[^\s\u3001-\u30ff\u3400-\u9fff
 
 
 class Overlap:
-    """Counts the validation and test sources that are in training, ignoring case and spaces."""
+    """Counts the validation and test sentences that also occur in the training set.
+
+    It compares only the source sentences, and ignores letter case and spaces.
+    """
 
     def __init__(self, sets: dict[str, list[Pair]]) -> None:
         self._sets = {name: [*_keys(pair.source for pair in pairs)] for name, pairs in sets.items()}
@@ -33,7 +36,10 @@ class Overlap:
         self._unseen.difference_update(_keys(sources))
 
     def finish(self, report: Report) -> None:
-        """Writes the overlap of each set into the report, with a warning if there is any."""
+        """Writes into `report` how many validation and test sentences also occur in training.
+
+        It adds a warning for each of the two sets whose count is not zero.
+        """
         report.overlap = {}
         for name, keys in self._sets.items():
             count = sum(1 for key in keys if key not in self._unseen)
@@ -50,9 +56,10 @@ def _keys(texts: Iterable[str]) -> Iterator[str]:
 
 
 class Statistics:
-    """Fills in a report from batches of training pairs. It keeps only one hash for each pair.
+    """Fills in the corpus report from batches of training sentence pairs.
 
-    `sets` are the validation and test pairs, whose sources are looked for in the training pairs.
+    To save memory, it keeps only a hash of each pair, which is enough to count duplicates. `sets`
+    holds the validation and test pairs, whose source sentences are looked for in the training set.
     """
 
     def __init__(self, report: Report, sets: dict[str, list[Pair]], max_length: int) -> None:
@@ -67,7 +74,7 @@ class Statistics:
     def add(
         self, part: Part, pairs: list[Pair], ids: Shard, faults: Faults, keep: NDArray[np.bool_]
     ) -> None:
-        """Counts a batch of pairs. `keep` masks those that will be trained on."""
+        """Counts a batch of sentence pairs. `keep` is true for each pair to train on."""
         report = self._report
         kept = list(itertools.compress(pairs, keep.tolist()))
         report.read += len(pairs)

@@ -1,7 +1,7 @@
-"""Data augmentation: edits some training pairs in each epoch, to prepare a model for real text.
+"""Data augmentation: edits some sentence pairs in each epoch, to prepare a model for real text.
 
-A clean corpus has few names, numbers and placeholders, and a model learns those few by heart. Given
-new ones each time, it has to learn to copy.
+A clean corpus has few names, numbers and placeholders, and a model learns those few by heart. If it
+sees newly invented ones in each epoch, it has to learn to copy them from source to target.
 """
 
 import functools
@@ -25,9 +25,10 @@ _RECASED = 0.06  # The share of sources that are put in capitals or in Title Cas
 
 
 class Variation:
-    """Augments a shard of pairs, when called with the shard and a seed.
+    """Data augmentation: a callable that takes a `Shard` of sentence pairs and a random seed.
 
-    The result has the same number of pairs, and none is longer than the shard's longest was.
+    It returns a new `Shard` with the same number of pairs, some of them edited. No sentence in the
+    result is longer than the longest sentence in the input.
     """
 
     def __init__(self, tokenizer: Tokenizer, recase: bool) -> None:
@@ -88,7 +89,7 @@ class _Edits:
         self._shares = [*shares.values(), 1 - sum(shares.values())]
 
     def draw(self) -> Callable[[Cut, Cut], Pair] | None:
-        """Picks an edit at random, or None to leave the pair's words as they are."""
+        """Returns a randomly chosen function that edits a sentence pair, or None for no edit."""
         return self._rng.choices(self._edits, self._shares)[0]
 
     def other_case(self, source: str) -> str:
@@ -98,9 +99,10 @@ class _Edits:
         return in_capitals(source) if self._rng.random() < 0.4 else with_words(source, str.title)
 
     def other_spans(self, source: str, target: str) -> Pair:
-        """Replaces a pair's placeholders, and its first pair of tags, with made-up ones.
+        """Replaces a sentence pair's placeholders, and its first HTML element's tags, at random.
 
-        Only those that occur exactly once in both the source and the target are replaced.
+        The source and the target get the same made-up replacements. A placeholder such as `%s`, or
+        a tag, is replaced only if it occurs exactly once in each of the two sentences.
         """
         spans = [s for s in find_spans(source) if source.count(s.text) == target.count(s.text) == 1]
         new = {s.text: self._invent.placeholder() for s in spans if s.kind is SpanKind.PLACEHOLDER}
@@ -135,14 +137,16 @@ class _Edits:
         return form.format(*source, *tags), form.format(*target, *tags)
 
     def _with_the_target_word(self, source: Cut, target: Cut) -> Pair:
-        """Replaces a word of the source sentence by its translation in the target sentence.
+        """Replaces a word of the source sentence by its translation from the target sentence.
 
-        This teaches the model to copy a term that a glossary has already translated in its input.
+        "a red car" might become "a rotes car". This teaches the model to copy a word that is
+        already in the target language, as when a user's glossary puts a required translation into
+        the source.
         """
         return source[0] + target[1] + source[2], "".join(target)
 
     def _words_alone(self, source: Cut, target: Cut) -> Pair:
-        """Reduces a pair to one source word and its translation, to teach single words."""
+        """Reduces a sentence pair to one word and its translation, to teach one-word inputs."""
         if self._rng.random() < 0.5:
             return source[1], target[1]
         return source[1].title(), target[1].title()

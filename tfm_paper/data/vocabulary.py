@@ -24,7 +24,8 @@ _UNLEARNABLE = "\0\u2585"  # The trainer skips a whole sentence that holds its o
 def learn_vocabulary(sentences: list[str], size: int, words: Collection[str] = ()) -> Tokenizer:
     """Learns a tokenizer of at most `size` pieces (subword tokens), deterministically.
 
-    `words` are the words of text that is written without spaces, if they are known.
+    `words` optionally lists the words of a language that is written without spaces, such as
+    Chinese. Each of these words then starts a new token.
     """
     check_size(size)
     sentences = [sentence[:_LONGEST_SENTENCE] for sentence in sentences]
@@ -70,9 +71,11 @@ def check_size(size: int) -> None:
 
 
 def _rare_characters(sentences: list[str], size: int) -> re.Pattern[str]:
-    """Returns a pattern for the characters that are too rare for a token, and are spelt in bytes.
+    """Returns a regular expression for the characters that are too rare to get their own token.
 
-    A large alphabet takes at most half of the vocabulary, or none would be left for words.
+    The tokenizer spells these characters as UTF-8 bytes. Single characters get at most half of the
+    vocabulary (or 128 tokens, if that is more), so that a script such as Chinese leaves room for
+    words.
     """
     counts = np.zeros(0x110000, np.int64)
     for start in range(0, len(sentences), 10_000):

@@ -1,7 +1,8 @@
-"""Checkpoints: arrays by name in `.npz` files, and a `state.json` that marks a finished save.
+"""Saves and loads checkpoints: named arrays in `.npz` files, and a `state.json` written last.
 
-This module does not import TensorFlow, so that CTranslate2 can use the weights without it.
-`tf.train.Checkpoint` is unsafe anyway: it silently skips layers that a Keras model holds in lists.
+This module does not import TensorFlow, so that translating with CTranslate2 can load the weights
+without it. It also avoids `tf.train.Checkpoint`, which silently skips layers that a Keras model
+holds in lists.
 """
 
 import collections
@@ -67,7 +68,10 @@ class Checkpoint:
         return files.exists(self.state_path)
 
     def save(self, state: Json, **archives: Mapping[str, Any]) -> None:
-        """Writes the state, and each group of arrays as `NAME.npz`. A failure changes nothing."""
+        """Writes `state` to `state.json`, and the arrays of each keyword to `KEYWORD.npz`.
+
+        If writing fails, it raises `UserError`, and the earlier checkpoints stay as they were.
+        """
         try:
             with files.atomic_writes(self.path, last=_STATE) as draft:
                 for name, arrays in archives.items():
@@ -84,14 +88,14 @@ class Checkpoint:
         files.write(self.state_path, _serialize(state))
 
     def remove(self) -> None:
-        """Removes the checkpoint's files, and then its folder unless a user has put more there."""
+        """Removes the checkpoint's files, and its folder too unless that holds other files."""
         for name in (_STATE, "weights.npz", "optimizer.npz"):
             files.remove(os.path.join(self.path, name))
         if not files.list_dir(self.path):
             files.remove(self.path)
 
     def state(self, parse: Parser[Record]) -> Record:
-        """Reads `state.json` and passes it to `parse`. Damage raises `CorruptFileError`."""
+        """Returns `parse` applied to `state.json`. Raises `CorruptFileError` for a damaged file."""
 
         def check_and_parse(state: Json) -> Record:
             if self.step is not None and state.get("step") != self.step:
@@ -149,9 +153,10 @@ def has_weights(run: RunDir) -> bool:
 def load_first_intact(
     candidates: Iterable[Checkpoint], parse: Parser[Record], *archives: str
 ) -> tuple[Record, list[Arrays]]:
-    """Returns the state and the named archives of the first checkpoint that is not damaged.
+    """Loads the first checkpoint in `candidates` that is not damaged, warning of any skipped.
 
-    Each damaged checkpoint before it is named in a warning.
+    Returns its parsed `state.json`, and the arrays of each file that `archives` names, such as
+    "weights" or "optimizer". Raises `UserError` if every checkpoint is damaged.
     """
     errors: list[CorruptFileError] = []
     for checkpoint in candidates:
@@ -232,6 +237,9 @@ def check_shapes(expected: Mapping[str, tuple[int, ...]], arrays: Arrays) -> Non
 
 
 def matrix_shape(name: str, shape: Sequence[int]) -> tuple[int, int]:
-    """Returns a kernel's shape as a plain matrix, (inputs, outputs), without an axis for heads."""
+    """Returns a kernel's shape as a plain matrix, (inputs, outputs).
+
+    An attention kernel has a third axis, for the heads, which is merged into one of the two.
+    """
     inputs = math.prod(shape[:-1]) if "attention_output" in name else shape[0]
     return inputs, math.prod(shape) // inputs

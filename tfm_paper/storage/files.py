@@ -1,7 +1,7 @@
 """Reads and writes files on a local disk, or on any file system of `tf.io.gfile`, such as a bucket.
 
-Local paths never import TensorFlow, so a command that does not need it starts at once. All of a
-run's files are written through `atomic_writes`.
+Using a local path never imports TensorFlow, so a command that does not need TensorFlow starts at
+once. A run's files are written through `atomic_writes`, except for logs, which are appended to.
 """
 
 import contextlib
@@ -58,7 +58,10 @@ def tensorflow_errors_as_os_errors() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _file_system(path: str) -> Iterator[Any]:
-    """Yields `tf.io.gfile` for a remote path and `_LOCAL` for a local one. Both raise `OSError`."""
+    """Yields the file functions for a path: `tf.io.gfile`, or their equivalents for a local disk.
+
+    Within the `with` block, TensorFlow's errors are turned into `OSError`.
+    """
     if not is_remote(path):
         yield _LOCAL
         return

@@ -79,7 +79,7 @@ _UNKNOWN_SET = "unknown"  # It equals no set's digest, so a score on such a set 
 
 
 def upgrade_settings(settings: Json) -> Json:
-    """Converts the contents of a `config.json`."""
+    """Returns the contents of a `config.json` in the current format, whichever release wrote it."""
     if _is_current(settings):
         return settings
     settings = settings | {"format_version": FORMAT_VERSION}
@@ -99,7 +99,7 @@ def upgrade_settings(settings: Json) -> Json:
 
 
 def upgrade_state(state: Json, run_path: str) -> Json:
-    """Converts the contents of a `state.json`, from a checkpoint or from `final/`."""
+    """Returns the contents of a checkpoint's or `final/`'s `state.json` in the current format."""
     if _is_current(state):
         return state
     state = {_RENAMED_IN_STATE.get(name, name): value for name, value in state.items()}
@@ -127,7 +127,7 @@ def upgrade_state(state: Json, run_path: str) -> Json:
 
 
 def upgrade_manifest(manifest: Json, run_path: str) -> Json:
-    """Converts the contents of a `data/manifest.json`."""
+    """Returns the contents of a `data/manifest.json` in the current format."""
     if _is_current(manifest):
         return manifest
     manifest = manifest | {"format_version": FORMAT_VERSION}
@@ -177,11 +177,11 @@ def saved_model_vocabulary(assets_path: str, graph_def: Any) -> bytes:
 
 
 def upgrade_export_digest(stored: str, weights_path: str, weights_digest: str) -> str:
-    """Converts the hash by which an export for CTranslate2 names the weights it was made from.
+    """Updates the hash that a CTranslate2 export stores to identify the weights it was made from.
 
-    Format 1 computed that hash in another way. If `stored` is the old kind of hash of the file at
-    `weights_path`, this returns the new kind, `weights_digest`. Otherwise it returns `stored`
-    unchanged.
+    Earlier releases computed that hash in another way. If `stored` is the old kind of hash of the
+    file at `weights_path`, this returns the new kind, `weights_digest`. Otherwise it returns
+    `stored` unchanged.
     """
     with files.open_file(weights_path, "r") as file:
         members = zipfile.ZipFile(file).infolist()
@@ -195,7 +195,10 @@ def _is_current(record: Json) -> bool:
 
 
 def _rewrite(path: str, upgrade: Callable[[Json], Json]) -> None:
-    """Rewrites an old JSON file. A missing or damaged one is left for its reader to report."""
+    """Rewrites a JSON file in the current format, if an earlier release wrote it.
+
+    A missing or damaged file is left alone, since the code that later loads it reports the error.
+    """
     with contextlib.suppress(CorruptFileError):
         if not records.read_record(path, _is_current):
             files.write(path, records.to_json(records.read_record(path, upgrade)))

@@ -1,4 +1,4 @@
-"""Reads a run's JSON records, and reports a damaged one by its name."""
+"""Reads a run's JSON files into typed values, with an error that names any damaged file."""
 
 import hashlib
 import json

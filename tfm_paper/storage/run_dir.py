@@ -25,7 +25,10 @@ SAVED_MODEL_PARTS = (
 
 
 class RunDir:
-    """The paths inside one run's folder. They are never stored, so a run can be moved."""
+    """The paths of the files and folders inside one run's folder.
+
+    They are worked out from the folder's path and never saved, so a run's folder can be moved.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.path.expanduser(path)
@@ -76,7 +79,10 @@ class RunDir:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Keeps other processes from training in a local folder while the block runs."""
+        """Locks the run's folder during a `with` block, so that only one process trains in it.
+
+        Raises `UserError` if another process holds the lock. A remote folder is not locked.
+        """
         if files.is_remote(self.path):
             yield
             return

@@ -1,7 +1,7 @@
 """Truecasing: turns a line in capitals or in Title Case into the case that its words usually have.
 
-A word's usual case is taken to be the one that the vocabulary spells in the fewest pieces. Each
-rule is here twice: in Python, and as TensorFlow ops for the SavedModel.
+A word's usual case is taken to be the spelling that needs the fewest subword tokens. The same logic
+is written twice: in Python, and as TensorFlow ops for the exported SavedModel.
 """
 
 from __future__ import annotations
@@ -39,7 +39,10 @@ def is_in_capitals(text: str) -> bool:
 
 
 class Recaser:
-    """Gives each word its usual case if the line is in capitals or Title Case. Other lines stay."""
+    """A callable that restores ordinary letter case to a line in capitals or in Title Case.
+
+    "THE CAT IS IN PARIS" might become "The cat is in Paris". Any other line is returned unchanged.
+    """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._pieces = functools.lru_cache(1 << 16)(lambda word: len(tokenizer.encode(word)) - 1)
@@ -83,7 +86,11 @@ def in_capitals_in_graph(text: tf.Tensor) -> tf.Tensor:
 
 
 def recase_in_graph(text: tf.Tensor, tokenizer: GraphTokenizer) -> tuple[tf.Tensor, tf.Tensor]:
-    """Gives strings `[batch]` their usual case. Also returns which of them were in capitals."""
+    """Restores ordinary letter case to strings in capitals or Title Case, with TensorFlow ops.
+
+    Returns the new strings, and whether each string was all in capitals. Both have the shape of
+    `text`, which is `[batch]`.
+    """
     matches = tf.strings.regex_full_match
     parts, is_word = _split_in_graph(text)
     words = tf.ragged.boolean_mask(parts, is_word)
@@ -125,6 +132,9 @@ def _split_in_graph(text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
 
 
 def _join_in_graph(parts: tf.RaggedTensor, places: tf.Tensor, words: tf.Tensor) -> tf.Tensor:
-    """Replaces the parts at the flat indices `places` with `words`, and joins each string again."""
+    """Replaces some words in a batch of split strings, and joins each string's parts again.
+
+    `words` are the new words, and `places` are their indices in the flattened `parts`.
+    """
     changed = parts.with_values(tf.tensor_scatter_nd_update(parts.values, places, words))
     return tf.strings.reduce_join(changed, axis=1)

@@ -6,12 +6,14 @@ from tfm_paper.text.tensorflow_ops import sentencepiece
 
 
 class GraphTokenizer(tf.Module):
-    """Converts between strings and token ids inside a graph.
+    """Converts between strings and token ids inside a TensorFlow graph.
 
     Args:
         vocabulary: The SentencePiece model that defines the ids.
-        source: A second model that splits source text into pieces, if the first does not.
-        tag_pattern: Matches the target-language tags that a source may start with.
+        source: A separate SentencePiece model that splits the source text into tokens, as converted
+            Marian models have. If it is empty, `vocabulary` splits the text.
+        tag_pattern: A regular expression for the tags, such as `>>fra<<`, with which a source text
+            may start in order to choose the target language.
     """
 
     def __init__(self, vocabulary: bytes, source: bytes = b"", tag_pattern: str = "") -> None:
@@ -20,7 +22,11 @@ class GraphTokenizer(tf.Module):
         self._source = sentencepiece(source, tf.string) if source else None
 
     def encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
-        """Tokenizes strings `[batch]`. Returns the id of any language tag, and the other ids."""
+        """Tokenizes a batch of strings, and returns two ragged tensors with a row for each string.
+
+        The first has the id of the string's target-language tag, such as `>>fra<<`, or an empty row
+        if there is no tag. The second has the ids of the rest of the string.
+        """
         tags = tf.zeros_like(text)
         if self._tag_pattern:
             tags = tf.strings.regex_replace(text, f"(?s)^({self._tag_pattern})?.*", r"\1")

@@ -50,19 +50,26 @@ def language(name: str) -> "Language":
 
 
 def language_code(name: str) -> str:
-    """Returns `de` for `DE`, `de-AT`, `deu_Latn`, `German` or `Deutsch`, and "" for no language."""
+    """Returns a language's code, such as `de` for `DE`, `de-AT`, `deu_Latn`, `German` or `Deutsch`.
+
+    Returns "" if the name is not a language.
+    """
     return language(name).language or ""
 
 
 def script(name: str) -> str:
-    """Returns `Hant` for `zh-Hant` and `zh-TW`, and the usual script for a bare language."""
+    """Returns the code of a language's writing system, such as `Hant` for `zh-Hant` or `zh-TW`.
+
+    If the name gives no script or region, the language's usual script is returned: `Hans` for `zh`.
+    """
     return language(name).maximize().script or ""
 
 
 def is_well_known(name: str) -> bool:
-    """Tells whether a name is one of the 700 or so languages whose speakers Unicode's CLDR counts.
+    """Tells whether a name or code stands for one of about 700 well-known languages.
 
-    There are thousands of others, and almost any short word is the code or name of one of them.
+    These have a two-letter code, or a count of speakers in Unicode's locale data (CLDR). Thousands
+    of rarer languages are excluded, because almost any short word is some language's code or name.
     """
     from language_data.population_data import LANGUAGE_SPEAKING_POPULATION
 
@@ -80,7 +87,10 @@ def is_one_language(name: str) -> bool:
 
 @functools.cache  # The cache keeps the warning from being repeated.
 def warn_if_misspelt(flag: str, name: str) -> None:
-    """Warns if a flag's value is nearly a language, as `Germn` is and `noisy` is not."""
+    """Warns if a flag's value looks like a misspelt language name, such as `Germn`.
+
+    A value that resembles no language, such as `noisy`, gets no warning.
+    """
     if not name or language_code(name):
         return
     folded = name.encode(errors="replace").decode().casefold()
@@ -101,7 +111,10 @@ def joiner(name: str) -> str:
 
 
 def _code_of(category: str, name: str) -> str:
-    """Looks up the code of a "language" or a "territory" by its name, and returns "" for none."""
+    """Returns the code for the name of a language or a territory, or "" if the name is unknown.
+
+    `category` says which is meant, and is "language" or "territory".
+    """
     from language_data.names import normalize_name
 
     decomposed = unicodedata.normalize("NFD", name)
@@ -115,9 +128,10 @@ def _code_of(category: str, name: str) -> str:
 
 @functools.cache
 def _names(written_in: str, category: str) -> Any:
-    """Loads an index from names to codes.
+    """Loads an index from the names of languages or territories to their codes.
 
-    `langcodes.find` uses the same index, but it would take "English is hard" for a name.
+    The index is used directly, for exact matches. `langcodes.find` searches the same index more
+    loosely, and would take the sentence "English is hard" for a language's name.
     """
     from language_data import names, util
 

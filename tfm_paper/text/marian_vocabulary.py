@@ -28,13 +28,13 @@ def pack(files: Mapping[str, bytes]) -> bytes:
 
 
 class MarianVocabulary:
-    """Marian's two SentencePiece models, one for each language, and its shared table of ids.
+    """A Marian model's vocabulary: a SentencePiece model for each language, and one table of ids.
 
-    The table is renumbered so that it starts with PAD, UNK, BOS and EOS, as our own vocabularies
-    do. A piece that the table lacks becomes UNK.
+    The table is renumbered so that it starts with PAD, UNK, BOS and EOS, as this package's own
+    vocabularies do. A token that the table lacks becomes UNK.
 
     Args:
-        archive: The three files, as `pack` returns them.
+        archive: A zip archive of `source.spm`, `target.spm` and `vocab.json`, made by `pack`.
     """
 
     def __init__(self, archive: bytes) -> None:

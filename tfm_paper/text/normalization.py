@@ -1,6 +1,6 @@
 """Normalizes a model's input, so that texts which look the same get the same token ids.
 
-Each rule is here twice: in Python, and as TensorFlow ops for the SavedModel.
+The same logic is written twice: in Python, and as TensorFlow ops for the exported SavedModel.
 """
 
 from __future__ import annotations

@@ -29,7 +29,10 @@ def read_lines(path: str, encoding: str = "", longest: int = LONGEST_LINE) -> It
 
 
 def read_line_blocks(path: str, encoding: str, longest: int) -> Iterator[list[str]]:
-    """Yields a file's lines in lists. From a pipe, each list is the lines that have just come."""
+    """Yields a file's lines in lists, one list for each block of text that is read.
+
+    From a pipe, it yields the lines that have arrived so far, without waiting for a full block.
+    """
     lines_read = 0
     unfinished = ""  # The start of a line whose end has not been read yet.
     for text in read_text(path, encoding):
@@ -54,7 +57,7 @@ def read_line_blocks(path: str, encoding: str, longest: int) -> Iterator[list[st
 def read_text(path: str, encoding: str = "", errors: str = "strict") -> Iterator[str]:
     """Yields a file's decoded text in one block or more. The path "-" means standard input.
 
-    With `errors="replace"`, bytes that are not text become U+FFFD and are no error.
+    Bytes that cannot be decoded raise `UserError`, or become U+FFFD with `errors="replace"`.
     """
     check_encoding(encoding)
     codec = codecs.lookup(encoding or "utf-8")
@@ -145,7 +148,7 @@ def _check_start(block: bytes, text: str, path: str, encoding: str) -> None:
 
 
 def _refuse_cr_line_ends(line: str, path: str) -> None:
-    """Raises an error if what seemed to be one line is many that end in CR, as on old Macs."""
+    """Raises `UserError` if `line` is really several lines that end in CR alone, as on old Macs."""
     if "\r" in line.rstrip("\r"):
         raise UserError(
             f"{_name(path)} has lines that end in CR alone. Save it with LF or CRLF line ends, "
@@ -154,7 +157,10 @@ def _refuse_cr_line_ends(line: str, path: str) -> None:
 
 
 def _trimmed(line: str) -> str:
-    """Removes the CR of a CRLF, and the byte-order mark that joining files with `cat` leaves."""
+    """Returns a line without a carriage return at its end or a byte-order mark at its start.
+
+    A byte-order mark can start a later line of a file that was joined from several with `cat`.
+    """
     return line.rstrip("\r").lstrip("\ufeff")
 
 

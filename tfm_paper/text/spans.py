@@ -54,7 +54,7 @@ _LETTER = regex.compile(r"\p{L}")
 
 
 class SpanKind(enum.Enum):
-    """The kinds of text that are protected during translation, such as tags and links."""
+    """The kinds of text that a translation must contain exactly, such as HTML tags and links."""
 
     PLACEHOLDER = enum.auto()
     TAG = enum.auto()
@@ -134,7 +134,10 @@ def count_spans(spans: Iterable[Span]) -> collections.Counter[str]:
 
 
 def has_words(text: str, spans: Sequence[Span]) -> bool:
-    """Whether a text has any letter outside its markup, `spans`, and so needs translating."""
+    """Whether a text has any letter outside its tags, links and other `spans`.
+
+    A text without such a letter needs no translation.
+    """
     return any(map(_LETTER.search, between(text, spans)))
 
 
@@ -165,10 +168,11 @@ def fraction_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
 
 
 def _tag_structure(spans: Sequence[Span]) -> collections.Counter[tuple[str, str]] | list[str]:
-    """Summarises how a text's tags are arranged, in a form that can be compared with another's.
+    """Summarises how a text's HTML tags are nested, for comparing a source with its translation.
 
-    If the tags are balanced, it counts the pairs of a tag and its parent, so that siblings may swap
-    places. Otherwise it lists the tags, so that their order must match exactly.
+    If the tags are balanced, it returns a count of each (tag, enclosing tag), which stays equal
+    when neighbouring elements swap places. Otherwise it returns the tags in a list, so that their
+    order must match exactly.
     """
     tags = [span for span in spans if span.kind is SpanKind.TAG]
     in_order = [tag.text for tag in tags]

@@ -22,8 +22,9 @@ __all__ = ["normalize_utf8", "regex_split", "sentencepiece"]
 def sentencepiece(model: bytes, out_type: tf.DType = tf.int32) -> SentencepieceTokenizer:
     """Returns a SentencePiece tokenizer whose model is a TensorFlow resource with a unique name.
 
-    Without a name, `tf.saved_model.load` takes a graph's two models for one. And before version
-    2.22, any later `tf.random.set_seed` frees the model.
+    The name avoids two faults of an unnamed resource. `tf.saved_model.load` treats two unnamed
+    SentencePiece models in one graph as the same model. And before TensorFlow 2.22, a later call of
+    `tf.random.set_seed` frees an unnamed model.
     """
     tokenizer = SentencepieceTokenizer(model, out_type)
     tokenizer._model_resource = _NamedModel(model)

@@ -87,7 +87,8 @@ class Tokenizer:
         """Returns the token ids of a text, ending in EOS.
 
         Args:
-            target: Whether the text is a translation. Only pretrained models split it differently.
+            target: Whether the text is in the target language. This matters only for a converted
+                Marian model, which splits source and target text into tokens differently.
         """
         if self.marian:
             return self.encode_batch([text], target)[0]
@@ -104,7 +105,10 @@ class Tokenizer:
         return self._processor.decode([int(id_) for id_ in ids])
 
     def normalize(self, text: str) -> str:
-        """Removes invisible differences from a text, and writes accents as the vocabulary does."""
+        """Returns the text without invisible characters, and with unusual spaces made plain.
+
+        Accented letters are put in the Unicode form that the vocabulary uses, NFC or NFD.
+        """
         return text if text.isascii() else normalize(text, self.unicode_form)
 
     @functools.cached_property
@@ -115,7 +119,10 @@ class Tokenizer:
         return "NFD" if decomposed > composed else "NFC"
 
     def split_tag(self, text: str) -> tuple[str, str]:
-        """Splits a text into its target-language tag, such as `>>fra<<`, or "", and the rest."""
+        """Returns the target-language tag that starts a text, such as `>>fra<<`, and the rest.
+
+        If the text starts with no tag that the vocabulary has, it returns `("", text)`.
+        """
         return self.marian.split_tag(text) if self.marian else ("", text)
 
     @classmethod

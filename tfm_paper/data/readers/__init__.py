@@ -39,7 +39,10 @@ def open_pairs(path: str, reading: Reading) -> PairFile:
 
 
 def _reader(path: str, start: str) -> Reader:
-    """Chooses a text file's reader by its XML root, its extension or its first characters."""
+    """Returns the function that reads a text file's format, such as TMX, JSON or TSV.
+
+    It judges by the file's XML root element, its extension or its first characters, `start`.
+    """
     extension = os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", path.lower()))[1]
     root = root_of(start)
     if root in _BY_ROOT:

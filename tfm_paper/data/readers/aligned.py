@@ -56,7 +56,7 @@ def open_aligned(
 
 
 def open_side(path: str, encoding: str) -> wmt.Side:
-    """Opens a file in one language, whose sentences are its lines or its SGML segments."""
+    """Returns the sentences of a one-language file: its lines, or its `<seg>` elements if SGML."""
     lines = read_lines(path, encoding)
     top = []
     for line in lines:  # This stops at the first line of content, since a pipe may have no more.
@@ -76,7 +76,7 @@ def open_side(path: str, encoding: str) -> wmt.Side:
 
 
 def _is_reversed(pairs: list[Pair], reading: Reading) -> bool:
-    """Whether the source file is clearly in the target language, and the target in the source's."""
+    """Whether language detection clearly shows that the source and target files are swapped."""
     sources = Column("", {pair.line: pair.source for pair in pairs})
     targets = Column("", {pair.line: pair.target for pair in pairs})
     return pairs_in_languages([sources, targets], reading.languages) == [(1, 0)]

@@ -47,7 +47,10 @@ def parse_columns(columns: str) -> list[str]:
 
 
 def choose(table: Sequence[Column], reading: Reading, path: str) -> tuple[list[int], Languages]:
-    """Returns the indices of the source and target columns, and the languages that they name."""
+    """Returns the indices of a table's source and target columns, and their two languages.
+
+    The languages come from the columns' headers. A language that no header names is "".
+    """
     if reading.columns:
         chosen = _by_flag(table, reading.columns, path)
     elif len([column for column in table if column.label or column.cells]) < 2:
@@ -62,7 +65,7 @@ def choose(table: Sequence[Column], reading: Reading, path: str) -> tuple[list[i
 
 
 def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
-    """Refuses columns whose headers name other languages than the run's.
+    """Raises `UserError` if the headers `names` disagree with the source or target language flag.
 
     If the user chose the columns with `--columns`, it trusts that choice, and only warns.
     """
@@ -76,10 +79,11 @@ def check_languages(names: Sequence[str], reading: Reading, path: str) -> None:
 
 
 def pairs_in_languages(table: Sequence[Column], languages: Languages) -> list[tuple[int, int]]:
-    """Lists the (source, target) column indices whose text is clearly in the run's languages.
+    """Lists the (source, target) column indices whose text is detected to be in `languages`.
 
-    If the language detector knows only one of the two languages, any column in a different language
-    can be the other side. If it knows neither, any two columns in different languages will do.
+    The language detector does not know every language. If it knows only one of the two, a column in
+    that language is paired with any column that is not. If it knows neither, any two columns are
+    paired if their detected languages differ.
     """
     wanted = [language_code(name) for name in languages]
     if wanted[0] == wanted[1] and (wanted[0] or len(table) == 2):
@@ -116,7 +120,7 @@ def _by_flag(table: Sequence[Column], columns: str, path: str) -> list[int]:
 
 
 def _text_columns(table: Sequence[Column], path: str) -> list[int]:
-    """Returns the indices of the columns that hold text, and refuses a table with under two."""
+    """Returns the indices of a table's text columns. Raises `UserError` if it has under two."""
     most_distinct = max(len(set(column.texts)) for column in table)
     kinds = {}
     for index, column in enumerate(table):
@@ -159,10 +163,10 @@ def _kind(column: Column, most_distinct: int) -> str:
 def _by_label(
     table: Sequence[Column], candidates: list[int], reading: Reading, path: str
 ) -> list[int]:
-    """Chooses the source and target columns by their headers. Returns [] if those do not tell.
+    """Returns the indices of the source and target columns, or [] if no header identifies either.
 
-    A header may name a language, such as `German`, or a role, such as `source`. If only one column
-    is identified so, the remaining text column is the other side.
+    A header may name a language, such as `German`, or a role, such as `source`. If the headers
+    identify only the source or only the target, the remaining text column is taken as the other.
     """
     names = [column.label if i in candidates else "" for i, column in enumerate(table)]
     chosen = {}
@@ -187,7 +191,7 @@ def _by_label(
 def _by_content(
     table: Sequence[Column], candidates: list[int], reading: Reading, path: str
 ) -> list[int]:
-    """Chooses the source and target columns of a table whose headers do not tell.
+    """Returns the indices of the source and target columns when no header identifies them.
 
     They are the first two text columns, unless language detection clearly points to other columns
     or to the opposite order.
@@ -214,7 +218,10 @@ def _by_content(
 
 
 def _length_correlation(first: Column, second: Column) -> float:
-    """Returns how closely the lengths of two columns' cells agree, or 0 if there are too few."""
+    """Returns the correlation between the lengths of two columns' cells, row by row.
+
+    Returns 0 if there are fewer than ten rows, or if all of a column's cells have the same length.
+    """
     rows = first.cells.keys() | second.cells.keys()
     lengths = [[len(column.cells.get(row, "")) for row in rows] for column in (first, second)]
     if len(rows) < 10 or any(len(set(side)) == 1 for side in lengths):
@@ -223,7 +230,10 @@ def _length_correlation(first: Column, second: Column) -> float:
 
 
 def _only(indices: list[int], table: Sequence[Column], path: str) -> int:
-    """Returns the single column that could be the source or target, and refuses several."""
+    """Returns the one column index in `indices`. Raises `UserError` if there are several.
+
+    `indices` are the columns that could be the source, or the columns that could be the target.
+    """
     if len(indices) > 1:
         raise UserError(
             f"{path} is ambiguous: {_quoted([table[i].label for i in indices])} could each be "
@@ -233,9 +243,10 @@ def _only(indices: list[int], table: Sequence[Column], path: str) -> int:
 
 
 def _languages_named(names: list[str]) -> Languages:
-    """Returns the language tags that two headers name, without a region unless one is needed.
+    """Returns the language tags that the source and target headers name, in a short form.
 
     `en-US` becomes `en`. `zh-TW` becomes `zh-Hant`, since its script is not the usual one for `zh`.
+    The regions stay if the two tags would otherwise be equal, as with `en-US` and `en-GB`.
     """
     if not any(map(labels.is_surely_a_language, names)):  # `mt` is Maltese only beside a language.
         return "", ""

@@ -31,7 +31,10 @@ def is_sentence(cell: str) -> bool:
 
 
 def kind_of(cells: Collection[str]) -> str:
-    """Returns "numbers", "addresses" or "ids" if four in five cells are that, and else ""."""
+    """Returns "numbers", "addresses" (URLs) or "ids" if at least 80% of the cells are of that kind.
+
+    Returns "" for any other cells, such as sentences.
+    """
     if share(_is_number, cells) >= 0.8:
         return "numbers"
     if share(lambda cell: _ADDRESS.fullmatch(cell[:_MAX_LENGTH]), cells) >= 0.8:

@@ -1,7 +1,7 @@
-"""Reads TSV and CSV files, after finding their separator and whether their quotes are text.
+"""Reads TSV and CSV files, after detecting their separator and whether they quote their cells.
 
-The `csv` module does the parsing. Its `Sniffer` is not used, because it takes the apostrophes and
-quotation marks of real sentences for syntax.
+The `csv` module does the parsing. Its `Sniffer` is not used, because it mistakes the apostrophes
+and quotation marks of real sentences for CSV quoting.
 """
 
 import csv
@@ -27,14 +27,14 @@ _RULE = re.compile(r"[\s:]*-[-\s:]*")  # A cell of the row under a Markdown tabl
 
 
 class _Fit(NamedTuple):
-    """How well a separator splits a file's first lines. Of two fits, the greater is the better."""
+    """A score for how well a separator splits a file's first lines into columns. Higher wins."""
 
     regular: float  # The share of rows that have the usual number of cells.
     unspaced: float  # The share that also have no space after a separator, as punctuation would.
 
 
 def read(path: str, reading: Reading) -> PairFile:
-    """Opens a table whose cells are separated by tabs, commas, semicolons or bars."""
+    """Returns the sentence pairs of a table whose separator is a tab, comma, semicolon or `|`."""
     lines = read_lines(path, reading.encoding)
     filled = (line for line in lines if line.strip() and not _FENCE.fullmatch(line))
     head = list(itertools.islice(filled, HEAD))
@@ -52,9 +52,10 @@ def read(path: str, reading: Reading) -> PairFile:
 def _rows(
     lines: Iterable[str], separator: str, quoted: bool, path: str, strict: bool = True
 ) -> Iterator[Row]:
-    """Splits lines into rows, leaving out blank ones and Markdown's fences and rules.
+    """Splits each line of a table into cells, and yields the rows.
 
-    If `quoted` is false, quotation marks are part of the text.
+    Blank rows are left out, as are Markdown's code fences and its `|---|---|` line under a header.
+    If `quoted` is false, quotation marks are ordinary text, and do not enclose cells.
     """
     if quoted:
         rows = _parse_csv(lines, separator, path, strict)
@@ -136,10 +137,11 @@ def _splits_only_quoted_cells(line: str, separator: str) -> bool:
 
 
 def _is_spreadsheet_export(lines: Iterator[str]) -> bool:
-    """Tells whether the quotes of a tab-separated file enclose cells, or are part of its text.
+    """Returns True if a tab-separated file quotes its cells as a spreadsheet program does.
 
-    A spreadsheet never writes a quote outside a quoted cell. It quotes either every cell, or those
-    that hold a quote, a tab or a line break, and in Excel's case also those that hold a comma.
+    False means that its quotation marks are part of the sentences. A spreadsheet never writes a
+    quotation mark outside a quoted cell. It quotes either every cell, or only the cells that hold a
+    quotation mark, a tab or a line break (or, in Excel, a comma).
     """
     has_quoted_cell = False
     has_cell_that_needs_quotes = False

@@ -29,7 +29,10 @@ class Unit(NamedTuple):
 
 
 def root_of(start: str) -> str:
-    """Returns the tag of the first element in a text that starts with one, and else ""."""
+    """Returns the name of the XML root element, such as "tmx", given the start of a file.
+
+    Returns "" if the text does not start as XML does.
+    """
     found = _ROOT.match(start)
     return found[1].lower() if found else ""
 
@@ -100,7 +103,11 @@ class _UnitParser:
         self.parser.EntityDeclHandler = self.parser.SkippedEntityHandler = self._refuse_entity
 
     def feed(self, block: bytes) -> None:
-        """Parses more bytes. Refuses an endless tag, which expat would reread with each block."""
+        """Parses the next block of the XML file.
+
+        Raises `UserError` for an extremely long tag or comment. The expat parser rereads an
+        unfinished tag with each new block, which would take quadratic time.
+        """
         while block:
             unparsed = self._bytes_fed - max(self.parser.CurrentByteIndex, 0)
             room = LONGEST_LINE - unparsed

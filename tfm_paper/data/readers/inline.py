@@ -1,7 +1,8 @@
-"""Extracts the plain text of a TMX or XLIFF segment.
+"""Extracts the plain text of a sentence in a TMX or XLIFF file.
 
-A segment's inline codes hold the markup of the document that it came from. Formatting is removed, a
-placeholder such as `%s` is kept, and a code that separated two words leaves a space.
+Elements within the sentence, such as `<ph>` and `<bpt>`, hold the markup of the document that it
+came from. Formatting is removed, and a placeholder such as `%s` is kept. Markup that separated two
+words, such as a line break, becomes a space.
 """
 
 import html

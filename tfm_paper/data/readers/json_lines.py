@@ -74,12 +74,15 @@ def _records(path: str, encoding: str) -> Iterator[records.Record]:
 
 
 def _skip(text: str, place: int) -> int:
-    """Returns the position at which the next record starts, looking from `place` on."""
+    """Returns where the next JSON record starts, after any spaces, commas and `]` at `place`."""
     return _BETWEEN.match(text, place).end()  # type: ignore[union-attr]
 
 
 def _wrapper(text: str) -> re.Match[str] | None:
-    """Finds the start of the array in a file that is a single object, as `{"data": [{…}]}` is."""
+    """Finds the array of records in a file that wraps it in one object, as in `{"data": [{…}]}`.
+
+    Returns a match that ends just after the array's `[`, or None if the file has another form.
+    """
     try:
         _, end = _DECODER.raw_decode(text, _skip(text, 0))
     except (ValueError, RecursionError):  # The object goes on beyond this text.

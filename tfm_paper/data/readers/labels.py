@@ -1,6 +1,6 @@
-"""Reads the language or the side of the pair from a column's label.
+"""Works out from a column's label which language it holds, or whether it is source or target.
 
-A label is a cell of a table's header, a JSON key, or the language of a TMX variant.
+A label is a cell of a table's header, a JSON key, or the language attribute of a TMX sentence.
 """
 
 import functools
@@ -55,7 +55,10 @@ def language_of(label: str) -> str:
 
 
 def is_surely_a_language(label: str) -> bool:
-    """Tells whether a label names a well-known language and is no abbreviation such as `id`."""
+    """Tells whether a column's label names a well-known language, with no likelier meaning.
+
+    `de` and `German` do. `id` does not: it is Indonesian's code, but usually means "identifier".
+    """
     return is_well_known(language_of(label)) and _without_generic_words(label) not in _ABBREVIATIONS
 
 
@@ -97,9 +100,10 @@ def meaning(label: str) -> str:
 
 
 def matches(labels: Sequence[str], wanted: str) -> list[int]:
-    """Returns the indices of the labels that best fit a wanted name, side or language.
+    """Returns the indices of the column labels that best match `wanted`.
 
-    For example, `en-GB` finds the label `en-GB` if there is one, and else `en` or `English`.
+    `wanted` is a column's name, a language, "source" or "target". For example, `en-GB` finds the
+    label `en-GB` if a column has it, and else `en` or `English`.
     """
     tag = _tag(wanted)
     code = language_code(wanted)
@@ -121,7 +125,10 @@ def matches(labels: Sequence[str], wanted: str) -> list[int]:
 
 
 def match_the_flags(cells: Sequence[str], reading: Reading) -> bool:
-    """Tells whether a row has the names that `--columns` gives, or both languages of the run."""
+    """Tells whether a row's cells include the names in `--columns`, or both of the run's languages.
+
+    Such a row is probably the table's header.
+    """
     names = [part.strip() for part in reading.columns.split(",") if not part.strip().isdecimal()]
     for wanted in (names, reading.languages):
         found = [tuple(matches(cells, name)) for name in wanted]

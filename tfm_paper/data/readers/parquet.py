@@ -25,7 +25,7 @@ def read(path: str, reading: Reading) -> PairFile:
 
 
 def _records(path: str) -> Iterator[records.Record]:
-    """Yields a record for each row, whose number stands in for a line number."""
+    """Yields each row of a Parquet file as (row number from 1, texts by column name)."""
     import pyarrow.parquet
 
     try:

@@ -1,4 +1,7 @@
-"""Makes pairs from the formats that label each sentence: JSON, Parquet, TMX, XLIFF, PO and WMT."""
+"""Makes sentence pairs from records, which are dictionaries such as `{"en": "Yes", "de": "Ja"}`.
+
+The readers of JSON, Parquet, TMX, XLIFF, PO and WMT's XML all produce such records.
+"""
 
 import collections
 import functools
@@ -94,7 +97,11 @@ def fields(value: Any, label: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _columns(head: list[Record]) -> list[Column]:
-    """Regroups records as columns. `en-US` and `EN-GB` are one column, unless a record has both."""
+    """Regroups records, such as JSON objects, as the columns of a table, one for each key.
+
+    Keys for the same language, such as `en-US` and `EN-GB`, share a column, unless some record has
+    both keys.
+    """
     meaning = functools.cache(labels.meaning)
     kept_apart = set[str]()
     for _, texts in head:

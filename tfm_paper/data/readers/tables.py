@@ -1,4 +1,4 @@
-"""Turns the rows of a text table or a sheet into pairs, leaving out its title and its header."""
+"""Turns a text table's or spreadsheet's rows into sentence pairs, without title and header."""
 
 import collections
 import itertools
@@ -30,12 +30,15 @@ class Row(NamedTuple):
 
     @property
     def could_be_a_pair(self) -> bool:
-        """Whether two of its cells have letters."""
+        """Whether at least two cells have letters, and so could be a text and its translation."""
         return sum(1 for cell in self.cells if any(map(str.isalpha, cell))) >= 2
 
 
 def to_pairs(rows: Iterator[Row], path: str, reading: Reading, separator: str = "\t") -> PairFile:
-    """Finds the header and the two columns in a table's first rows, and streams its pairs."""
+    """Returns a table's sentence pairs, which are read as they are iterated.
+
+    The table's first rows decide which row is the header, and which columns are source and target.
+    """
     header, head = split_header(list(itertools.islice(rows, HEAD)), path, reading)
     chosen, languages = choose(_columns(header, head), reading, path)
     width = len(header) or usual_width(head)
@@ -59,7 +62,7 @@ def to_pairs(rows: Iterator[Row], path: str, reading: Reading, separator: str = 
 
 
 def split_header(rows: list[Row], path: str, reading: Reading) -> tuple[list[str], list[Row]]:
-    """Returns a table's header, which is [] if it has none, and the rows that hold its pairs."""
+    """Returns a table's header cells, or [] if it has no header, and its rows of sentence pairs."""
     for line, cells in rows:
         if len(cells) - cells.count("") > _MAX_COLUMNS:
             raise UserError(
@@ -87,13 +90,16 @@ def split_header(rows: list[Row], path: str, reading: Reading) -> tuple[list[str
 
 
 def usual_width(rows: Iterable[Row]) -> int:
-    """Returns the commonest number of cells in a row, not counting the rows that have only one."""
+    """Returns the commonest number of cells in a row, ignoring rows that have a single cell."""
     widths = collections.Counter(len(row.cells) for row in rows if len(row.cells) > 1)
     return max(sorted(widths), key=widths.__getitem__, default=1)
 
 
 def _is_header(row: Row, below: list[Row], path: str, reading: Reading) -> bool:
-    """Tells whether a row labels two columns. A cell that the next row repeats is not a label."""
+    """Tells whether a row is a table's header, with labels such as `en` and `de` for two columns.
+
+    A cell does not count as a label if the cell below it says the same, since it is then data.
+    """
     following = next((other.cells for other in below if other.cells != row.cells), [])
     cells = [
         cell.strip()
@@ -148,7 +154,10 @@ def _without_title(rows: list[Row], path: str) -> list[Row]:
 
 
 def _is_title(above: list[Row], below: list[Row], is_set_apart: bool) -> bool:
-    """Tells whether the top rows of a table are a title. A pair of sentences is never one."""
+    """Tells whether the rows `above` are a title over the table `below`, and so are not data.
+
+    Rows that look like a sentence and its translation are never taken for a title.
+    """
     pair_like = [row for row in above if row.could_be_a_pair]
     # A title that a comma has split ends one sentence at most, where a pair usually ends two.
     usual_count = statistics.median_low([row.sentence_count for row in below] or [0])

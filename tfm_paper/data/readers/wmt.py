@@ -22,7 +22,7 @@ _LANGUAGE = re.compile(
 
 
 class Side(NamedTuple):
-    """The sentences of a one-language file. An SGML file also names its language and documents."""
+    """The sentences of a one-language file, with its language and document ids if it is SGML."""
 
     sentences: Iterable[str]
     language: str = ""
@@ -44,7 +44,11 @@ def read(path: str, reading: Reading) -> PairFile:
 
 
 def segments(path: str, encoding: str) -> Iterator[Segment]:
-    """Yields an XML test set's segments, without test suites or sources that lack a reference."""
+    """Yields each source sentence of a WMT test set in XML, with its reference translations.
+
+    It skips sentences without a reference, and documents that are marked `testsuite`, which are not
+    part of the main test set.
+    """
     for line, document, *_ in read_units(path, encoding, "doc"):
         if "testsuite" in document.attrib:
             continue
@@ -63,13 +67,20 @@ def segments(path: str, encoding: str) -> Iterator[Segment]:
 
 
 def is_xml(path: str) -> bool:
-    """Tells whether a file is an XML test set. A pipe never is, since it cannot be read twice."""
+    """Tells whether a file is a WMT test set in XML.
+
+    Returns False for a pipe without reading it, since looking at its start would consume that text.
+    """
     is_file = os.path.isfile(os.path.expanduser(path))
     return is_file and root_of(next(read_text(path, errors="replace"))) == "dataset"
 
 
 def references(path: str, encoding: str, language: str) -> list[list[str]]:
-    """Returns each translator's references in `language`, or else in the file's first language."""
+    """Returns the reference translations of an XML test set, as one list for each translator.
+
+    Only translations into `language` are returned. If the file has none, the language of its first
+    reference is used instead.
+    """
     found = list(segments(path, encoding))
     keys = list(dict.fromkeys(key for segment in found for key in segment.references))
     chosen = [key for key in keys if language_code(key[0]) == language_code(language)]

@@ -43,7 +43,11 @@ def _is_to_be_translated(nested: list[dict[str, str]]) -> bool:
 
 
 def _is_unfinished(unit: Element, segment: Element, target: Element, is_a_copy: bool) -> bool:
-    """Tells whether a target is still to do, is partly empty, or is an unapproved suggestion."""
+    """Tells whether an XLIFF translation is unfinished, and so should not be trained on.
+
+    That is so if it is marked as still to be translated, if one of its sentences is empty, or if it
+    is a tool's suggestion that nobody has approved.
+    """
     sentences = [mark for mark in target.iter("mrk") if mark.get("mtype") == "seg"]
     is_approved = unit.get("approved") == "yes" or target.get("state") in _APPROVED_STATES
     return (
