@@ -12,9 +12,10 @@ from tfm_paper.storage.run_dir import VOCABULARY
 
 
 def export_ctranslate2(run: TrainedRun, output: str = "", quantization: str = "float32") -> str:
-    """Writes the model, its vocabulary and its card to a folder, and returns that folder.
+    """Exports a run's model for CTranslate2 to a folder, and returns that folder's path.
 
-    An earlier export in the folder is replaced only once the new one is complete.
+    The folder also gets the vocabulary and the model card, which describes the model. An earlier
+    export in the folder is replaced only once the new export is complete.
     """
     check_expressible("CTranslate2", ctranslate2_model.obstacles(run.config))
     folder = output_folder(output, run.folder.ctranslate2, DIGEST_FILE)

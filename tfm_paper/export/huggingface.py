@@ -53,7 +53,12 @@ def export_huggingface(run: TrainedRun, output: str = "") -> str:
 
 
 def _vocabulary(tokenizer: Tokenizer) -> tuple[dict[str, bytes], list[int]]:
-    """Returns the tokenizer's files, and the id that they give to each of our pieces."""
+    """Returns the vocabulary in the form that Hugging Face's `MarianTokenizer` reads.
+
+    Returns:
+        The contents of the tokenizer's files by file name, and a list that maps each of this
+        package's token ids to the same token's id in those files.
+    """
     if tokenizer.marian:
         return dict(tokenizer.marian.files), tokenizer.marian.original_ids
     table = json.dumps({piece: i for i, piece in enumerate(tokenizer.pieces)}).encode()

@@ -1,4 +1,4 @@
-"""The checks before an export for another program: that it can run the model, and where it goes."""
+"""Checks that another program can run a model, and that the export's folder is safe to write."""
 
 import os
 
@@ -7,7 +7,12 @@ from tfm_paper.storage import files
 
 
 def check_expressible(program: str, obstacles: list[str]) -> None:
-    """Refuses to export for a program if there are reasons why it cannot express the model."""
+    """Raises `UserError` if the program that a model is exported for could not run the model.
+
+    Args:
+        program: The program's name for the error message, such as "CTranslate2".
+        obstacles: The reasons why the program cannot run the model. An empty list passes.
+    """
     if obstacles:
         raise UserError(
             f"{program} cannot express the model: {'; '.join(obstacles)}. Use --format=saved_model."
@@ -15,10 +20,13 @@ def check_expressible(program: str, obstacles: list[str]) -> None:
 
 
 def output_folder(output: str, default: str, *marks: str) -> str:
-    """Returns the folder to export to, which must be new, empty, or an earlier export.
+    """Returns the folder to export a model to: `output`, or `default` if `output` is empty.
 
     Args:
         marks: The names of the files by which an earlier export of this format is recognised.
+
+    Raises:
+        UserError: If the path exists, and is neither an empty folder nor an earlier export.
     """
     folder = os.path.expanduser(output).rstrip("/") or default
     names = set(files.list_dir(folder))

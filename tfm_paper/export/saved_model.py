@@ -1,4 +1,7 @@
-"""Exports a SavedModel from text to text, with only ops that stock TensorFlow Serving has."""
+"""Exports a SavedModel that takes text and returns its translation, for TensorFlow Serving.
+
+It uses only ops that TensorFlow Serving has built in.
+"""
 
 import os
 
@@ -26,11 +29,13 @@ def export_saved_model(run: TrainedRun, output: str = "") -> str:
 def export_graph(
     graph: TranslationGraph, run: TrainedRun, output: str = "", *, has_lock: bool = False
 ) -> str:
-    """Saves a translation graph as the next numbered SavedModel, and returns its path.
+    """Saves a translation graph as a SavedModel, and returns the path of the new folder.
+
+    The folder is a version number inside `output`, one higher than any that is there already.
 
     Args:
-        has_lock: Whether the caller holds the run's lock. It may then delete the temporary files
-            of an export that was killed.
+        has_lock: Whether the caller holds the lock that keeps other processes from writing to the
+            run. If so, temporary files that an interrupted export left behind may be deleted.
     """
     text = tf.TensorSpec([None], tf.string, name="text")
     beam_size = graph.config.beam_size

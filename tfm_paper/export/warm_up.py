@@ -13,7 +13,11 @@ from tfm_paper.inference.engines import WARM_UP_TEXTS
 
 
 def write_requests(assets: str, signatures: Iterable[str]) -> None:
-    """Writes one warm-up request for each signature, since each is optimised at its first call."""
+    """Writes the file of sample requests that TensorFlow Serving runs when it loads a model.
+
+    There is one request for each signature (entry point) of the SavedModel. A signature's first
+    call is slow, because TensorFlow then optimises its graph, and no client should wait for that.
+    """
     texts = tf.make_tensor_proto(WARM_UP_TEXTS, tf.string).SerializeToString()
     with tf.io.TFRecordWriter(os.path.join(assets, "tf_serving_warmup_requests")) as file:
         for name in signatures:
@@ -24,6 +28,9 @@ def write_requests(assets: str, signatures: Iterable[str]) -> None:
 
 
 def _field(number: int, content: bytes) -> bytes:
-    """Encodes a string or a nested message as the protocol buffer field of this number."""
+    """Encodes one protocol buffer field, given its field number and the bytes that it holds.
+
+    The bytes are a string or an encoded message, and there must be fewer than 128 of them.
+    """
     assert len(content) < 128, "A longer length takes several bytes."
     return bytes([number << 3 | 2, len(content)]) + content

@@ -1,1 +1,1 @@
-"""Translating with a trained model: from lines of text, through an engine, to beam search."""
+"""Translates with a trained model: prepares the text, runs beam search and restores markup."""

@@ -1,7 +1,7 @@
-"""Cuts a text that is longer than `max_length` into chunks that the model can take.
+"""Cuts a text that has more than `max_length` tokens into chunks that fit the model.
 
-Cuts fall between words, and a very long word counts as several. The rule is here twice: in Python
-for CTranslate2, and as TensorFlow ops for the SavedModel.
+Cuts fall between words, except that a word of more than four tokens may be cut inside. This is
+implemented twice: in Python for CTranslate2, and as TensorFlow ops for the SavedModel.
 """
 
 from __future__ import annotations
@@ -12,7 +12,10 @@ _LONGEST_WORD = 4  # In pieces.
 
 
 def cut(pieces: list[str], max_length: int) -> list[list[str]]:
-    """Cuts a text's pieces into chunks that leave room for EOS. An empty text has no chunk."""
+    """Cuts a list of subword tokens into chunks of fewer than `max_length` tokens each.
+
+    That leaves room to add the end-of-sentence token to each chunk. An empty list gives no chunks.
+    """
     if len(pieces) < max_length:
         return [pieces] if pieces else []
     chunks: dict[int, list[str]] = {}
@@ -28,13 +31,13 @@ def cut(pieces: list[str], max_length: int) -> list[list[str]]:
 def cut_in_graph(
     ids: tf.RaggedTensor, pieces: tf.Tensor, max_length: int
 ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-    """Cuts tokenized texts between words into chunks that fit `max_length`, inside a graph.
+    """Cuts tokenized texts between words into chunks that fit `max_length`, with TensorFlow ops.
 
-    Returns the chunks' ids, and for each chunk the index of the text that it came from.
+    Returns the chunks' token ids, and for each chunk the index of the text that it came from.
 
     Args:
-        ids: A ragged tensor with one row for each text, without EOS.
-        pieces: The piece of each id, as one flat tensor.
+        ids: A ragged tensor of token ids with one row for each text, without EOS.
+        pieces: The same tokens as strings, in one flat tensor. They show where words start.
     """
     text, lengths = ids.value_rowids(), ids.row_lengths()
     place = tf.ragged.range(lengths).values

@@ -1,4 +1,4 @@
-"""Wraps a Transformer, or an ensemble, as the one-step function that beam search calls."""
+"""Wraps a Transformer, or an ensemble, as the function that beam search calls for each token."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,11 @@ from tfm_paper.model import Transformer
 
 
 def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State]:
-    """Encodes `source` `[sentences, length]`, and returns the step function and its first state."""
+    """Runs the encoder on a batch, and returns the decoding function and state for beam search.
+
+    The function takes each hypothesis's latest token and the state. It returns the next token's
+    log-probabilities and the new state. `source` holds token ids, `[sentences, length]`.
+    """
     outputs = [model.embedding.output_layer().for_few_rows() for model in models]
 
     def step(ids: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
@@ -34,7 +38,10 @@ def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State
 
 
 def first_state(models: Sequence[Transformer], source: tf.Tensor) -> State:
-    """Encodes `source` `[sentences, length]`, and returns the decoders' first state."""
+    """Runs each model's encoder, and returns the attention caches that decoding starts from.
+
+    `source` holds token ids, `[sentences, length]`. The result also holds its padding mask.
+    """
     memories, masks = zip(*(model.encode(source) for model in models), strict=True)
     caches = [m.start_caches(memory) for m, memory in zip(models, memories, strict=True)]
     return _pack(caches, masks[0])
@@ -53,7 +60,10 @@ def _repeat(nest: Any, times: tf.Tensor) -> Any:
 
 
 def _pack(caches: list[list[DecoderCache]], mask: tf.Tensor) -> State:
-    """Turns each model's caches into the nests of tensors that a graph's loop can carry."""
+    """Converts the decoders' attention caches from objects to nested lists and tuples of tensors.
+
+    `tf.while_loop` can pass such tensors from one step to the next, but not the cache objects.
+    """
     target = [[(c.target.keys, c.target.values) for c in layers] for layers in caches]
     memory = [[(c.memory.keys, c.memory.values) for c in layers] for layers in caches]
     return State(per_beam=target, per_sentence=(memory, mask))

@@ -1,7 +1,7 @@
 """Detects and repairs numbers that a model has copied wrongly into a translation.
 
-Unlike markup, numbers are not guaranteed to survive, because a correct translation may change
-them: "5 pm" becomes "17 Uhr".
+A translation is not forced to contain every number of its source, because a correct translation may
+change a number: "5 pm" becomes "17 Uhr".
 """
 
 import difflib

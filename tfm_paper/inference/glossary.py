@@ -29,8 +29,8 @@ def read_glossary(
 ) -> dict[str, str]:
     """Reads the `--glossary` file, and returns a dict from each source term to its translation.
 
-    The file may have any format that a training corpus may have. If the flag is not set, the dict
-    is empty.
+    A term that must stay untranslated maps to "". The file may have any format that a training
+    corpus may have. If the flag is not set, the dict is empty.
     """
     if not (path := flags.glossary):
         return {}
@@ -49,10 +49,11 @@ def read_glossary(
 
 
 class Glossary:
-    """A set of terms with their required translations, which can be searched for in a text.
+    """A set of words and phrases (terms) with their required translations, to look for in texts.
 
-    Terms match as whole words, and the longest match wins. Case is ignored, except that an
-    abbreviation such as "IT", or a name that must stay untranslated, needs its capitals.
+    Terms match as whole words, and the longest match wins. Case is usually ignored. But an
+    abbreviation such as "IT" does not match "it", and a capitalised name that must stay
+    untranslated, such as "Apple", does not match "apple".
     """
 
     def __init__(self, terms: Terms, tokenizer: Tokenizer) -> None:
@@ -71,7 +72,8 @@ class Glossary:
     def find(self, text: str) -> list[Span]:
         """Finds the glossary's terms in a source text, except inside tags, links and placeholders.
 
-        Each result has the term's position in the text, and the term's translation as its `text`.
+        Returns a `Span` for each match. Its `start` and `end` are the term's position in the source
+        text, and its `text` is the translation that the glossary requires.
         """
         spans = find_spans(text)
         plain = interleave(between(text, spans), ("\0" * len(span.text) for span in spans))

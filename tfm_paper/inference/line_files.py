@@ -28,9 +28,10 @@ _LONGEST_LINE = 50_000_000  # Characters. A long book that has lost its line end
 
 
 class LineFile:
-    """Text to translate, and the place for its translation. "-" is standard input or output.
+    """An input file to translate line by line, together with the output file to write.
 
-    Both are checked at once, so that a mistake shows before a model loads or a file is overwritten.
+    The path "-" means standard input or standard output. The constructor checks both paths, so that
+    a mistake is reported before a model is loaded or a file is overwritten.
     """
 
     def __init__(self, source: str, target: str, encoding: str = "") -> None:
@@ -47,7 +48,11 @@ class LineFile:
         split: bool,
         glossary: "Terms | None" = None,
     ) -> None:
-        """Writes each line's translation, or `n_best` rows of line number, score and text."""
+        """Translates the input file, and writes one line of output for each line of input.
+
+        If `n_best` is given, each input line gets that many output lines instead. Each of those
+        holds the input's line number, a score and a translation, separated by tabs.
+        """
         typed = self.source == "-" and sys.stdin.isatty()
         if typed:
             log.info("Type a line and press Enter. Ctrl-D ends.")
@@ -83,7 +88,11 @@ class LineFile:
 
     @contextlib.contextmanager
     def _open_target(self) -> Iterator[BinaryIO]:
-        """Opens the output. An existing file with text in it is replaced only at the very end."""
+        """Opens the output file, or standard output, for writing in a `with` block.
+
+        If the file already has content, the new text goes to a temporary file. That replaces the
+        old file only when the block ends without an error.
+        """
         if self.target == "-":
             yield sys.stdout.buffer
         elif not is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
@@ -117,14 +126,17 @@ class LineFile:
 
 
 def is_stream(path: str) -> bool:
-    """Whether a path is a pipe, a device or an open descriptor, which can be read only once."""
+    """Whether a path is a stream that can be read only once, such as "-", a pipe or a device."""
     if path in ("-", "/dev/stdin", "/dev/stdout") or path.startswith(("/dev/fd/", "/proc/")):
         return True
     return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _file(path: str, descriptor: int) -> os.stat_result | None:
-    """Returns the status of a regular file, and none for a pipe, a terminal or a missing path."""
+    """Returns `os.stat` of a regular file, or None for a pipe, a terminal or a missing path.
+
+    For the path "-" it examines `descriptor`: 0 for standard input, or 1 for standard output.
+    """
     try:
         # The real path, since `new/../input.txt` leads to the input once `new` has been made.
         status = os.stat(descriptor if path == "-" else os.path.realpath(path))

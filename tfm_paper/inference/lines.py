@@ -1,7 +1,7 @@
 """Splits a line into the sentences that go to the model, and rebuilds it from their translations.
 
-White space at the line's edges, block-level HTML tags and stretches without words never reach the
-model. They are kept as gaps round the sentences.
+White space at the line's edges, block-level HTML tags such as `<p>`, and stretches without words
+never reach the model. These parts, called gaps, are copied unchanged into the translated line.
 """
 
 import bisect
@@ -58,15 +58,17 @@ class Line:
     def split(
         cls, text: str, tokenizer: Tokenizer, language: str, split: bool, protect: bool
     ) -> Self:
-        """Splits a line into the sentences to translate, and the text that stays round them.
+        """Splits a line into the sentences to translate, and the text to copy unchanged round them.
 
         Args:
             text: The line.
-            tokenizer: The run's tokenizer, which normalises the text and knows the language tags.
+            tokenizer: The run's tokenizer. It normalises the text, and recognises a language tag
+                such as `>>deu<<` at the start of the line.
             language: The source language, whose rules say where a sentence ends.
-            split: Whether to split at sentence ends and block-level tags.
-            protect: Whether to respect markup. No cut then falls inside a tag, a link or a
-                placeholder. The line's edges and its stretches without words are not translated.
+            split: Whether to split at sentence ends, and at block-level HTML tags such as `<p>`.
+            protect: Whether to keep markup intact. If True, no cut falls inside a tag, a link or a
+                placeholder. White space at the line's edges and stretches without words are then
+                copied, and not translated.
         """
         tag, body = tokenizer.split_tag(one_line(text))
         if not (protect and body):
@@ -96,11 +98,11 @@ class Line:
         return cls(sentences, [*gaps, gap])
 
     def add_gaps(self, translations: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
-        """Puts a line's untranslated text, such as edge spaces and block tags, round its sentences.
+        """Attaches a line's untranslated text, such as `<p>`, to the translations of its sentences.
 
-        Each sentence's translations get the text that follows that sentence, and the first
-        sentence's also get the text before it. The ordinary space between two sentences is left to
-        the caller, since it depends on the target language.
+        For `<p>Hello. Goodbye.</p>`, the translations `Hallo.` and `Tschüss.` become `<p>Hallo.`
+        and `Tschüss.</p>`. The ordinary space between two sentences is not added, since only some
+        target languages have it.
         """
         results = []
         before = self.gaps[0] or ""
@@ -140,7 +142,10 @@ def _have_same_spans(text: str, other: str) -> bool:
 
 
 def _separators(sentences: Sequence[str]) -> list[None]:
-    """Returns the separators between consecutive sentences, all None for "the usual space"."""
+    """Returns a list with one None for each boundary between two consecutive sentences.
+
+    None stands for what the target language puts between sentences: a space, or nothing.
+    """
     return [None] * (len(sentences) - 1)
 
 
@@ -157,7 +162,8 @@ def _split_edges(text: str) -> tuple[str, str, str]:
 def _remove_line_breaks(text: str) -> str:
     """Replaces the line breaks and control characters inside a text with spaces.
 
-    Those at its edges are dropped. Tabs are kept, and so are the spaces at the edges.
+    At the start and the end of the text, such characters are deleted instead. Tabs and ordinary
+    spaces are left as they are.
     """
     if text.isprintable():
         return text
@@ -179,7 +185,10 @@ def _split_blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]
 
 
 def _normalize_outside_spans(text: str, tokenizer: Tokenizer) -> str:
-    """Normalises a text's characters and tabs, but leaves its markup exactly as it is."""
+    """Normalises a text's Unicode and turns its tabs into spaces, except inside its markup.
+
+    Tags, links, placeholders and other markup stay exactly as they are.
+    """
     spans = find_spans(text)
     plain = [re.sub("\t+", " ", tokenizer.normalize(stretch)) for stretch in between(text, spans)]
     return interleave(plain, (span.text for span in spans)).strip(" ")
@@ -188,8 +197,9 @@ def _normalize_outside_spans(text: str, tokenizer: Tokenizer) -> str:
 def _split_sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> list[str]:
     """Splits a text into sentences, and never cuts inside a tag, a link or a placeholder.
 
-    The sentence ends are found in a simplified copy, where tags and emoji are left out and other
-    markup is one digit. If `split` is False, the text is cut only where it is extremely long.
+    So that punctuation inside markup cannot end a sentence, the ends are looked for in a copy of
+    the text. That copy has no tags or emoji, and has `0` in place of each link or placeholder. If
+    `split` is False, the text is cut only if it has more than 20,000 characters.
     """
     stretches = between(text, spans)
     stand_ins = ["0" if span.acts_as_word else "" for span in spans]

@@ -48,7 +48,7 @@ class MaskLevel(enum.IntEnum):
 
 
 class _Insertion(NamedTuple):
-    """A tag, placeholder or link to put into a translation, and the spaces that it needs."""
+    """A tag, placeholder or link to put into a translation, and whether to add spaces round it."""
 
     span: Span  # Its start and end are positions in the translation.
     space_before: bool = False
@@ -56,9 +56,11 @@ class _Insertion(NamedTuple):
 
 
 class MaskedSentence:
-    """A source sentence whose markup and glossary terms are replaced with stand-ins, or removed.
+    """A source sentence in which markup and glossary terms are hidden from the model.
 
-    The model translates the attribute `text`, and `restore` puts the originals into the result.
+    Each hidden part is removed, or replaced with a stand-in that models copy reliably: `Delete %s?`
+    becomes `Delete 23?`. The attribute `text` holds this version, for the model to translate.
+    `restore` then puts the hidden parts back into the translation.
 
     Args:
         source: The sentence as the user wrote it.
@@ -76,9 +78,11 @@ class MaskedSentence:
             self.text = self._apply_stand_ins()
 
     def restore(self, translation: str) -> str | None:
-        """Turns the stand-ins in a translation back into the source's markup, as `23` into `%s`.
+        """Returns a translation with the markup that was hidden from the model put back in.
 
-        Returns None if the translation lacks a stand-in, or has a number such as that `23` twice.
+        For example, if the model was shown the stand-in `23` in place of `%s`, then `23 löschen?`
+        becomes `%s löschen?`. The result is None if the model dropped a stand-in, or wrote a
+        numeric stand-in twice.
         """
         if not self._stand_ins:
             return translation
@@ -94,16 +98,20 @@ class MaskedSentence:
         return self._insert_spans(translation, located, missing)
 
     def count_missing(self, translation: str) -> int:
-        """Counts the tags, placeholders and glossary terms that are missing from a translation."""
+        """Counts the hidden tags, placeholders and glossary terms that a translation has lost.
+
+        The model saw a stand-in for each, such as `23` for `%s`. An item counts as lost if its
+        stand-in is not in the translation, or if it was removed without a stand-in.
+        """
         _, missing = self._locate(translation)
         return len(missing)
 
     def force_restore(self, translation: str) -> str:
-        """Puts the source's markup and glossary terms into a translation that has garbled them.
+        """Puts hidden markup and glossary terms back into a translation, even if it is damaged.
 
-        The model saw a stand-in for each, such as `23` for `%s`. If it repeated a stand-in, the
-        extra copies are removed. If it dropped one, the original goes to an estimated position.
-        Placeholders such as `%s` end up in the source's order.
+        The model was shown stand-ins for them, such as `23` for `%s`. If the model repeated a
+        stand-in, the extra copies are removed. If it dropped a stand-in, the original text is
+        inserted at an estimated position. Placeholders such as `%s` end up in the source's order.
         """
         source_numbers = set(NUMBER.findall(self._source))
         seen = set()
@@ -151,7 +159,10 @@ class MaskedSentence:
                 yield span, next(numbers)
 
     def _apply_stand_ins(self) -> str:
-        """Returns the source sentence with its markup replaced by what the model is to see."""
+        """Returns the source sentence as the model is to see it, as `Delete 23?` for `Delete %s?`.
+
+        Each piece of hidden markup is removed, or replaced with the text that was chosen for it.
+        """
         text, *rest = between(self._source, list(self._stand_ins))
         for (span, stand_in), following in zip(self._stand_ins.items(), rest, strict=True):
             if span.kind is SpanKind.EMOJI:  # Its place keeps a space only if a word follows.
@@ -165,11 +176,12 @@ class MaskedSentence:
         return " ".join(text.split())
 
     def _locate(self, translation: str) -> tuple[list[Span], list[Span]]:
-        """Finds where the model has copied the substitutes that it was shown in place of markup.
+        """Searches a translation for the stand-ins that replaced markup, such as `23` for `%s`.
 
         Returns:
-            The markup whose substitutes were found, with their positions in the translation, and
-            the remaining markup, with its positions in the source.
+            Two lists. The first has the markup whose stand-in was found, with the stand-in's
+            position in the translation. The second has the rest of the hidden markup, with its
+            position in the source.
         """
         matches = collections.defaultdict[str, collections.deque[re.Match]](collections.deque)
         for pattern in (_BARE_TAG, NUMBER):
@@ -190,12 +202,13 @@ class MaskedSentence:
     def _insert_spans(
         self, translation: str, located: list[Span], missing: list[Span], reorder: bool = False
     ) -> str:
-        """Writes the markup that was hidden from the model into its translation.
+        """Returns a translation with the markup that was hidden from the model written into it.
 
         Args:
             translation: The model's output.
-            located: The markup whose substitute the model copied. It replaces that substitute.
-            missing: The other markup, which goes to estimated positions.
+            located: The markup that goes where the model copied a stand-in for it, such as `23` for
+                `%s`. The markup replaces the stand-in.
+            missing: The rest of the hidden markup, which is inserted at estimated positions.
             reorder: Whether to put placeholders such as `%s` back in the source's order.
         """
         insertions = [_Insertion(span) for span in located]
@@ -216,10 +229,10 @@ class MaskedSentence:
         return interleave(texts, (span.text for span in spans)).strip(" ")
 
     def _estimate_positions(self, translation: str, spans: list[Span]) -> Iterator[_Insertion]:
-        """Chooses a position in a translation for each tag or placeholder that the model lost.
+        """Yields a position in a translation for each tag or placeholder that is missing from it.
 
-        One that comes after a third of the source's words goes after a third of the translation's
-        words. They keep their order.
+        The position is proportional: a tag that follows a third of the source's words goes after a
+        third of the translation's words. The inserted items keep the source's order.
         """
         source = self._source
         words = list(_WORD.finditer(_blank_spans(translation, find_spans(translation))))
@@ -249,10 +262,11 @@ class MaskedSentence:
             )
 
     def _restore_order(self, spans: list[Span]) -> list[Span]:
-        """Reorders a translation's placeholders and tags so that they work as in the source.
+        """Reorders a translation's placeholders and tags, if their order would break the text.
 
-        Positional placeholders such as `%s` are put in order first. Tags are moved too only if that
-        is not enough.
+        Placeholders such as `%s` are filled in by position, so they are put in the source's order
+        first. If the markup's structure still differs from the source's, as when tags are wrongly
+        nested, the tags are put in the source's order too.
         """
         selectors: list[Callable[[Span], bool]] = [
             lambda span: span.is_positional and span.kind is not SpanKind.TAG,
@@ -285,12 +299,20 @@ def _bare_tag(tag: Span) -> str:
 
 
 def _needs_space(span: Span, neighbour: str) -> bool:
-    """Whether inserted markup gets a space beside it, given its neighbour in the source."""
+    """Whether to put a space on one side of markup that is inserted into a translation.
+
+    Args:
+        span: The markup, such as a tag or a placeholder.
+        neighbour: The character on that side of the markup in the source, or "" at either end.
+    """
     return neighbour == " " or (span.acts_as_word and neighbour not in ("", "<", ">"))
 
 
 def _merge_adjacent(spans: Sequence[Span]) -> list[Span]:
-    """Merges placeholders, entities and links that touch, as in `%d%%`, so they stay together."""
+    """Merges placeholders, HTML entities and links that have no text between them into one item.
+
+    For example, `%d` and `%%` in `%d%%` become one item, so that a translation cannot part them.
+    """
     merged: list[Span] = []
     for span in spans:
         last = merged[-1] if merged else None
@@ -304,8 +326,8 @@ def _merge_adjacent(spans: Sequence[Span]) -> list[Span]:
 def _blank_spans(text: str, spans: Sequence[Span]) -> str:
     """Overwrites a text's tags and emoji with spaces, and its placeholders and links with zeros.
 
-    The zeros make each of those count as one word. The text keeps its length, so that its words can
-    be counted and located without the markup.
+    For example, `<b>Hi %s` becomes three spaces and `Hi 00`. A placeholder or link then counts as
+    one word and a tag as none, while every word keeps its position in the text.
     """
     fillers = (("0" if span.acts_as_word else " ") * (span.end - span.start) for span in spans)
     return interleave(between(text, spans), fillers)

@@ -1,8 +1,8 @@
 """Makes sure that placeholders, tags, links, emoji and glossary terms survive translation.
 
-The model first sees a sentence unchanged. If its translation breaks the markup or misses a term,
-the sentence is translated again, with more of it masked at each attempt. The last resort is to
-leave the sentence untranslated.
+The model first sees a sentence unchanged. If the translation breaks the markup or lacks a glossary
+term, the sentence is translated again, and each attempt hides more of the markup from the model.
+The last resort is to leave the sentence untranslated.
 """
 
 import dataclasses
@@ -30,10 +30,10 @@ _MAX_UNMASKED_SPAN = 300
 
 @dataclasses.dataclass(frozen=True)
 class ProtectedEngine:
-    """Wraps a translation engine so that each sentence keeps its markup and its glossary terms.
+    """Wraps a translation engine so that translations keep their markup and obey the glossary.
 
-    It is called like any other `Engine`. If a sentence has fewer valid translations than were asked
-    for, the last one is repeated.
+    Like any `Engine`, it is called with texts and returns `n_best` translations of each. If fewer
+    than `n_best` translations of a text meet these conditions, the last is repeated.
     """
 
     engine: Engine
@@ -95,9 +95,10 @@ class _Sentence:
     terms: list[Span]
 
     def mask(self, level: MaskLevel) -> MaskedSentence | None:
-        """Hides as much of the sentence's markup as `level` says, for a new translation.
+        """Returns the sentence with as much markup hidden from the model as `level` says.
 
-        Returns None if that cannot help, because the markup is too long to copy or no word is left.
+        Returns None if translating at this level is pointless: either the model would have to copy
+        a very long tag or link, or the sentence has no words besides glossary terms.
         """
         spans = sorted((self.spans or []) + self.terms)
         has_long_span = any(len(span.text) > _MAX_UNMASKED_SPAN for span in spans)
@@ -110,12 +111,15 @@ class _Sentence:
     def accept(
         self, masked: MaskedSentence | None, outputs: list[Hypothesis], is_last_attempt: bool
     ) -> list[Hypothesis]:
-        """Restores the markup in a model's translations, and returns those that keep all of it.
+        """Returns those of a model's translations that keep the markup and obey the glossary.
+
+        Any markup that was hidden from the model is put back into each translation first.
 
         Args:
-            masked: The sentence as the model saw it, with markup hidden. None if it saw nothing.
+            masked: The sentence as the model saw it, or None if this attempt skipped the model.
             outputs: The model's translations of that sentence.
-            is_last_attempt: Whether to force the markup in if no translation has kept it.
+            is_last_attempt: If True and no translation passes, one fallback is returned: a repaired
+                translation, or else the source sentence.
         """
         valid = []
         if masked:
@@ -147,7 +151,10 @@ class _Sentence:
         return Hypothesis(with_terms if self._is_valid(with_terms) else self.text, score)
 
     def _is_valid(self, translation: str) -> bool:
-        """Returns whether a translation has all the glossary terms and just the source's markup."""
+        """Returns whether a translation obeys the glossary and has the same markup as its source.
+
+        No tag, placeholder or link may be missing or added, and their order must still work.
+        """
         if not all(contains_term(translation, term.text) for term in self.terms):
             return False
         if self.spans is None:

@@ -1,9 +1,10 @@
 """Finds translations that repeat themselves, and bans repeated n-grams in a second search.
 
-A translation is repetitive if some pieces stand several times in a row, and the source repeats
-nothing as often. Only such a sentence is searched again, so no other translation changes.
+A translation is repetitive if a token or a phrase occurs several times in a row, as in "the dog dog
+dog", and its source has no such repetition. Beam search runs again only for those sentences, so no
+other translation changes.
 
-The logic is here twice: in Python for CTranslate2, and as TensorFlow ops for the SavedModel.
+This is implemented twice: in Python for CTranslate2, and as TensorFlow ops for the SavedModel.
 """
 
 from __future__ import annotations
@@ -36,7 +37,10 @@ class Allowance(NamedTuple):
 
 
 class _Run(NamedTuple):
-    """A stretch of ids in which each is equal to the one `period` places before it."""
+    """A repetition in a list of token ids: `length` ids that each equal the id `period` before.
+
+    For example, `a b a b a b` has the period 2 and the length 4, as the first `a b` is not counted.
+    """
 
     period: int
     length: int
@@ -54,7 +58,10 @@ class Repetition:
         self.has_letters = [any(map(str.isalpha, piece)) for piece in tokenizer.pieces]
 
     def allowance(self, source: Sequence[int]) -> Allowance:
-        """Returns how much a translation may repeat itself, given how much its source does."""
+        """Returns the limits on repetition for the translation of a source, given as token ids.
+
+        The more the source repeats itself, the more its translation may.
+        """
         runs = [_Run(period=1, length=0, has_letters=True), *self._runs(source)]
         return Allowance(
             times_with_letters=max(run.times for run in runs if run.has_letters),
@@ -63,7 +70,10 @@ class Repetition:
         )
 
     def is_repetitive(self, source: Sequence[int], target: Sequence[int]) -> bool:
-        """Whether a translation repeats some pieces more often than its source allows."""
+        """Whether a translation repeats a token or a phrase too many times in a row.
+
+        The limit is higher if the source has repetition too. Both are given as token ids.
+        """
         if not _ANY_UNIT_TWICE.search("".join(map(chr, target))):  # A quick way out, for most.
             return False
         allowance = self.allowance(source)
@@ -77,10 +87,11 @@ class Repetition:
         return False
 
     def banned_sequences(self, allowance: Allowance) -> list[list[int]]:
-        """Lists the id sequences to ban when a repetitive translation is searched again.
+        """Lists the token sequences to forbid when a repetitive translation is made again.
 
-        Usually they are all the doubled word pieces, such as `[dog, dog]`. If the source itself has
-        a word three times in a row, they are four long, and so on.
+        There is one sequence for each token that contains a letter: usually that token twice, such
+        as `[dog, dog]`. If the source itself has a word three times in a row, the translation may
+        too, and so each forbidden sequence is a token four times.
         """
         too_many = allowance.times_with_letters + 1
         words = range(Tokenizer.EOS + 1, len(self.has_letters))
@@ -119,7 +130,12 @@ class GraphRepetition:
         )
 
     def is_repetitive(self, allowance: Allowance, target: tf.Tensor) -> tf.Tensor:
-        """Returns which translations `[sentences, length]` repeat more than their sources allow."""
+        """Returns a boolean for each translation: whether it repeats itself more than is allowed.
+
+        Args:
+            allowance: The limits on repetition for each sentence, worked out from its source.
+            target: The translations' token ids, `[sentences, length]`.
+        """
         periods = _periods()[:, None]
         allowed = tf.where(
             tf.gather(self._has_letters, target),
@@ -130,12 +146,15 @@ class GraphRepetition:
         return tf.reduce_any(1 + _run_lengths(target) // periods > allowed, axis=[1, 2])
 
     def ban(self, allowance: Allowance, log_probs: tf.Tensor, written: tf.Tensor) -> tf.Tensor:
-        """Rules out each next piece that would repeat an n-gram, or double a word piece.
+        """Returns next-token log-probabilities in which tokens that would repeat are ruled out.
+
+        A token is ruled out if it would complete an n-gram that the hypothesis already has, or if
+        it contains a letter and would occur too many times in a row.
 
         Args:
-            allowance: The limits on repetition, each `[rows]`.
-            log_probs: `[rows, vocabulary]`, for the next piece.
-            written: `[rows, length]`, the ids so far, from BOS on.
+            allowance: The limits for each hypothesis, such as the n-gram's size, each `[rows]`.
+            log_probs: `[rows, vocabulary]`, with one row for each hypothesis.
+            written: `[rows, length]`, each hypothesis's token ids so far, starting with BOS.
         """
         # For each period: how far back the row repeats itself, and the id that would continue that.
         periods = tf.range(1, tf.shape(written)[1] + 1)
@@ -157,9 +176,10 @@ def _periods() -> tf.Tensor:
 
 
 def _earlier_ids(ids: tf.Tensor, periods: tf.Tensor) -> tf.Tensor:
-    """For each id and each distance in `periods`, looks up the id that far before it, or PAD.
+    """Returns copies of token sequences, shifted to the right by each distance in `periods`.
 
-    Maps `[rows, length]` to `[rows, periods, length]`.
+    Shifting `[5, 6, 7]` by 1 gives `[PAD, 5, 6]`. `ids` has the shape `[rows, length]`, and the
+    result `[rows, periods, length]`.
     """
     longest = tf.size(periods)
     places = tf.range(tf.shape(ids)[1]) + longest - periods[:, None]
@@ -167,10 +187,11 @@ def _earlier_ids(ids: tf.Tensor, periods: tf.Tensor) -> tf.Tensor:
 
 
 def _run_lengths(ids: tf.Tensor) -> tf.Tensor:
-    """Measures repetition: for each place and each distance from 1 to 32, the length of its run.
+    """Returns, for each token and each distance from 1 to 32, how long a repetition it is in.
 
-    A run is a stretch in which every id equals the id that distance before it. Places outside any
-    run get 0. Maps ids `[rows, length]` to `[rows, distances, length]`.
+    A repetition is a stretch of tokens that each equal the token that distance earlier. For
+    `a b a b a` and the distance 2, the result is `0 0 3 3 3`. `ids` has the shape `[rows, length]`,
+    and the result `[rows, distances, length]`.
     """
     is_equal = (_earlier_ids(ids, _periods()) == ids[:, None]) & (ids[:, None] > Tokenizer.EOS)
     in_run = tf.cast(is_equal, tf.int32)

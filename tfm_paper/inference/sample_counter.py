@@ -1,4 +1,7 @@
-"""Makes a sentence that occurs twice get two different samples, however the lines are batched."""
+"""Counts repeated sentences, so that sampling translates each occurrence with a new random seed.
+
+The samples do not depend on how the input is divided into batches.
+"""
 
 import collections
 import functools
@@ -22,11 +25,12 @@ class SampleCounter:
         self._counter_of = functools.lru_cache(_REMEMBERED)(lambda _: itertools.count())
 
     def engine(self, wrap: Callable[[Engine], Engine]) -> Engine:
-        """Returns a translate function that gives a sentence a new sample each time it occurs.
+        """Returns a function that samples translations, afresh each time that a sentence recurs.
 
         Args:
-            wrap: Decorates the sampler, for example to retry until markup is kept. Such retries
-                happen inside it, and so are not counted as further occurrences.
+            wrap: Takes the sampling engine, and returns the engine to call in its place. That
+                engine may translate a sentence several times, for example until its markup
+                survives. Such retries do not count as further occurrences of the sentence.
         """
 
         def translate(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:

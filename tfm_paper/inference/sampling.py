@@ -1,6 +1,6 @@
-"""Top-k sampling (Fan et al. 2018), which draws each piece at random from the k likeliest.
+"""Top-k sampling (Fan et al. 2018), which draws each token at random from the k likeliest.
 
-It runs inside a beam search of width 1, by banning every piece but the one that was drawn.
+It runs inside a beam search of width 1, by banning every token but the one that was drawn.
 """
 
 import tensorflow as tf
@@ -15,13 +15,16 @@ _LEVELS = 2**24  # Of a uniform random number: as many as float32 tells apart.
 def top_k_sampler(
     max_lengths: tf.Tensor, uniforms: tf.Tensor, top_k: int, temperature: float
 ) -> LogitsProcessor:
-    """Returns a processor that draws one of the `top_k` likeliest pieces, and bans all the others.
+    """Returns a function that makes each step of beam search sample its next token.
 
-    The drawn piece keeps its log-probability, so a sample is scored as beam search would score it.
+    The function takes the step's log-probabilities, draws one of the `top_k` likeliest tokens, and
+    bans all the others. The drawn token keeps its log-probability, so a sample is scored as beam
+    search would score it.
 
     Args:
-        max_lengths: `[sentences]`, the most ids of each translation, with EOS.
-        uniforms: `[sentences, length]` in [0, 1), one for each piece. Nothing else is random.
+        max_lengths: `[sentences]`, each translation's length limit in tokens, counting EOS.
+        uniforms: `[sentences, length]`, a random number in [0, 1) for each token to be drawn. These
+            are the only source of randomness.
     """
 
     def draw(log_probs: tf.Tensor, written: tf.Tensor, sentences: tf.Tensor) -> tf.Tensor:
@@ -43,9 +46,10 @@ def top_k_sampler(
 
 
 def uniforms_of(source: tf.Tensor, key: tf.Tensor, length: tf.Tensor) -> tf.Tensor:
-    """Returns random numbers `[sentences, length]` in [0, 1), by hashing each source with `key`.
+    """Returns `length` pseudo-random numbers in [0, 1) for each source sentence in a batch.
 
-    With a random generator, each sentence's sample would depend on those before it in the batch.
+    The numbers are hashes of the sentence's token ids and of `key`, which acts as the seed. With an
+    ordinary random generator, a sentence's numbers would depend on its place in the batch.
     """
     ids = tf.as_string(tf.ragged.boolean_mask(source, source != Tokenizer.PAD))
     sentences = tf.strings.reduce_join(ids, axis=1, separator=",")[:, None]

@@ -1,4 +1,7 @@
-"""Beam search with the paper's length penalty (section 6.1), over any step function."""
+"""Beam search with the paper's length penalty (section 6.1).
+
+It works with any function that gives the log-probabilities of the next token.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,7 +17,10 @@ _BLOCK = 32  # Pieces that `top_k` judges together.
 
 
 class State(NamedTuple):
-    """What the decoder keeps between steps, such as its cache. Each field is a nest of tensors."""
+    """What the decoder keeps between the steps of beam search, such as its attention caches.
+
+    Each field holds tensors, which may be nested in lists and tuples.
+    """
 
     per_beam: Any  # [sentences x beam, ...]: follows each hypothesis as the beams are reordered.
     per_sentence: Any  # [sentences, ...]: shared by a sentence's beams.
@@ -54,12 +60,14 @@ def beam_search(
 ) -> Hypotheses:
     """Searches for the best translations of a batch of sentences, and returns them best first.
 
-    A score is log-probability / length penalty, where the length counts EOS. Limits and stopping
-    are per sentence, so a translation does not depend on the others in its batch.
+    A score is log-probability / length penalty, where the length counts EOS. Each sentence has its
+    own length limit and stops by itself, so its translation does not depend on the rest of the
+    batch.
 
     Args:
-        max_lengths: `[sentences]`, the most ids of each translation, with EOS.
-        n_best: A sentence's search ends once its `n_best` best results cannot be beaten.
+        max_lengths: `[sentences]`, each translation's length limit in tokens, counting EOS.
+        n_best: A sentence's search ends once no unfinished hypothesis can beat its `n_best` best
+            finished translations.
     """
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
@@ -74,7 +82,7 @@ def beam_search(
 def start(
     state: State, sentences: int | tf.Tensor, beam_size: int, longest: int | tf.Tensor
 ) -> Search:
-    """Returns the state before the first step, in which each sentence has one hypothesis: BOS."""
+    """Returns a beam search's initial state, where each sentence's only hypothesis is `[BOS]`."""
     nothing = tf.fill([sentences, beam_size, longest], Tokenizer.PAD)
     only_the_first = tf.one_hot(tf.zeros([sentences], tf.int32), beam_size, 0.0, NEVER)
     begun = tf.pad(nothing, [[0, 0], [0, 0], [1, 0]], constant_values=Tokenizer.BOS)
@@ -102,9 +110,10 @@ def advance(
     n_best: int | tf.Tensor,
     processors: Sequence[LogitsProcessor] = (),
 ) -> Search:
-    """Takes one step of beam search: extends each live hypothesis by one token.
+    """Takes one step of beam search: extends each unfinished hypothesis by one token.
 
-    Sentences whose best translations can no longer be beaten are removed from the batch.
+    Returns the new state of the search. A sentence is dropped from the batch once none of its
+    unfinished hypotheses can beat its `n_best` best finished translations.
     """
     length, rows, live, state, finished = search
     beam_size = live.scores.shape[1]
@@ -152,9 +161,10 @@ def advance(
 def _best_extensions(
     scores: tf.Tensor, log_probs: tf.Tensor, length: tf.Tensor, limits: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """Picks each sentence's best one-id extensions of its hypotheses.
+    """Picks, for each sentence, the `beam_size` best ways to add one token to a hypothesis.
 
-    Returns their scores, the beams that they extend, and their new ids, each `[sentences, beam]`.
+    Returns three tensors `[sentences, beam]`: the log-probability of each longer hypothesis, the
+    index of the hypothesis that it extends, and the id of the added token.
     """
     beam_size, eos = scores.shape[1], Tokenizer.EOS
     # No translation is empty, so EOS cannot come first.
@@ -192,9 +202,10 @@ def top_k(x: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _merge(finished: Hypotheses, rows: tf.Tensor, new: Hypotheses) -> Hypotheses:
-    """Adds newly finished hypotheses to the earlier ones, keeping each sentence's best beam.
+    """Adds newly finished hypotheses to the earlier ones, and keeps each sentence's best.
 
-    `rows` says which sentences the new hypotheses belong to.
+    As many are kept as the beam is wide. `rows` holds the indices of the sentences that the new
+    hypotheses belong to.
     """
     old = _gather(finished, rows)
     scores, best = tf.math.top_k(tf.concat([old.scores, new.scores], 1), old.scores.shape[1])
@@ -210,9 +221,9 @@ def _gather(nest: Any, indices: tf.Tensor) -> Any:
 
 
 def _growing(tensor: tf.Tensor) -> tf.TensorShape:
-    """Returns a tensor's shape with None for each axis whose size changes during the search.
+    """Returns a tensor's shape with None for each axis whose size changes during beam search.
 
-    Those are the batch axis, and any axis of size 0, which is a cache's length before the first
-    step.
+    The first axis changes as finished sentences leave the batch. An axis of size 0 changes too: it
+    is the length of an attention cache, which starts empty and grows with each token.
     """
     return tf.TensorShape([None, *(size or None for size in tensor.shape[1:])])

@@ -80,14 +80,17 @@ class Translator:
         """Loads a trained run. Several runs that share a vocabulary are loaded as an ensemble.
 
         Args:
-            engine: "ctranslate2", "tensorflow", or "auto" for CTranslate2 wherever it can be used.
-            beam_size: Hypotheses kept at each step. Search settings default to the first run's.
+            engine: "ctranslate2", "tensorflow" or "auto". "auto" takes CTranslate2, unless there is
+                a GPU or CTranslate2 cannot run this model with these options.
+            beam_size: Hypotheses kept at each step. This, `alpha`, `stop_loops` and `recase`
+                default to the first run's settings.
             alpha: The exponent of the length penalty.
-            batch_size: Sentences searched together. Default: by their length and the device.
+            batch_size: Sentences translated together. The default depends on their length and on
+                the device.
             protect: Keep placeholders, tags, links, emoji and the spaces at a line's edges.
             stop_loops: If a translation repeats itself, search again with repeated n-grams banned.
-            recase: Read capitals and Title Case as if the words had their usual case.
-            top_k: Sample each piece from the `top_k` likeliest, in place of beam search.
+            recase: Give a line in capitals or Title Case its usual case before the model sees it.
+            top_k: Sample each token from the `top_k` likeliest, in place of beam search.
             temperature: Above 1 the samples vary more, and below 1 less.
             seed: The same seed gives the same samples.
         """
@@ -141,11 +144,12 @@ class Translator:
     def translate(
         self, texts: Iterable[str], split_sentences: bool = True, *, glossary: Terms | None = None
     ) -> list[str]:
-        """Returns the translation of each text. Only a blank text gets an empty one.
+        """Returns the best translation of each text. It is empty only if the text is blank.
 
         Args:
             split_sentences: Translate each sentence of a text separately.
-            glossary: Maps terms to the translations to use. A term mapped to None stays as it is.
+            glossary: Maps source words or phrases to the translations that they must get. A word or
+                phrase that is mapped to None stays untranslated.
         """
         return [best.text for (best,) in self.n_best(texts, 1, split_sentences, glossary=glossary)]
 
@@ -162,10 +166,12 @@ class Translator:
         """Returns `n` translations of each text with their scores, best first.
 
         Args:
-            n: At most the beam's size, which is the default.
-            split_sentences: Translate each sentence of a text alone. Their scores add up.
-            first_line: The line number of the first text, for warnings.
-            progress: Called now and then with the sentences translated so far, and their total.
+            n: The number of translations, from 1 up to the beam size. The default is the beam size.
+            split_sentences: Translate each sentence of a text separately. The text's score is then
+                the sum of its sentences' scores.
+            first_line: The line number that warnings give to the first text.
+            progress: Called now and then with two numbers: the sentences translated so far, and the
+                sentences in all.
         """
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
@@ -188,7 +194,9 @@ class Translator:
     ) -> list[PairScore]:
         """Returns how likely the model finds each target, as the translation of its source.
 
-        Texts are taken whole. A pair that is longer than the model takes gets -inf, and a warning.
+        Each result holds the target's log-probability and its length in tokens. Texts are not split
+        into sentences. If a source or a target is too long for the model, the log-probability is
+        -inf and a warning is logged.
         """
 
         def encode(texts: Iterable[str], target: bool) -> list[list[int]]:
@@ -264,7 +272,11 @@ class Translator:
 def _search(
     engine: Engine, sentences: list[str], n: int, progress: Callable[[int, int], None] | None
 ) -> list[list[Hypothesis]]:
-    """Translates sentences, in groups if `progress` is to be told how far the work has come."""
+    """Returns `n` translations of each sentence, and reports its progress if asked to.
+
+    If `progress` is given, the sentences are translated in groups. After each group, `progress` is
+    called with the number of sentences done and the total number.
+    """
     if not progress:
         return engine(sentences, n)
     found: list[list[Hypothesis]] = []
@@ -283,7 +295,10 @@ def _checked(texts: Iterable[str]) -> list[str]:
 
 
 def _check_ensemble(runs: Sequence[TrainedRun]) -> None:
-    """Refuses runs that cannot decode together, since their directions or vocabularies differ."""
+    """Raises `UserError` if trained runs cannot translate together as an ensemble.
+
+    That is so if they have different vocabularies, or translate in opposite directions.
+    """
     first, *others = runs
     for other in others:
         names = other.config.target_lang, first.config.source_lang, first.config.target_lang

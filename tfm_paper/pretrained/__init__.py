@@ -1,1 +1,1 @@
-"""Converts pretrained models into runs."""
+"""Converts pretrained models into run folders, which this package uses like its own models."""

@@ -27,9 +27,10 @@ log = logging.getLogger(__name__)
 
 
 def convert(pretrained: str, model_dir: str) -> TrainedRun:
-    """Writes a new run with a pretrained model's weights, completely or not at all.
+    """Converts a pretrained Marian model into a new run folder, and returns the opened run.
 
-    The small files are checked first, so that an unsuitable model's weights are never downloaded.
+    A failed conversion leaves no partial run behind. The model's configuration and vocabulary are
+    checked first, so that the large weights file is not downloaded if they are unsuitable.
     """
     run, repository = RunDir(model_dir), Repository(pretrained)
     _check_is_new(run)
@@ -92,7 +93,11 @@ def _read_settings(repository: Repository) -> tuple[MarianConfig, dict[str, Any]
 
 
 def _read_tokenizer(repository: Repository, network: MarianConfig) -> tuple[Tokenizer, list[int]]:
-    """Returns the model's tokenizer, and Marian's original id for each of its ids."""
+    """Builds this package's tokenizer from a pretrained Marian model's vocabulary files.
+
+    The tokens get new ids. So the result is the tokenizer, and a list that maps each new id to the
+    token's id in the Marian model.
+    """
     contents = {name: files.read(repository.require(name)) for name in FILES}
     try:
         tokenizer = Tokenizer(pack(contents))

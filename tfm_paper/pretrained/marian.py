@@ -37,7 +37,10 @@ class UnsupportedModelError(ValueError):
 
 @dataclass(frozen=True, kw_only=True)
 class MarianConfig:
-    """The architecture in a Marian model's `config.json`, with the transformers defaults."""
+    """The architecture settings in a Marian model's `config.json`.
+
+    A setting that the file leaves out gets the same default as in Hugging Face transformers.
+    """
 
     vocab_size: int
     d_model: int
@@ -90,7 +93,9 @@ class MarianConfig:
         )
 
     def settings(self) -> dict[str, Any]:
-        """Returns this package's settings for a Marian architecture, except the vocabulary size.
+        """Converts a Marian architecture to a dict of this package's settings, such as `d_ff`.
+
+        The vocabulary's size is left out.
 
         Raises:
             UnsupportedModelError: If the architecture has a feature that our model lacks.
@@ -205,7 +210,10 @@ class _Weight(NamedTuple):
     width_axis: int | None  # Which of their axes has the size d_model, if any.
 
     def reorder(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """Permutes a Marian-shaped weight along its d_model axis, if it has one."""
+        """Returns a weight array with its axis of size d_model rearranged into the given order.
+
+        The array must have the shape that Marian uses. If it has no such axis, it is unchanged.
+        """
         return array if self.width_axis is None else array.take(order, self.width_axis)
 
 
@@ -268,7 +276,11 @@ def _sinusoids(positions: int, d_model: int) -> np.ndarray:
 
 
 def _take(weights: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Removes a weight from a dict and returns it as float32, checking its shape and values."""
+    """Removes the named weight from a dict of weights, and returns it as a float32 array.
+
+    Raises:
+        UnsupportedModelError: If the weight is missing, has another shape, or is not finite.
+    """
     if name not in weights:
         raise UnsupportedModelError(f"its weights lack {name}")
     array = weights.pop(name).astype(np.float32, copy=False)

@@ -64,10 +64,11 @@ _Batch = dict[_Job, list[str]]  # The texts that each job contributes.
 
 
 class Batcher:
-    """Queues translation requests, and combines those that wait together into batches.
+    """Queues translation requests, and combines requests that are waiting into batches.
 
-    There are several queues, for requests of different sizes, so a large one never delays a small
-    one. Sizes are counted in sentences, and a very long text counts as several.
+    Requests are sorted into several queues by their number of tokens, so that a small request does
+    not wait behind a large one. The two limits below are counted in sentences, where a text counts
+    as one sentence for every 50 tokens, rounded up.
 
     Args:
         batch_size: The number of sentences at which a batch is full.
@@ -145,10 +146,10 @@ class _Queue:
                     self._jobs[job] = self._jobs.pop(job)
 
     def _next_batch(self, waiting: list[_Job]) -> _Batch:
-        """Fills a batch by taking one text from each waiting request in turn.
+        """Returns the next batch, filled by taking one text from each waiting request in turn.
 
-        This keeps a large request from delaying a small one. Only requests that want the same
-        engine and the same number of translations as the first can join the batch.
+        Taking turns keeps a large request from delaying a small one. A request can join the batch
+        only if it wants the same engine and the same `n_best` as the first request in the queue.
         """
         first = waiting[0]
         rotation = collections.deque(

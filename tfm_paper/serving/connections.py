@@ -1,4 +1,4 @@
-"""Limits the number of open connections, without letting idle ones lock new clients out."""
+"""Limits the server's open connections, and closes idle ones to make room for new clients."""
 
 import asyncio
 import contextlib
@@ -27,7 +27,10 @@ def reserve_connections() -> int:
 
 
 class Connection(H11Protocol):
-    """An HTTP connection that, if the server is full, closes the longest-idle one to make room."""
+    """An HTTP connection to one client, which makes room for itself if the server is full.
+
+    When it opens at the connection limit, it closes the connection that has been idle the longest.
+    """
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self.last_active = time.monotonic()

@@ -1,7 +1,8 @@
 """Detects the language of a request's text, for `source=auto` and `/detect`.
 
-A word or two is too little for the language detector to choose among 140 languages. Clients mostly
-send the languages that the server translates, so those get a higher prior probability.
+The detector knows 140 languages, and cannot tell them apart from only a word or two. Clients mostly
+send text in a language that the server translates, so such languages get a higher prior
+probability.
 """
 
 from collections.abc import Sequence
@@ -24,11 +25,13 @@ class Detection(NamedTuple):
 
 
 def detect(text: str, sources: Sequence[str], served: Sequence[str]) -> list[Detection]:
-    """Returns the languages that the text may be in, the likeliest first.
+    """Returns the languages that a text may be in with their probabilities, the likeliest first.
 
     Args:
-        sources: The language tags that the request could be translated from.
-        served: All the tags of the server's models, on either side.
+        sources: The languages, such as `de`, that the server can translate into the requested
+            target language. These are favoured the most.
+        served: The source and target languages of all the server's models. These are favoured over
+            languages that the server does not have.
     """
     likelihoods = language_probabilities(text)
     served_codes = set(map(language_code, served))

@@ -13,8 +13,9 @@ from tfm_paper.text.languages import language_code, script
 def client_code(tag: str) -> str:
     """Returns a language tag as LibreTranslate spells it: `zh-Hans` or `zh-Hant` for Chinese.
 
-    Other tags are unchanged. If the server offered a bare `zh`, Weblate would fall back to it for
-    Traditional Chinese, and get Simplified text.
+    Other tags are unchanged. Chinese always names its script because of clients such as Weblate: if
+    the server offered just `zh`, Weblate would use that for Traditional Chinese too, and would
+    receive Simplified Chinese.
     """
     return f"zh-{script(tag)}" if language_code(tag) == "zh" else tag
 

@@ -1,14 +1,14 @@
 """Inspects a SavedModel without running it, and rejects one that could touch files or run code.
 
 A SavedModel is a program, and TensorFlow has ops that write files, open connections and call
-Python. Every SavedModel needs a few of them, in the two functions that save and restore its
-variables. Those ops are allowed only where `tf.saved_model.save` puts them:
+Python. Such ops are refused, with one exception: every SavedModel has two functions that save and
+restore its variables. Their file ops are allowed only where `tf.saved_model.save` puts them:
 
     saver_filename ──> the save node ─────> the save function, with SaveV2
                    └─> the restore node ──> the restore function, with RestoreV2
 
-Nothing else may lead to either node or function. Loading then runs the restore node, on the
-export's own variables, and the save node never runs.
+Nothing else in the graph may use these two nodes or call these two functions. Loading then only
+reads the SavedModel's own variables file, and the save node never runs.
 """
 
 import os
@@ -106,9 +106,10 @@ def _function_violations(function: FunctionDef) -> Iterator[str]:
 
 
 def _is_called_on_the_filename(node: NodeDef, filename: str) -> bool:
-    """Whether a graph node calls one function, and passes it the path of the variables file.
+    """Whether a graph node calls exactly one function, with the tensor `filename` as first input.
 
-    TensorFlow's loader supplies that path, so the graph cannot choose another file.
+    TensorFlow's loader sets that tensor to the path of the SavedModel's variables file. A node that
+    passes this check therefore cannot point its function at a different file.
     """
     return (
         node.op == "StatefulPartitionedCall"
@@ -119,7 +120,11 @@ def _is_called_on_the_filename(node: NodeDef, filename: str) -> bool:
 
 
 def _references(meta_graph: MetaGraphDef) -> Iterator[str]:
-    """Yields the name of each node or tensor that a node, a signature or an initialiser uses."""
+    """Yields the name of every node or tensor that something else in a SavedModel refers to.
+
+    These are the inputs of the graph's nodes, the outputs of its signatures, and the nodes in its
+    collections, which include the initialisers that run when the model is loaded.
+    """
     for node in meta_graph.graph_def.node:
         yield from node.input
     for signature in meta_graph.signature_def.values():

@@ -82,8 +82,8 @@ def _describe_model(name: str, model: Model, trusted: bool, disclose: bool) -> J
     Args:
         name: The model's name in URLs.
         model: The model to describe.
-        trusted: Whether the request passed the origin check. If it did not, nothing is said about
-            the training data, even if that is public.
+        trusted: False if the request came from a web site that may not use this server. The result
+            then says nothing about the training data, even if the data is public.
         disclose: Whether private file names and validation sentences may be shown.
     """
     version = model.watcher.current
@@ -108,8 +108,8 @@ def _describe_model(name: str, model: Model, trusted: bool, disclose: bool) -> J
 def _describe_corpora(card: Json, run: RunDir, disclose: bool) -> list[str]:
     """Returns a description of each corpus that a model was trained on, in training order.
 
-    Private file names are shown only if the server has `--disclose_data`. Whether the model was
-    exported with that flag makes no difference.
+    The names of private files are included only if `disclose` is True, which means that the server
+    was started with `--disclose_data`. Exporting the model with that flag is not enough.
     """
     if disclose:  # A checkpoint's state has the same fields as a model card, and hides no name.
         card = checkpoints.first_state(checkpoints.to_translate_with(run), dict) or card

@@ -39,8 +39,9 @@ class TranslateRequest(NamedTuple):
         """Returns the JSON body that answers a LibreTranslate request.
 
         Args:
-            translations: The translations of each text, best first. Duplicates are left out.
-            detected: The language of each text. It is reported only for `source=auto`.
+            translations: The translations of each text, best first. If two translations of a text
+                are identical, the response has only the first.
+            detected: The detected language of each text. It is reported only for `source=auto`.
         """
         distinct = [
             list(dict.fromkeys(hypothesis.text for hypothesis in hypotheses))
@@ -57,9 +58,10 @@ class TranslateRequest(NamedTuple):
 
 
 def read_fields(request: Request, body: bytes) -> Json:
-    """Collects a request's fields from its query string and its body, which is JSON or a form.
+    """Returns a dict of a request's fields, from its query string and its JSON or form body.
 
-    Giving `q` twice is an error, and so is giving any other field two different values.
+    Raises HTTP 400 if `q`, the text to translate, is given twice, or if any other field is given
+    two different values.
     """
     in_query = _parse_form(request.scope["query_string"])
     in_body = _parse_body(body, request.headers.get("content-type", ""))
@@ -114,7 +116,8 @@ def required_field(fields: Json, name: str, limits: Limits) -> str:
 def split_lines(text: str) -> tuple[list[str], list[str]]:
     """Splits a text into lines, and returns the lines and the separators between them.
 
-    A separator is a line end, or a whole tag that has a line end inside it and must not be cut.
+    A separator is normally a line break. An HTML tag with a line break inside it counts as one
+    separator as a whole, so that the tag is never cut in two.
     """
     tags = [span for span in find_spans(text) if _LINE_END.search(span.text)]
     following_tags = [tag.text for tag in tags] + [""]
@@ -171,7 +174,8 @@ def _parse_multipart_form(body: bytes, content_type: str) -> list[tuple[str, str
 def _unescape_quotes(text: str) -> str:
     """Replaces HTML entities for quotation marks, such as `&quot;`, with the marks themselves.
 
-    Unlike other entities, these are shown to the model, which translates plain quotes better.
+    The model translates plain quotation marks better. Other entities, such as `&amp;`, are left as
+    they are, since they are treated as markup and copied into the translation.
     """
     spans = find_spans(text)
     plain = [

@@ -86,7 +86,8 @@ class Models:
     def choose(self, source: str, target: str) -> Model:
         """Returns the model that best matches a language pair, or raises HTTP 400 if none is close.
 
-        An empty language matches any. Among equally good models, the first wins.
+        If `source` or `target` is "", any language will do for that side. If several models match
+        equally well, the one that was given first with `--model_dir` is chosen.
         """
 
         def distance(model: Model) -> int:
@@ -117,9 +118,11 @@ class Models:
         return list(dict.fromkeys(model.source for model in models if model.source))
 
     def _load_glossaries(self, options: ServerOptions) -> None:
-        """Reads the `--glossary` file for each model whose two languages its header names.
+        """Reads the `--glossary` file, and gives each served model the entries for its languages.
 
-        A file without a header applies to the first model. It is an error if no model can use it.
+        The file is a table, whose header names the language of each column. A file without a header
+        applies only to the first model. A model that cannot use the file is logged with a warning,
+        and if no model can use it, `UserError` is raised.
         """
         failures = []
         for model in self.all:
@@ -155,7 +158,11 @@ def _language_tag(name: str) -> str:
 
 
 def _language_distance(requested: str, served: str) -> int:
-    """Measures how far apart two variants of a language are. Different languages never match."""
+    """Returns how far a requested language is from a served one, where 0 means the same.
+
+    Regional variants such as `de-AT` and `de` are close. Two different languages get a distance
+    above `_MAX_DISTANCE`, the most that still counts as a match.
+    """
     tag = _language_tag(requested)
     if served and language_code(tag) == language_code(served):
         return langcodes.tag_distance(tag, served)

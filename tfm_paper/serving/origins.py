@@ -1,8 +1,9 @@
 """Stops other web sites from using a local server through the user's browser.
 
-A browser lets any page post to 127.0.0.1, and names the page's site in the `Origin` header. It is
-not enough to compare that with the `Host` header, because a site can point its own name at
-127.0.0.1 (DNS rebinding).
+A browser lets any web page send requests to 127.0.0.1, and names the page's site in the `Origin`
+header. That site is checked against a list of allowed sites. Checking only that `Origin` matches
+the `Host` header would not be safe: a hostile site can make its own domain name resolve to
+127.0.0.1 (DNS rebinding), and the two headers then agree.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ from tfm_paper.text.characters import truncate
 class AllowedOriginsMiddleware(CORSMiddleware):
     """Adds the CORS headers that let pages from allowed web sites read the server's responses.
 
-    This applies on every address that the server may listen on, and not only on loopback.
+    It does so whether the server listens only on 127.0.0.1 or is open to other machines.
     """
 
     def __init__(self, app: ASGIApp, options: ServerOptions) -> None:
@@ -39,9 +40,10 @@ class AllowedOriginsMiddleware(CORSMiddleware):
 
 
 def check_origin(origin: str | None, options: ServerOptions) -> None:
-    """Raises HTTP 403 if a page from a web site that is not allowed calls a server on loopback.
+    """Raises HTTP 403 if a request's `Origin` header names a web site that is not allowed.
 
-    A request without an `Origin` header passes, since programs other than browsers send none.
+    The check applies only if the server listens on a loopback address such as 127.0.0.1. A request
+    without the header passes, since programs other than browsers do not send it.
     """
     if origin is not None and _is_loopback(options.host) and not _is_allowed(origin, options):
         raise HTTPError(
@@ -52,10 +54,11 @@ def check_origin(origin: str | None, options: ServerOptions) -> None:
 
 
 def check_get_request(headers: Mapping[str, str], options: ServerOptions) -> None:
-    """Raises HTTP 403 if another web site tries to read or embed a page of a server on loopback.
+    """Raises HTTP 403 if a web site that is not allowed tries to read or embed a server's page.
 
-    Following a link from another site is allowed. Browsers usually send no `Origin` with a GET
-    request, so the check uses the `Host`, `Referer` and `Sec-Fetch-*` headers.
+    The check applies only if the server listens on a loopback address such as 127.0.0.1. A user may
+    still follow a link to the page from any site. Browsers usually send no `Origin` header with a
+    GET request, so the check uses the `Host`, `Referer` and `Sec-Fetch-*` headers.
     """
     check_origin(f"http://{headers.get('host', 'localhost')}", options)
     is_cross_site = headers.get("sec-fetch-site") == "cross-site"
@@ -65,7 +68,10 @@ def check_get_request(headers: Mapping[str, str], options: ServerOptions) -> Non
 
 
 def _is_allowed(origin: str, options: ServerOptions) -> bool:
-    """Returns whether an origin is a browser add-on, this machine, or in `--allowed_hosts`."""
+    """Returns whether the web site in a request's `Origin` header may use the server.
+
+    Browser add-ons, pages served from this machine, and the sites in `--allowed_hosts` may.
+    """
     scheme, separator, _ = origin.lower().partition("://")
     if separator and scheme not in ("http", "https"):  # A browser's add-on.
         return True

@@ -1,4 +1,4 @@
-"""Defines the server's Prometheus metrics. No label ever holds text that a client sent."""
+"""Defines the server's Prometheus metrics. Their labels never contain text from a request."""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 

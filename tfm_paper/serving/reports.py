@@ -1,6 +1,7 @@
-"""Serves `GET /explain`: a report on how the model translates a sentence, or a word's neighbours.
+"""Serves `GET /explain`, which shows how the model translates a sentence or represents a word.
 
-The report is the same page that the `explain` command writes to a file.
+For a sentence, it returns the same HTML report that the `explain` command writes to a file. For a
+word, it returns the tokens whose embeddings are nearest.
 """
 
 import asyncio
@@ -45,9 +46,10 @@ _NO_WEIGHTS = (
 
 
 class ReportRoutes:
-    """Handles `GET /explain`, which shows what happens inside the model for one sentence.
+    """Handles `GET /explain`, which reports what happens inside the model for one sentence.
 
-    A report takes far longer than a translation, so reports wait in separate queues.
+    A report takes far longer than a translation, so reports have their own queues, and translation
+    requests do not queue behind them.
     """
 
     def __init__(self, models: Models, options: ServerOptions) -> None:
@@ -59,9 +61,11 @@ class ReportRoutes:
         self._explainers = weakref.WeakKeyDictionary[Version, Future[Explainer]]()
 
     async def explain(self, request: Request) -> Response:
-        """Answers `GET /explain` with a report for `?text=`, or nearest neighbours for `?words=`.
+        """Answers `GET /explain`, which looks inside the model.
 
-        A browser gets an error as an HTML page with a form to try again. Other clients get JSON.
+        `?text=` gets an HTML report on how the model translates that sentence. `?words=` gets JSON
+        with the tokens whose embeddings are nearest to those words. An error is sent to a browser
+        as an HTML page with a form for trying again, and to other clients as JSON.
         """
         check_get_request(request.headers, self._options)
         await read_body(request, self._options.max_body_bytes)
@@ -75,10 +79,11 @@ class ReportRoutes:
             return HTMLResponse(content, error.status, error.headers)
 
     def start_loading(self, model: Model, version: Version) -> Future[Explainer]:
-        """Starts to load the weights that reports need in the background, and returns the future.
+        """Starts loading a model for `/explain` in the background, and returns a `Future` of it.
 
-        Each version of a model is loaded once, unless loading fails. Loading on demand saves the
-        memory on a server whose reports nobody reads.
+        `/explain` needs its own copy of the weights. It is loaded only on demand, which saves
+        memory if nobody asks for a report. Later calls for the same model version return the same
+        `Future`, unless the loading failed.
         """
         loading = self._explainers.get(version)
         if not loading or (loading.done() and loading.exception()):
@@ -145,9 +150,9 @@ class ReportRoutes:
         text: str,
         work: Callable[[Explainer], Result],
     ) -> Result:
-        """Waits for a report's turn in the server's queue, and then runs `work` to compute it.
+        """Queues an `/explain` request, calls `work` when its turn comes, and returns the result.
 
-        `work` is given the object that runs the model and records its attention.
+        `work` is given the `Explainer`, which runs the model and records its attention.
         """
         loading = self.start_loading(model, version)
 
@@ -160,7 +165,10 @@ class ReportRoutes:
 
 
 def _parse_terms(text: str) -> list[Term]:
-    """Parses a sum of words such as `a - b + c`. Other text, such as `well-known`, is one word."""
+    """Parses a sum of words, such as `king - man + woman`, into a list of `(sign, word)`.
+
+    Text that is not such a sum, such as `well-known`, is returned as one word with the sign +1.
+    """
     with contextlib.suppress(UserError):
         if not re.fullmatch(r"[\w-]+", text):
             return parse_sum(text)
@@ -168,10 +176,11 @@ def _parse_terms(text: str) -> list[Term]:
 
 
 def _translator_may_differ(model: Model, text: str) -> bool:
-    """Returns whether `/translate` might translate a text differently from the bare model.
+    """Returns whether `/translate` might give another translation than the `/explain` report.
 
-    That can happen if the text has several sentences, glossary terms, markup or numbers. The report
-    then requests that translation too, and points out any difference.
+    The report shows the model's direct output. `/translate` also splits a text into sentences,
+    applies the glossary, and repairs markup and numbers. If any of that applies to the text, the
+    report page fetches the result of `/translate` too, and points out any difference.
     """
     has_several_sentences = len(sentences_of(text, model.source)) > 1
     has_terms = bool(model.glossary and model.glossary.find(text))
@@ -188,9 +197,11 @@ def _user_errors_as_400() -> Iterator[None]:
 
 
 def _load_explainer(folder: str, card: Json) -> Explainer:
-    """Loads a run's weights for reports, and warms the model up.
+    """Loads a run's weights, and returns the `Explainer` that makes the reports for `/explain`.
 
-    The search settings come from the served export's model card, since they may not be the run's.
+    One report is made at once, because the first is slow. Search settings such as the beam size are
+    taken from `card`, the description of the model that is being served, so that reports search as
+    the server does even if the run's own settings differ.
     """
     try:
         search: Json = {name: card.get(name) for name in SearchConfig.names()}

@@ -67,7 +67,10 @@ def create_app(models: Models, options: ServerOptions) -> Starlette:
 
 
 class _Service:
-    """Handles TensorFlow Serving's routes, health checks and metrics, and owns the batcher."""
+    """Handles TensorFlow Serving's REST routes, `/health` and `/metrics`.
+
+    It also creates the `Batcher` that queues the server's translation requests.
+    """
 
     def __init__(self, models: Models, options: ServerOptions) -> None:
         self._models = models
@@ -80,9 +83,11 @@ class _Service:
         self._metrics.version.set_function(lambda: self._default_version.number)
 
     def wrap(self, handler: Handler) -> Handler:
-        """Adds to a handler what every route needs: the origin check, error responses and metrics.
+        """Returns a request handler wrapped in the steps that every route needs.
 
-        The handler's function name becomes the `route` label of the Prometheus metrics.
+        The wrapper rejects requests from web sites that are not allowed, turns an `HTTPError` into
+        a response, and counts and times each request. The handler's function name becomes the
+        `route` label of those Prometheus metrics.
         """
         route = handler.__name__
 
@@ -103,7 +108,10 @@ class _Service:
         return endpoint
 
     async def predict(self, request: Request) -> Response:
-        """Answers `POST /v1/models/NAME:predict` by translating each text as one sentence."""
+        """Answers `POST /v1/models/NAME:predict` with the translation of each text in the request.
+
+        Each text goes to the model as it is, without being split into sentences.
+        """
         body = await read_body(request, self._options.max_body_bytes)
         version = self._requested_version(request)
         asked = protocol.parse_predict(body, self._options)
@@ -141,7 +149,11 @@ class _Service:
         return self._models.first.watcher.current
 
     def _requested_version(self, request: Request) -> Version:
-        """Returns the model version that a request's URL names, or raises 404 if it is unserved."""
+        """Returns the loaded model that a request's URL names, as in `/v1/models/NAME/versions/3`.
+
+        Raises HTTP 404 if no model has that name, or if the URL names a version other than the one
+        being served.
+        """
         name = request.path_params.get("name", "")
         number = request.path_params.get("version", "")
         if ":" in name or (number and not number.isdecimal()):

@@ -1,8 +1,9 @@
 """Lists the TensorFlow ops that a served graph may use. None reaches files, the network or Python.
 
-It is an allowlist, because TensorFlow has some 1,500 ops and marks none as unsafe: `ReadFile` and
-`ImmutableConst` do not even count as stateful. It holds the ops that this package's exports use,
-and the tensor arithmetic that a custom attention or feed-forward network is likely to need.
+The safe ops are listed, and not the unsafe ones, because TensorFlow has some 1,500 ops and no
+reliable way to tell which are unsafe: even `ReadFile` is not marked as stateful. The list holds the
+ops that this package's exports use, and the tensor arithmetic that a custom attention or
+feed-forward network is likely to need.
 """
 
 _CONTROL_FLOW = """

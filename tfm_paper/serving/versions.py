@@ -46,7 +46,10 @@ class Version:
 
 
 class Watcher:
-    """Keeps `current` at the newest model version that loads, as new ones appear in a folder."""
+    """Watches a model's folder for new versions, and holds the one to serve in `current`.
+
+    That is the newest version that loads without an error.
+    """
 
     def __init__(self, exports: "Exports") -> None:
         self._exports = exports
@@ -80,8 +83,9 @@ class Watcher:
 def find_exports(
     model_dir: str, engine: str, batch_size: int, stop_loops: bool = True
 ) -> "Exports":
-    """Returns a loader for the model versions in a folder, for TensorFlow or for CTranslate2.
+    """Returns an object that lists and loads the versions of the model in `model_dir`.
 
+    The versions are numbered SavedModels, or with `engine="ctranslate2"` the run's newest weights.
     Raises `UserError` if the folder holds no model to serve.
     """
     run = RunDir(model_dir)
@@ -108,14 +112,21 @@ def find_exports(
 
 
 class _SavedModels:
-    """A folder of numbered SavedModels. As with TensorFlow Serving, the highest number wins."""
+    """Lists and loads the SavedModels in a folder, whose subfolders `1`, `2`, … are versions.
+
+    As in TensorFlow Serving, the highest number is the newest version.
+    """
 
     def __init__(self, folder: str, stop_loops: bool) -> None:
         self.folder = folder
         self._stop_loops = stop_loops
 
     def stamps(self) -> list[Stamp]:
-        """Returns each complete export's number, file sizes and file dates, newest export first."""
+        """Returns a tuple that identifies each complete SavedModel in the folder, newest first.
+
+        The tuple holds the version number, and the sizes and modification times of the files. It
+        therefore changes when the files do.
+        """
         parts = (*SAVED_MODEL_PARTS, model_card.IN_SAVED_MODEL, f"{ASSETS}/{VOCABULARY}")
         return [
             (number, *_stamp(os.path.join(self.folder, str(number)), *parts))
@@ -156,10 +167,10 @@ def _as_load_error(path: str) -> Iterator[None]:
 
 
 class _CTranslate2:
-    """Watches a run for new weights, and loads them into CTranslate2 for the server.
+    """Detects new weights in a run's folder, and loads them into CTranslate2 for the server.
 
-    It uses the run's export for CTranslate2 if that was made from the newest weights. Each model
-    that it loads gets the next version number, starting from 1.
+    If the run has an export for CTranslate2 that was made from the newest weights, the export is
+    loaded instead. The loaded models are numbered as versions 1, 2, 3 and so on.
     """
 
     def __init__(self, run: RunDir, batch_size: int, stop_loops: bool) -> None:
@@ -170,7 +181,11 @@ class _CTranslate2:
         self._loaded = 0
 
     def stamps(self) -> list[Stamp]:
-        """Returns the sizes and dates of the run's weights and export, to notice any change."""
+        """Returns the sizes and modification times of the run's weights and CTranslate2 export.
+
+        The server compares these numbers with earlier ones to notice a new model. They form a
+        single tuple in a list, and the list is empty if the run has neither weights nor an export.
+        """
         stamp = _stamp(self._run.ctranslate2, ctranslate2_model.MODEL_FILE)
         for newest in checkpoints.to_translate_with(self._run)[:1]:
             stamp += _stamp(newest.path, "weights.npz")
@@ -198,7 +213,10 @@ class _CTranslate2:
 
 
 def _stamp(folder: str, *names: str) -> Stamp:
-    """Returns the sizes and dates of some files, which change when a model is written or copied."""
+    """Returns the sizes and modification times of the named files in a folder, as one tuple.
+
+    Missing files are skipped. The server compares such tuples to notice that a model has changed.
+    """
     paths = filter(files.exists, (os.path.join(folder, name) for name in names))
     return tuple(fact(path) for path in paths for fact in (files.size, files.modified))
 

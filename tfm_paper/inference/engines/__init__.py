@@ -28,7 +28,10 @@ class Hypothesis(NamedTuple):
 
 class Engine(Protocol):
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        """Returns `n_best` translations of each text, best first. A blank text gives empty ones."""
+        """Returns `n_best` translations of each text, best first.
+
+        The translations of a blank text are empty strings.
+        """
 
 
 class ScoringEngine(Engine, Protocol):
@@ -37,16 +40,20 @@ class ScoringEngine(Engine, Protocol):
 
 
 class Budget(NamedTuple):
-    """The size limit of a batch: its number of sentences times its longest source, in pieces."""
+    """The size limit of a batch of source sentences, counted in tokens with the padding.
+
+    A batch's size is its number of sentences times the length of its longest sentence.
+    """
 
     pieces: int
     shortest: int  # A shorter source counts as this long.
 
     @classmethod
     def of(cls, batch_size: int | None, beam_size: int, on_gpu: bool) -> Self:
-        """Returns the most source tokens in a batch, from `--batch_size` or by default.
+        """Returns the limit on the source tokens in a batch, given `--batch_size` in sentences.
 
-        A wide beam gets smaller batches, to bound the memory.
+        Without `batch_size` a default applies, which is larger on a GPU. A beam size above 8 lowers
+        the limit in proportion, so that memory use does not grow with the beam.
         """
         if batch_size:
             pieces, shortest = min(batch_size, 1 << 20) * _SENTENCE, _SENTENCE

@@ -1,4 +1,7 @@
-"""Chooses the engine that translates: CTranslate2 where it can do the job, and else TensorFlow."""
+"""Chooses whether CTranslate2 or TensorFlow runs the model when translating.
+
+By default it is CTranslate2, unless there is a GPU or CTranslate2 lacks a feature that is needed.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,10 +23,15 @@ def engine_setting() -> Any:
 
 
 def choose_engine(engine: str, obstacles: Sequence[str]) -> str:
-    """Returns "tensorflow" or "ctranslate2" for a value of `--engine`.
+    """Returns the library that is to run the model, "tensorflow" or "ctranslate2".
 
     Args:
-        obstacles: The reasons why CTranslate2 cannot serve this run or this request, if any.
+        engine: The value of `--engine`. "auto" gives CTranslate2, unless there is an obstacle or a
+            GPU.
+        obstacles: The reasons, if any, why CTranslate2 cannot run this model with these options.
+
+    Raises:
+        UserError: If `engine` is unknown, or is "ctranslate2" although there is an obstacle.
     """
     if engine not in ENGINES:
         raise UserError(f"--engine={engine} is not one of: {', '.join(ENGINES)}.")

@@ -1,4 +1,4 @@
-"""Translates with CTranslate2, by the same rules as the TensorFlow engine."""
+"""Translates with CTranslate2, with the TensorFlow engine's length limits, bans and scoring."""
 
 import collections
 import functools
@@ -32,10 +32,10 @@ class _Translation(NamedTuple):
 
 
 class CTranslate2Engine:
-    """Tokenizes sentences, searches with a `ctranslate2.Translator`, and returns their texts.
+    """Translates sentences with CTranslate2: tokenizes them, runs beam search and detokenizes.
 
     Args:
-        searches: The number of parts into which a batch is split, to be searched in parallel.
+        searches: The number of parts into which a batch is split, to be translated in parallel.
     """
 
     def __init__(
@@ -103,10 +103,10 @@ class CTranslate2Engine:
         return hypotheses
 
     def _translate(self, sources: list[Pieces], n_best: int) -> list[list[Hypothesis]]:
-        """Returns the `n_best` translations of each tokenized source.
+        """Returns the `n_best` translations of each tokenized source sentence.
 
-        If a translation is empty, too long, repetitive, or holds a reserved id, its source is
-        searched again with that ruled out.
+        If a translation is empty, too long or repetitive, or holds a special token such as padding,
+        beam search runs again for that sentence with such output forbidden.
         """
         # The first search has no bans. CTranslate2 would give a banned piece's probability to the
         # others, which would make every score a little too high.
@@ -132,7 +132,10 @@ class CTranslate2Engine:
         return [self._decode(translations, n_best) for translations in found]
 
     def _decode(self, translations: list[_Translation], n_best: int) -> list[Hypothesis]:
-        """Returns the `n_best` translations as text. If there are too few, the last is repeated."""
+        """Converts a sentence's first `n_best` translations from token ids to texts with scores.
+
+        If there are fewer than `n_best` translations, the last is repeated to fill the list.
+        """
         best = translations[:n_best]
         hypotheses = [Hypothesis(self.tokenizer.decode(t.ids), self._score(t)) for t in best]
         return hypotheses + hypotheses[-1:] * (n_best - len(hypotheses))
@@ -140,10 +143,12 @@ class CTranslate2Engine:
     def _search_with_bans(
         self, sources: list[Pieces], allowance: Allowance | None = None
     ) -> list[list[_Translation]]:
-        """Runs a beam search that cannot give an empty or overlong translation, or a reserved id.
+        """Runs a beam search that forbids empty or overlong translations, and PAD, UNK and BOS.
+
+        Returns each source sentence's translations, best first.
 
         Args:
-            allowance: If given, the limits on repeated n-grams that the search must also keep.
+            allowance: If given, limits on repeated tokens and n-grams that the search also obeys.
         """
         banned = [[id_] for id_ in Tokenizer.NEVER_WRITTEN]
         if allowance:
@@ -164,9 +169,11 @@ class CTranslate2Engine:
     def _rescore(
         self, sources: list[Pieces], found: list[list[_Translation]]
     ) -> list[list[_Translation]]:
-        """Scores each source's translations again, since banning pieces distorts search scores.
+        """Recomputes the log-probabilities of translations from a search that banned some tokens.
 
-        EOS is added to any translation that was cut off. The results are returned best first.
+        CTranslate2 shares a banned token's probability among the other tokens, so the scores of
+        such a search are too high. EOS is first added to any translation that was cut off. Each
+        source's translations are returned best first.
         """
         source_ids, target_ids = [], []
         for source, translations in zip(sources, found, strict=True):
@@ -217,12 +224,15 @@ class CTranslate2Engine:
 
 
 def _most_pieces(source: Pieces) -> int:
-    """Returns the length limit of a source's translation, not counting EOS."""
+    """Returns the most tokens that a translation of this source may have, not counting EOS."""
     return len(source) + EXTRA_LENGTH
 
 
 def _are_well_formed(translations: list[_Translation], source: Pieces) -> bool:
-    """Whether each translation is some text within the length limit, followed by EOS."""
+    """Whether every translation is non-empty, keeps to the length limit, and ends in EOS.
+
+    A translation with any other special token, such as padding, also makes the result False.
+    """
     for ids, _ in translations:
         *text, last = ids
         is_text = 0 < len(text) <= _most_pieces(source) and min(text) > Tokenizer.EOS

@@ -1,4 +1,4 @@
-"""Loads a run into CTranslate2, straight from its weights or from an export of them."""
+"""Loads a trained model into CTranslate2, from the run's weights or from its exported copy."""
 
 import io
 import json
@@ -27,7 +27,9 @@ _MOST_SEARCHES = 8  # In parallel, for one batch. More would leave each too few 
 def load_weights(
     run: TrainedRun, batch_size: int | None = None, callers: int = 1
 ) -> CTranslate2Engine:
-    """Returns an engine with the run's newest weights, in float32. The run's folder is only read.
+    """Converts a run's newest weights in float32, and returns a CTranslate2 engine that uses them.
+
+    The converted model goes into a temporary folder, so nothing is written to the run's folder.
 
     Args:
         callers: The number of threads that may use the engine at the same time.
@@ -41,7 +43,10 @@ def load_weights(
 def load_export(
     run: TrainedRun, batch_size: int | None = None, callers: int = 1
 ) -> CTranslate2Engine:
-    """Returns an engine with the model in the run's `ctranslate2` folder, which may be in int8."""
+    """Loads the model that was exported to a run's `ctranslate2` folder, and returns its engine.
+
+    The exported weights are used as they are, whether in float32 or quantised to int8.
+    """
     folder = run.folder.ctranslate2
     remedy = f"Make it anew with: {_export_command(run.folder)}"
     files.check_utf8_name(folder)
@@ -57,10 +62,10 @@ def load_export(
 
 
 def has_current_export(run: TrainedRun) -> bool:
-    """Whether the run has an export for CTranslate2 that is no older than its weights.
+    """Whether a run has an export for CTranslate2 that was made from the run's newest weights.
 
-    An export without any weights beside it counts as current. A run with no export and no weights
-    raises `UserError`.
+    The result is also True if the run has an export and no weights to compare it with. A run with
+    no export and no weights raises `UserError`.
     """
     digest_path = os.path.join(run.folder.ctranslate2, DIGEST_FILE)
     has_export = files.exists(digest_path)
@@ -86,7 +91,10 @@ def has_current_export(run: TrainedRun) -> bool:
 def _load(
     folder: str, run: TrainedRun, tokenizer: Tokenizer, batch_size: int | None, callers: int
 ) -> CTranslate2Engine:
-    """Opens a model's folder on a GPU if one works, and else on the CPU."""
+    """Loads a CTranslate2 model's folder, and returns an engine that translates with the model.
+
+    The model runs on a GPU if CTranslate2 can use one, and otherwise on the CPU.
+    """
     config = run.config
     if cpu.is_claimed():
         cpu.keep_freed_memory()

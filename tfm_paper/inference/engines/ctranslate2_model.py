@@ -21,7 +21,7 @@ _SUPPORTED = ("activation", "norm", "norm_epsilon", "output_bias", "positions")
 
 
 def obstacles(config: ModelConfig) -> list[str]:
-    """Lists the reasons why CTranslate2 cannot express a model. For most models there are none."""
+    """Lists the reasons why CTranslate2 cannot run this architecture. Usually the list is empty."""
     return config.unsupported_by(_SUPPORTED)
 
 
@@ -96,7 +96,10 @@ class _WeightCopier:
         checkpoints.check_shapes(self._expected, self._weights)  # No weight may be left over.
 
     def _position_table(self) -> np.ndarray:
-        """Returns the positional encodings. CTranslate2's built-in ones are not the paper's."""
+        """Returns the table of positional encodings, `[positions, d_model]`, for CTranslate2.
+
+        The table has to be supplied, because CTranslate2's built-in one differs from the paper's.
+        """
         config = self._config
         if config.positions == "learned":
             return self._take("positions/table/embeddings", config.max_positions, config.d_model)
@@ -135,7 +138,11 @@ class _WeightCopier:
     def _linear(
         self, spec: Any, layers: list[str], inputs: tuple[int, ...], outputs: tuple[int, ...]
     ) -> None:
-        """Stacks dense layers that share their input into one matrix, `[outputs, inputs]`."""
+        """Copies the weights of one or more dense layers into one CTranslate2 layer, `spec`.
+
+        Layers with the same input, such as attention's query, key and value projections, are
+        stacked into a single matrix of the shape `[outputs, inputs]`.
+        """
         kernels = [self._take(f"{layer}/kernel", *inputs, *outputs) for layer in layers]
         biases = [self._take(f"{layer}/bias", *outputs) for layer in layers]
         spec.weight = np.vstack([kernel.reshape(math.prod(inputs), -1).T for kernel in kernels])
@@ -153,10 +160,11 @@ class _WeightCopier:
 
 
 def _quantize(layer: Any, path: str, value: Any) -> None:
-    """Rounds each row of a weight matrix to whole numbers from -63 to 63, and stores its scale.
+    """Quantises a layer's weight matrix to int8, scaling each row to the range from -63 to 63.
 
-    CTranslate2's own converter goes up to 127. That can overflow on processors without the VNNI
-    instructions, which add two products of a weight and a byte in 16 bits.
+    Each row's scale is stored in the layer too. CTranslate2's own converter uses the range up to
+    127, which can overflow: a processor without the VNNI instructions sums pairs of products in
+    only 16 bits.
     """
     if path.endswith("/weight"):
         layer.weight_scale = 63 / np.abs(value).max(axis=1).clip(min=1e-30)

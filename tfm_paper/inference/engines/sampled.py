@@ -18,7 +18,7 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 
 class SampledGraph(TranslationGraph):
-    """An engine that returns `n_best` random samples for each text, sorted by their scores."""
+    """Translates by random sampling: returns `n_best` samples of each text, best score first."""
 
     def __init__(
         self,
@@ -36,10 +36,10 @@ class SampledGraph(TranslationGraph):
     def __call__(
         self, texts: Sequence[str], n_best: int = 1, occurrence: int = 0
     ) -> list[list[Hypothesis]]:
-        """Draws `n_best` translations of each text.
+        """Samples `n_best` random translations of each text, and returns them best score first.
 
-        They depend only on the text, the seed and `occurrence`, which is the number of times that
-        the text has been translated before.
+        The samples are reproducible. They depend only on the text, the seed and `occurrence`, which
+        is the number of times that the same text has been translated before.
         """
         rounds = []
         for number in range(n_best):

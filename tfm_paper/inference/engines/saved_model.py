@@ -19,13 +19,15 @@ _IN_THE_CALLERS_THREAD = -1
 
 
 class SavedModelEngine:
-    """An engine that runs a SavedModel, and that several threads may call at the same time.
+    """Translates with an exported SavedModel. Several threads may call it at the same time.
 
-    It uses a session, as TensorFlow Serving does, so that each search runs in its caller's thread.
-    With `tf.saved_model.load` all would share one pool, where a long search makes others wait.
+    It uses a TensorFlow 1 `Session`, as TensorFlow Serving does, so that each beam search runs in
+    its caller's thread. With `tf.saved_model.load`, all searches would share one thread pool, and a
+    long search would make the others wait.
 
     Args:
-        plain_search: Whether to use the signature that has no ban on repetition.
+        plain_search: If True, a translation that repeats itself is returned as it is. Otherwise the
+            SavedModel may search again with repetition banned.
     """
 
     def __init__(self, path: str, d_model: int, plain_search: bool = False) -> None:

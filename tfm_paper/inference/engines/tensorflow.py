@@ -1,4 +1,7 @@
-"""Translates in TensorFlow, with one graph from text to text that the SavedModel also holds."""
+"""Translates in TensorFlow, with a single graph that takes text and returns its translation.
+
+An exported SavedModel contains this same graph.
+"""
 
 import dataclasses
 from collections.abc import Sequence
@@ -94,7 +97,10 @@ class TranslationGraph:
         stop_repetition: tf.Tensor,
         budget: Budget,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Translates sources of similar length together. Returns `[sources, n_best]` in order."""
+        """Translates tokenized sentences, in batches of sentences of similar length.
+
+        Returns the translations and their scores, each `[sentences, n_best]`, in the input's order.
+        """
         lengths = tf.cast(sources.row_lengths(), tf.int32)
 
         def translate_batch(
@@ -132,7 +138,11 @@ class TranslationGraph:
     def _search(
         self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor, ban_repetition: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Searches one batch. Returns texts, scores, and whether each best text is repetitive."""
+        """Runs beam search on one padded batch of source sentences.
+
+        Returns the translations and their scores, each `[sentences, n_best]`, and for each sentence
+        whether its best translation repeats itself too much.
+        """
         config, max_lengths = self.config, lengths + EXTRA_LENGTH
         allowance = self._repetition.allowance(source)
         processors = [
@@ -149,14 +159,21 @@ class TranslationGraph:
         return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], is_repetitive
 
     def _further_processors(self, source: tf.Tensor, limits: tf.Tensor) -> list[LogitsProcessor]:
-        """Lets a subclass change each step's log-probabilities, as sampling does."""
+        """Returns extra functions that change the log-probabilities at each step of beam search.
+
+        There are none here. The subclass that samples overrides this method.
+        """
         return []
 
 
 def repetition_ban(
     repetition: GraphRepetition, allowance: Allowance, is_on: tf.Tensor
 ) -> LogitsProcessor:
-    """Returns a processor for beam search that bans repetition if the scalar `is_on` is true."""
+    """Returns a function that beam search applies at each step to ban tokens that would repeat.
+
+    The function takes the next token's log-probabilities, and rules out the tokens that would
+    exceed the limits in `allowance`. It changes nothing while the scalar tensor `is_on` is false.
+    """
 
     def process(log_probs: tf.Tensor, written: tf.Tensor, sentences: tf.Tensor) -> tf.Tensor:
         def ban() -> tf.Tensor:
@@ -174,9 +191,10 @@ def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> Tra
 
 
 def load_for_decoding(runs: Sequence[TrainedRun]) -> tuple[list[Transformer], Tokenizer, Config]:
-    """Returns the runs' models, and the first run's tokenizer and settings.
+    """Loads the models of one or more runs, and returns them with one tokenizer and one `Config`.
 
-    `max_length` is the smallest among the runs, since a source must fit every model.
+    The tokenizer and the settings are the first run's, except that `max_length` is the smallest
+    among the runs, since a source sentence must fit every model of an ensemble.
     """
     tune_for_decoding(max(run.config.d_model for run in runs))
     max_length = min(run.config.max_length for run in runs)

@@ -1,4 +1,7 @@
-"""Runs several TensorFlow searches in parallel, since a small model cannot keep all cores busy."""
+"""Runs several beam searches in parallel threads, for the TensorFlow engine.
+
+With a small model, a single search cannot keep all the processor's cores busy.
+"""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +19,11 @@ _ENOUGH_FOR_TWO = 32  # Sentences. With fewer, each search would spend its time 
 
 
 def tune_for_decoding(d_model: int) -> None:
-    """Tunes glibc's allocator, and for a small `d_model` gives each TensorFlow op one thread.
+    """Sets up the process's memory allocator and TensorFlow's threads for fast translation.
 
-    Both affect the whole process, so this is done only in our command-line tools, and not in a
-    program that imports the package.
+    glibc is told to keep freed memory for reuse. On a CPU, a model with a small `d_model` also gets
+    one thread for each TensorFlow op. These settings affect the whole process, so they are made
+    only in this package's command-line tools. In any other program, this function does nothing.
     """
     if not cpu.is_claimed():
         return
@@ -31,8 +35,9 @@ def tune_for_decoding(d_model: int) -> None:
 def thread_count(texts: int) -> int:
     """Returns how many beam searches to run in parallel threads for a given number of texts.
 
-    If each op uses one thread, that is one for each core. Otherwise it is at most two, so that one
-    search can use the cores while the other is between ops.
+    If TensorFlow gives each op a single thread, there is up to one search for each core. Otherwise
+    there are at most two searches: each op then uses all the cores, and the second search only
+    fills the pauses between the first search's ops.
     """
     threading = tf.config.threading
     if threading.get_intra_op_parallelism_threads() == 1:
