@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tfm_paper.model import build_transformer
     from tfm_paper.runs.trained_run import load_model
     from tfm_paper.text.tokenizer import Tokenizer
-    from tfm_paper.training.callbacks.custom import Callback
+    from tfm_paper.training.callbacks import Callback
     from tfm_paper.training.train import train
 
 __all__ = [
