@@ -57,6 +57,7 @@ def test_each_step_is_the_softmax_of_the_state_that_is_shown(
         np.testing.assert_allclose(probabilities[:5], np.sort(row)[::-1][:5], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_capitals_and_loops_are_treated_as_translate_treats_them(trained_run):
     run = TrainedRun.open(trained_run, recase=True)
     run.weights["embedding/embeddings"][Tokenizer.EOS] = 0  # Then it never wants to end.

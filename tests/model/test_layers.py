@@ -162,6 +162,7 @@ def test_dropout_drops_at_the_exact_rate(rate):
     assert (masks == 0).mean() == pytest.approx(rate, abs=6e-4)  # 25 or 26 in 256 would fail.
 
 
+@pytest.mark.slow
 def test_the_layers_serve_in_another_model_under_fit(tmp_path):
     keras.utils.set_random_seed(0)
     ids = keras.Input((None,), dtype="int32")

@@ -73,6 +73,7 @@ def test_a_finished_run_gives_its_result():
     assert (result.step, result.valid.bleu) == (stored["step"], stored["valid"]["bleu"])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_export")
 def test_the_fine_tuned_run_is_extended_without_its_parent():
     shutil.rmtree("converted")

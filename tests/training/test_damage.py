@@ -102,7 +102,7 @@ def test_each_file_in_turn_under_the_commands_that_trace_nothing(
         (prepare.prepare, {}),
         (lambda flags: train(Config.for_run(**flags)), {"train_steps": 21}),
     ]
-    # Only the slow rounds take the files that these commands have no reason to read.
+    # Only the later seeds take the files that these commands have no reason to read.
     unread = ("export", "logs/", "checkpoints/step-0000001", "ctranslate2/model_card")
     names = [name for name in sorted(contents(whole)) if seed or not name.startswith(unread)]
     try_commands(whole, tmp_path / "run", names, seed, commands)

@@ -83,6 +83,7 @@ def test_every_op_has_a_gpu_kernel_and_none_waits_for_the_card(run, monkeypatch,
     assert (found.without_kernel, found.waits) == (set(), [])
 
 
+@pytest.mark.slow
 def test_the_gpus_step_makes_the_cpus_updates(run, monkeypatch):
     settings, data = run[0](dropout=0, cpu_replicas=2), run[1]
     batches, rates = batches_of(data, 6), [0.01, 0.02, 0.03, 0.01, 0.02, 0.03]

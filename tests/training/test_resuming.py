@@ -159,6 +159,7 @@ def test_a_newer_format_is_refused(copy, config):
         config(copy)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_export")
 def test_fine_tuning_starts_from_the_parent_and_can_stop_early(unbroken, config, small, tmp_path):
     swapped = {"train_source": small["train_target"], "train_target": small["train_source"]}

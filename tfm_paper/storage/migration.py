@@ -11,15 +11,19 @@ old names and limits, so that a later change to the package cannot change what a
 import contextlib
 import functools
 import hashlib
+import io
 import json
 import logging
 import os
-import zipfile
+import zlib
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tfm_paper.errors import CorruptFileError
 from tfm_paper.storage import files, records
+from tfm_paper.storage.arrays import Arrays, weights_digest
 from tfm_paper.storage.records import Json
 
 log = logging.getLogger(__name__)
@@ -176,18 +180,19 @@ def saved_model_vocabulary(assets_path: str, graph_def: Any) -> bytes:
     return op.attr["model"].s
 
 
-def upgrade_export_digest(stored: str, weights_path: str, weights_digest: str) -> str:
-    """Updates the hash that a CTranslate2 export stores to identify the weights it was made from.
+def upgrade_export_digest(stored: str, weights: Arrays) -> str:
+    """Updates the hash by which a CTranslate2 export names the weights that it was made from.
 
-    Earlier releases computed that hash in another way. If `stored` is the old kind of hash of the
-    file at `weights_path`, this returns the new kind, `weights_digest`. Otherwise it returns
-    `stored` unchanged.
+    Earlier releases hashed the checksums of the `.npy` files inside `weights.npz`. If `stored` is
+    that kind of hash of `weights`, this returns today's kind. Otherwise it returns `stored`.
     """
-    with files.open_file(weights_path, "r") as file:
-        members = zipfile.ZipFile(file).infolist()
-    checksums = sorted((member.filename, member.CRC) for member in members)
-    old_digest = hashlib.sha256(repr(checksums).encode()).hexdigest()
-    return weights_digest if stored == old_digest else stored
+    checksums = []
+    for name, array in weights.items():
+        file = io.BytesIO()
+        np.save(file, array)
+        checksums.append((f"{name}.npy", zlib.crc32(file.getvalue())))
+    old_digest = hashlib.sha256(repr(sorted(checksums)).encode()).hexdigest()
+    return weights_digest(weights) if stored == old_digest else stored
 
 
 def _is_current(record: Json) -> bool:

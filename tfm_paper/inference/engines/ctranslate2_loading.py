@@ -75,10 +75,7 @@ def has_current_export(run: TrainedRun) -> bool:
     if not (has_export and candidates):
         return has_export
     stored = files.read(digest_path).decode(errors="replace")
-    if (
-        migration.upgrade_export_digest(stored, candidates[0].weights_path, run.digest)
-        == run.digest
-    ):
+    if stored == run.digest or migration.upgrade_export_digest(stored, run.weights) == run.digest:
         return True
     log.warning(
         "%s is older than the run's weights, so those are used, in float32. Renew it with: %s",

@@ -20,7 +20,11 @@ class Console(Callback):
         self._bar = progress_bar("Training", "steps", total=1, done=step)
 
     def advance(self, step: int, train_steps: int) -> None:
-        """Moves the bar to `step`. The bar ends at the last step that the time limit allows."""
+        """Moves the progress bar to `step`, out of `train_steps`.
+
+        If `--max_minutes` will stop the run sooner, the bar's total is the last step that the speed
+        so far would reach in that time.
+        """
         bar, last_step = self._bar, train_steps or math.inf
         if not self._time_limit.lets_finish(last_step - step):
             steps_a_second = (step - bar.initial) / bar.format_dict["elapsed"]
