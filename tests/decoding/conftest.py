@@ -6,11 +6,11 @@ import random
 import numpy as np
 import pytest
 
+from tests.decoding.graphs import load_graph
 from tests.ids import EOS
 from tfm_paper.config import Config
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.inference.engines.ctranslate2_loading import load_weights
-from tfm_paper.inference.engines.tensorflow import load_graph
 from tfm_paper.model import new_model
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import checkpoints, files

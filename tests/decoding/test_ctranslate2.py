@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.decoding.graphs import load_graph
 from tests.ids import BOS, EOS, PAD, UNK
 from tfm_paper import Translator
 from tfm_paper.errors import UserError
@@ -22,7 +23,7 @@ from tfm_paper.inference.engines import ctranslate2_model
 from tfm_paper.inference.engines.ctranslate2 import CTranslate2Engine
 from tfm_paper.inference.engines.ctranslate2_loading import load_weights
 from tfm_paper.inference.engines.sampled import SampledGraph
-from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
+from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import checkpoints
 

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from tests.decoding.graphs import load_graph
 from tests.ids import BOS, EOS
 from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.inference.chunks import cut
-from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_graph
+from tfm_paper.inference.engines.tensorflow import TranslationGraph
 
 
 @pytest.fixture(scope="module")

@@ -7,13 +7,13 @@ import re
 import pytest
 import tensorflow as tf
 
+from tests.decoding.graphs import load_graph
 from tests.ids import EOS, PAD
 from tests.markup import ATOM, facts, random_line
 from tfm_paper import Translator
 from tfm_paper.data.vocabulary import learn_vocabulary
 from tfm_paper.inference import chunks
 from tfm_paper.inference.engines.ctranslate2_loading import load_weights
-from tfm_paper.inference.engines.tensorflow import load_graph
 from tfm_paper.inference.repetition import GraphRepetition, Repetition
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text import case

@@ -185,11 +185,6 @@ def repetition_ban(
     return process
 
 
-def load_graph(runs: Sequence[TrainedRun], batch_size: int | None = None) -> TranslationGraph:
-    """Returns the TensorFlow engine for one run, or for an ensemble of several."""
-    return TranslationGraph(*load_for_decoding(runs), batch_size)
-
-
 def load_for_decoding(runs: Sequence[TrainedRun]) -> tuple[list[Transformer], Tokenizer, Config]:
     """Loads the models of one or more runs, and returns them with one tokenizer and one `Config`.
 
