@@ -161,9 +161,8 @@ def write(path: str, content: bytes) -> None:
 
 def draft_path(folder: str, name: str) -> str:
     """Returns a hidden temporary path inside `folder`, to use while `name` is being written."""
-    digest = uuid.uuid5(uuid.NAMESPACE_OID, ascii(name)).hex[
-        :8
-    ]  # A name may be too long to extend.
+    # A hash stands for the name, which may already be as long as the file system allows.
+    digest = uuid.uuid5(uuid.NAMESPACE_OID, ascii(name)).hex[:8]
     return os.path.join(folder, f".{digest}{DRAFT_SUFFIX}")
 
 

@@ -12,7 +12,6 @@ import contextlib
 import functools
 import hashlib
 import io
-import json
 import logging
 import os
 import zlib
@@ -241,8 +240,8 @@ def _digests_of_sets(state: Json, run_path: str) -> dict[str, str]:
 
 def _read_or_empty(path: str) -> Json:
     try:
-        return records.convert(json.loads(files.read(path)), Json)
-    except (OSError, ValueError, RecursionError):
+        return records.read_record(path, dict)
+    except CorruptFileError:
         return {}
 
 
