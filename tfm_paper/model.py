@@ -1,6 +1,7 @@
 """The Transformer: Figure 1 of the paper as a functional Keras model."""
 
 import dataclasses
+import functools
 from typing import Any, Self
 
 import keras
@@ -18,8 +19,9 @@ from tfm_paper.layers import (
     TiedEmbedding,
 )
 from tfm_paper.layers.packing import UNPACKED, Packing
+from tfm_paper.layers.relative_positions import RelativePositionBias
 from tfm_paper.layers.stacks import DecoderCache
-from tfm_paper.layers.sublayers import Dropout, LayerNorm
+from tfm_paper.layers.sublayers import Dropout, new_norm
 from tfm_paper.text.tokenizer import Tokenizer
 
 
@@ -47,9 +49,13 @@ class Transformer(keras.Model):
             "feed_forward": config.feed_forward or FeedForward,
             "activation": config.activation,
             "epsilon": config.norm_epsilon,
+            "norm_kind": config.norm_kind,
+            "use_bias": config.biases,
             "dtype": dtype,
         }
-        norm: dict[str, Any] = {"epsilon": config.norm_epsilon, "dtype": dtype}
+        norm = functools.partial(
+            new_norm, config.norm_kind, config.norm_epsilon, config.biases, dtype=dtype
+        )
         encoder_layers, decoder_layers = map(range, config.depths)
         learned = config.max_positions if config.positions == "learned" else None
 
@@ -57,14 +63,19 @@ class Transformer(keras.Model):
             config.vocab_size, config.d_model, config.output_bias, dtype=dtype, name="embedding"
         )
         self.positions = PositionalEncoding(learned, dtype=dtype, name="positions")
-        if config.positions == "none":
+        if not config.adds_positions:
             self.positions.build((config.d_model,))  # Keras warns of a layer that is not built.
         self.dropout = Dropout(config.dropout, dtype=dtype, name="dropout")
         self.encoder = [EncoderLayer(**stack, name=f"encoder{i}") for i in encoder_layers]
         self.decoder = [DecoderLayer(**stack, name=f"decoder{i}") for i in decoder_layers]
         # A pre-norm stack would otherwise end in a sum that nothing has normalised.
-        self.encoder_norm = LayerNorm(**norm, name="encoder_norm") if pre_norm else None
-        self.decoder_norm = LayerNorm(**norm, name="decoder_norm") if pre_norm else None
+        self.encoder_norm = norm(name="encoder_norm") if pre_norm else None
+        self.decoder_norm = norm(name="decoder_norm") if pre_norm else None
+        self.encoder_positions = self.decoder_positions = None
+        if config.positions == "relative":
+            bias = functools.partial(RelativePositionBias, config.num_heads, dtype=dtype)
+            self.encoder_positions = bias(causal=False, name="encoder_positions")
+            self.decoder_positions = bias(causal=True, name="decoder_positions")
 
         source = keras.Input((None,), dtype="int32", name="source")
         target = keras.Input((None,), dtype="int32", name="target")
@@ -81,7 +92,7 @@ class Transformer(keras.Model):
     ) -> tf.Tensor:
         """Embeds ids `[batch, length]` and adds their positions, which are counted from `start`."""
         x = self.embedding(ids)
-        if self.config.positions != "none":
+        if self.config.adds_positions:
             x = self.positions(x, start=start, positions=packing.positions)
         return self.dropout(x)
 
@@ -92,8 +103,9 @@ class Transformer(keras.Model):
         """
         x = self.embed(source, packing=packing)
         mask = ops.not_equal(source, Tokenizer.PAD)
+        bias = self.encoder_positions(x) if self.encoder_positions else None
         for layer in self.encoder:
-            x = layer(x, mask=mask, self_mask=packing.self_mask)
+            x = layer(x, mask=mask, self_mask=packing.self_mask, position_bias=bias)
         return self.encoder_norm(x) if self.encoder_norm else x, mask
 
     def decode(
@@ -110,10 +122,16 @@ class Transformer(keras.Model):
         """
         positions_so_far = ops.shape(caches[0].target.keys)[2] if caches else 0
         x = self.embed(target, positions_so_far, packing)
-        masks = {"self_mask": packing.self_mask, "cross_mask": packing.cross_mask}
+        bias = self.decoder_positions(x, start=positions_so_far) if self.decoder_positions else None
         for i, layer in enumerate(self.decoder):
             x = layer(
-                x, memory, memory_mask=source_mask, cache=caches[i] if caches else None, **masks
+                x,
+                memory,
+                memory_mask=source_mask,
+                cache=caches[i] if caches else None,
+                self_mask=packing.self_mask,
+                cross_mask=packing.cross_mask,
+                position_bias=bias,
             )
         return self.decoder_norm(x) if self.decoder_norm else x
 

@@ -1,4 +1,4 @@
-"""The `convert` command, which turns a pretrained Marian model into a run folder."""
+"""The `convert` command, which turns a pretrained T5 or OPUS-MT model into a run folder."""
 
 import logging
 import shlex
@@ -18,26 +18,27 @@ class ConvertFlags(Settings):
     """The model to convert, and the folder to write it to."""
 
     pretrained: str = setting(
-        "", "A Hugging Face name, such as Helsinki-NLP/opus-mt-en-de, or a folder with such files."
+        "",
+        "A Hugging Face name, such as google-t5/t5-small or Helsinki-NLP/opus-mt-zh-en, "
+        "or a folder with such files.",
     )
+    target_lang: str = setting("", "For T5, the language to translate English into: de, fr or ro.")
     model_dir: str = setting("", "The run's folder, which must be new or empty.")
 
 
 def convert(given: command.Given) -> None:
-    """Converts a pretrained OPUS-MT or other Marian model into a run folder, and exports it.
+    """Converts T5, or OPUS-MT or another Marian model, into a run folder, and exports it.
 
     The other commands can then use that folder, and `train --init_from` can fine-tune it.
     """
     flags = ConvertFlags(**given)
     if not flags.pretrained:
-        raise UserError(
-            "Give --pretrained a name, such as Helsinki-NLP/opus-mt-en-de, or a folder."
-        )
+        raise UserError("Give --pretrained a name, such as google-t5/t5-small, or a folder.")
     require_extra("huggingface", "huggingface_hub", "safetensors")
 
     from tfm_paper.pretrained import convert as conversion
 
-    run = conversion.convert(flags.pretrained, flags.model_dir)
+    run = conversion.convert(flags.pretrained, flags.model_dir, flags.target_lang)
     log.info("Converted. Exporting a SavedModel, for `serve`.")
 
     from tfm_paper.export.saved_model import export_saved_model

@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from tfm_paper.config.flags import OneOrMore, Settings, each, setting
 from tfm_paper.config.presets import MINUTES_TO_FILL, MOST_EPOCHS, PRESETS
 from tfm_paper.errors import UserError
+from tfm_paper.text.tokenizer import EXTRA_LENGTH
 
-EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
+# Relative positions have a bias for each of 32 groups of distances, and tell none apart beyond 128.
+RELATIVE_BUCKETS = 32
+MAX_DISTANCE = 128
 _MOST_PARAMETERS = 10**10  # In the layers. `big` has 176 million.
 
 
@@ -141,10 +144,19 @@ class ModelConfig(VocabularyConfig):
         "Normalise after each sub-layer, as the paper does, or before.",
         choices=("post", "pre"),
     )
+    norm_kind: str = setting(
+        "layer",
+        "The paper's layer normalisation, or RMSNorm, which subtracts no mean and adds no bias.",
+        choices=("layer", "rms"),
+    )
     norm_epsilon: float = setting(1e-6, "The ε of layer normalisation.", least=1e-12, below=1)
+    biases: bool = setting(True, "Give the layers' projections and norms a learnt bias.")
     output_bias: bool = setting(False, "Add a learnt bias to the logits.")
     positions: str = setting(
-        "sinusoidal", "How positions are marked.", choices=("sinusoidal", "learned", "none")
+        "sinusoidal",
+        "How positions are marked. relative adds a learnt bias for each distance to "
+        "self-attention's scores, as T5 does.",
+        choices=("sinusoidal", "learned", "relative", "none"),
     )
     attention: str = setting(
         "", "A subclass of tfm_paper.layers.Attention to use, as module:Class.", names_class=True
@@ -189,6 +201,11 @@ class ModelConfig(VocabularyConfig):
         """Returns the layer counts, `d_k` and `d_v` that are in effect, with defaults resolved."""
         depths = dict(zip(("encoder_layers", "decoder_layers"), self.depths, strict=True))
         return depths | {"d_k": self.key_dim, "d_v": self.value_dim}
+
+    @property
+    def adds_positions(self) -> bool:
+        """Whether a vector that marks its position is added to each token's embedding."""
+        return self.positions in ("sinusoidal", "learned")
 
     @property
     def max_positions(self) -> int:

@@ -48,6 +48,7 @@ class Variation:
             pair = old
             edit = edits.draw()
             links = lexicon.links(row) if edit else []
+            links = [link for link in links if link[0] >= len(tokenizer.prefix)]
             if edit and links:
                 places = rng.choice(links)
                 pair = edit(*map(self._cut, pair, ids, places))

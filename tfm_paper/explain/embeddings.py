@@ -145,8 +145,8 @@ class Embeddings:
         if (caseless or word.startswith(_SPACE)) and tokenizer.is_text(whole):
             return [whole]
         # The word may be of either language. The side that needs fewer pieces knows it best.
-        as_source = tokenizer.encode(word, target=False)[:-1]
-        as_target = tokenizer.encode(word, target=True)[:-1]
+        as_source = tokenizer.encode_bare(word, target=False)
+        as_target = tokenizer.encode_bare(word, target=True)
         best = min(as_source, as_target, key=lambda ids: (Tokenizer.UNK in ids, len(ids)))
         ids = [i for i in best if tokenizer.pieces[i] != _SPACE]
         if not ids:

@@ -137,11 +137,13 @@ class Explainer:
             text=text,
             translation=translation,
             source_ids=source,
-            source_pieces=tokenizer.to_pieces(source),
+            source_pieces=tokenizer.source_labels(source),
             decoder_ids=decoder_input,
             decoder_pieces=tokenizer.to_pieces(decoder_input),
             steps=search.steps,
             finished=search.finished,
             loops_banned=search.repetition_banned,
-            neighbours=self.embeddings.neighbours_by_piece([*source, *decoder_input]),
+            neighbours=self.embeddings.neighbours_by_piece(
+                [*tokenizer.without_prefix(source), *decoder_input]
+            ),
         )

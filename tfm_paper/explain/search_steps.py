@@ -41,7 +41,8 @@ class SearchTracer:
         self._config = config
         self._repetition = Repetition(tokenizer)
         self._graph_repetition = GraphRepetition(tokenizer)
-        self._step, _ = decoder_step.begin([model], tf.constant([[Tokenizer.EOS]]))
+        any_source = tf.constant([[Tokenizer.EOS]])
+        self._step, _ = decoder_step.begin([model], any_source, tokenizer.writable)
         advance = tf.function(self._advance_with_log_probs, autograph=False)
         one = tf.constant([1])
         self._advance = advance.get_concrete_function(

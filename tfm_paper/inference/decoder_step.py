@@ -12,11 +12,17 @@ from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.model import Transformer
 
 
-def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State]:
+def begin(
+    models: Sequence[Transformer], source: tf.Tensor, writable: int | None = None
+) -> tuple[Step, State]:
     """Runs the encoder on a batch, and returns the decoding function and state for beam search.
 
     The function takes each hypothesis's latest token and the state. It returns the next token's
-    log-probabilities and the new state. `source` holds token ids, `[sentences, length]`.
+    log-probabilities and the new state.
+
+    Args:
+        source: Token ids, `[sentences, length]`.
+        writable: If given, the search gets the log-probabilities of only the first so many ids.
     """
     outputs = [model.embedding.output_layer().for_few_rows() for model in models]
 
@@ -30,7 +36,7 @@ def begin(models: Sequence[Transformer], source: tf.Tensor) -> tuple[Step, State
             states = model.decode(ids[:, None], None, mask, model_caches)
             log_probs.append(tf.nn.log_softmax(output(tf.squeeze(states, 1))))
         per_beam, per_sentence = _pack(caches, mask)
-        found = ensemble(log_probs), per_beam
+        found = ensemble(log_probs)[:, :writable], per_beam
         of_all, per_beam = tf.cond(alike > 1, lambda: _repeat(found, alike), lambda: found)
         return of_all, State(per_beam, per_sentence)
 

@@ -256,16 +256,17 @@ class Translator:
             )
 
     def _warn_if_long(self, number: int, sentences: list[str]) -> None:
-        if len(" ".join(["", *sentences]).encode()) < self.config.max_length:
+        max_length = self.config.max_length - len(self._tokenizer.prefix)
+        if len(" ".join(["", *sentences]).encode()) < max_length:
             return  # A piece is a byte at least.
-        lengths = [len(self._tokenizer.encode(sentence)) - 1 for sentence in sentences]
-        if max(lengths, default=0) >= self.config.max_length or sum(lengths) > _HUGE_LINE:
+        lengths = [len(self._tokenizer.encode_bare(sentence)) for sentence in sentences]
+        if max(lengths, default=0) >= max_length or sum(lengths) > _HUGE_LINE:
             log.warning(
                 "Line %d is too long to translate at once (%s pieces, where the model takes %d), "
                 "so it is translated in parts.",
                 number,
                 f"{sum(lengths):,}",
-                self.config.max_length - 1,
+                max_length - 1,
             )
 
 

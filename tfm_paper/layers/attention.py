@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 from typing import Any
 
@@ -62,7 +63,11 @@ class Attention(keras.layers.MultiHeadAttention):
                 output.kernel.assign(ops.reshape(matrix, output.kernel.shape))
 
     def attention_weights(
-        self, queries: tf.Tensor, keys: tf.Tensor, mask: tf.Tensor | None
+        self,
+        queries: tf.Tensor,
+        keys: tf.Tensor,
+        mask: tf.Tensor | None,
+        bias: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """Returns the attention weights, softmax(QKᵀ / √d_k), as `[batch, heads, queries, keys]`.
 
@@ -70,8 +75,12 @@ class Attention(keras.layers.MultiHeadAttention):
             queries: `[batch, heads, queries, d_k]`.
             keys: `[batch, heads, keys, d_k]`.
             mask: Booleans that broadcast to the result, true where a query may see a key.
+            bias: `[1, heads, queries, keys]`, to add to the scores. The paper has none, and it is
+                passed only with relative positions.
         """
         scores = tf.matmul(queries, keys, transpose_b=True) * (1 / math.sqrt(self.key_dim))
+        if bias is not None:
+            scores += bias
         if mask is not None:
             # Finite, so that a row of padding alone gives no NaN, in float16 either.
             lowest = float(ml_dtypes.finfo(scores.dtype.as_numpy_dtype).min) / 2
@@ -91,12 +100,14 @@ class Attention(keras.layers.MultiHeadAttention):
         training: bool | None = None,
         use_causal_mask: bool = False,
         cache: KeyValueCache | None = None,
+        bias: tf.Tensor | None = None,
     ) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
         """Attends from `query` `[batch, queries, width]` to `value` `[batch, keys, width]`.
 
-        It takes the arguments of Keras's `MultiHeadAttention`, plus an optional `cache`. `value` is
-        projected to keys and values, which are appended to the cache, and the queries then attend
-        to everything in the cache. With `value=None`, they attend to the cache as it is.
+        It takes the arguments of Keras's `MultiHeadAttention`, plus an optional `cache`, and a
+        `bias` for `attention_weights`. `value` is projected to keys and values, which are appended
+        to the cache, and the queries then attend to everything in the cache. With `value=None`,
+        they attend to the cache as it is.
 
         The batch size of `query` may be a multiple of the cache's batch size. That lets all the
         beams of a sentence share one copy of the encoder's keys and values.
@@ -126,12 +137,7 @@ class Attention(keras.layers.MultiHeadAttention):
         if mask is not None and len(mask.shape) < 4:
             mask = ops.expand_dims(mask, -3)
 
-        weights = self.attention_weights(queries, cache.keys, mask)
-        if not weights.shape.is_compatible_with([None, self.num_heads, None, None]):
-            raise UserError(
-                f"{type(self).__name__}.attention_weights returned the shape {weights.shape}. "
-                f"It must be [batch, {self.num_heads} heads, queries, keys]."
-            )
+        weights = self._checked_weights(queries, cache.keys, mask, bias)
         kept = self.weights_dropout(weights, training=training) if self.dropout else weights
         heads = ops.transpose(tf.matmul(kept, cache.values), (0, 2, 1, 3))
         concatenated = ops.reshape(heads, (-1, self.num_heads * self.value_dim))
@@ -147,6 +153,27 @@ class Attention(keras.layers.MultiHeadAttention):
             self._heads(project(_rows(key), self.key_dense), batch),
             self._heads(project(_rows(value), self.value_dense), batch),
         )
+
+    def _checked_weights(
+        self, queries: tf.Tensor, keys: tf.Tensor, mask: tf.Tensor | None, bias: tf.Tensor | None
+    ) -> tf.Tensor:
+        """Calls `attention_weights`, and explains the mistakes that an override can make."""
+        method = f"{type(self).__name__}.attention_weights"
+        if bias is None:
+            weights = self.attention_weights(queries, keys, mask)
+        elif "bias" in inspect.signature(type(self).attention_weights).parameters:
+            weights = self.attention_weights(queries, keys, mask, bias=bias)
+        else:
+            raise UserError(
+                f"With --positions=relative, {method} needs a further argument, `bias=None`. "
+                "Add it to the scores, or pass it on to the parent's method."
+            )
+        if not weights.shape.is_compatible_with([None, self.num_heads, None, None]):
+            raise UserError(
+                f"{method} returned the shape {weights.shape}. "
+                f"It must be [batch, {self.num_heads} heads, queries, keys]."
+            )
+        return weights
 
     def _may_fuse(self) -> bool:
         """Whether queries, keys and values may be projected together in one matrix product.

@@ -29,6 +29,8 @@ class _StackLayer(keras.layers.Layer):
         feed_forward: type[FeedForward] | str = FeedForward,
         attention_dropout: float = 0.0,
         activation_dropout: float = 0.0,
+        norm_kind: str = "layer",
+        use_bias: bool = True,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -43,6 +45,8 @@ class _StackLayer(keras.layers.Layer):
         self.epsilon = epsilon
         self.attention_dropout = attention_dropout
         self.activation_dropout = activation_dropout
+        self.norm_kind = norm_kind
+        self.use_bias = use_bias
         self.attention = find_class(attention, Attention, "--attention")
         self.feed_forward_class = find_class(feed_forward, FeedForward, "--feed_forward")
 
@@ -55,8 +59,13 @@ class _StackLayer(keras.layers.Layer):
     def _attention(self, name: str, query_shape: Shape, value_shape: Shape) -> Attention:
         depth = (query_shape[-1] or 0) // self.num_heads
         sizes = self.num_heads, self.d_k or depth, self.d_v or depth
-        dropout = self.attention_dropout
-        layer = self.attention(*sizes, dropout=dropout, dtype=self.dtype_policy, name=name)
+        layer = self.attention(
+            *sizes,
+            dropout=self.attention_dropout,
+            use_bias=self.use_bias,
+            dtype=self.dtype_policy,
+            name=name,
+        )
         return built(layer, query_shape, value_shape)
 
     def _feed_forward(self, name: str, shape: Shape) -> FeedForward:
@@ -64,6 +73,7 @@ class _StackLayer(keras.layers.Layer):
             self.d_ff,
             activation=self.activation,
             dropout=self.activation_dropout,
+            use_bias=self.use_bias,
             dtype=self.dtype_policy,
             name=name,
         )
@@ -71,7 +81,13 @@ class _StackLayer(keras.layers.Layer):
 
     def _add_norm(self, name: str, shape: Shape) -> AddNorm:
         layer = AddNorm(
-            self.dropout, self.pre_norm, self.epsilon, dtype=self.dtype_policy, name=name
+            self.dropout,
+            self.pre_norm,
+            self.epsilon,
+            self.norm_kind,
+            self.use_bias,
+            dtype=self.dtype_policy,
+            name=name,
         )
         layer.build(shape)
         return layer
@@ -80,8 +96,9 @@ class _StackLayer(keras.layers.Layer):
         return x_shape
 
     def get_config(self) -> dict[str, Any]:
-        names = ("num_heads", "d_ff", "d_k", "d_v", "pre_norm", "activation", "epsilon")
-        settings = {name: getattr(self, name) for name in (*names, *DROPOUTS)}
+        sizes = ("num_heads", "d_ff", "d_k", "d_v")
+        variants = ("pre_norm", "norm_kind", "epsilon", "activation", "use_bias")
+        settings = {name: getattr(self, name) for name in (*sizes, *variants, *DROPOUTS)}
         classes = {"attention": self.attention, "feed_forward": self.feed_forward_class}
         return (
             super().get_config() | settings | {name: class_name(c) for name, c in classes.items()}
@@ -98,15 +115,19 @@ class EncoderLayer(_StackLayer):
         mask: tf.Tensor | None = None,
         training: bool = False,
         self_mask: tf.Tensor | None = None,
+        position_bias: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """Applies the encoder layer to `[batch, length, d_model]`, and returns the same shape.
 
         Args:
             mask: `[batch, length]`, false at padding.
             self_mask: `[batch, length, length]`, false where a query must not see a key.
+            position_bias: With relative positions, what to add to self-attention's scores.
         """
         y = self.self_attention_norm.before(x)
-        y = self.self_attention(y, y, value_mask=mask, attention_mask=self_mask, training=training)
+        y = self.self_attention(
+            y, y, value_mask=mask, attention_mask=self_mask, bias=position_bias, training=training
+        )
         x = self.self_attention_norm(x, y, training=training)
 
         y = self.feed_forward(self.feed_forward_norm.before(x), training=training)
@@ -139,6 +160,7 @@ class DecoderLayer(_StackLayer):
         training: bool = False,
         self_mask: tf.Tensor | None = None,
         cross_mask: tf.Tensor | None = None,
+        position_bias: tf.Tensor | None = None,
     ) -> tf.Tensor:
         """Applies the decoder layer to `[batch, length, d_model]`, and returns the same shape.
 
@@ -149,6 +171,7 @@ class DecoderLayer(_StackLayer):
             cache: The keys and values of the earlier positions. Those of `x` are added to it.
             self_mask: `[batch, length, length]`, false where a query must not see a key.
             cross_mask: `[batch, length, source length]`, likewise for the memory.
+            position_bias: With relative positions, what to add to self-attention's scores.
         """
         target_cache, memory_cache = (cache.target, cache.memory) if cache else (None, None)
         y = self.self_attention_norm.before(x)
@@ -157,6 +180,7 @@ class DecoderLayer(_StackLayer):
             y,
             attention_mask=self_mask,
             use_causal_mask=True,
+            bias=position_bias,
             cache=target_cache,
             training=training,
         )

@@ -34,18 +34,27 @@ class FeedForward(keras.layers.Layer):
     """
 
     def __init__(
-        self, d_ff: int, activation: str = "relu", dropout: float = 0.0, **kwargs: Any
+        self,
+        d_ff: int,
+        activation: str = "relu",
+        dropout: float = 0.0,
+        use_bias: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
-        self.d_ff, self.activation, self.dropout = d_ff, activation, dropout
+        self.d_ff = d_ff
+        self.activation = activation
+        self.dropout = dropout
+        self.use_bias = use_bias
         if dropout:  # Even at rate 0, a dropout layer would change the seeds of all later ones.
             self.hidden_dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
 
     def build(self, input_shape: Shape) -> None:
-        self.inner = keras.layers.Dense(self.d_ff, dtype=self.dtype_policy, name="inner")
+        both = {"use_bias": self.use_bias, "dtype": self.dtype_policy}
+        self.inner = keras.layers.Dense(self.d_ff, name="inner", **both)
         self.outer = keras.layers.Dense(
-            input_shape[-1], kernel_initializer=small_start(), dtype=self.dtype_policy, name="outer"
+            input_shape[-1], kernel_initializer=small_start(), name="outer", **both
         )
         self.inner.build(input_shape)
         self.outer.build((None, self.d_ff))
@@ -68,8 +77,8 @@ class FeedForward(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        settings = {"d_ff": self.d_ff, "activation": self.activation, "dropout": self.dropout}
-        return super().get_config() | settings
+        names = ("d_ff", "activation", "dropout", "use_bias")
+        return super().get_config() | {name: getattr(self, name) for name in names}
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -98,8 +107,34 @@ class LayerNorm(keras.layers.LayerNormalization):
         super().__init__(epsilon=epsilon, **kwargs)
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
-        x, gamma, beta = (ops.cast(value, "float32") for value in (inputs, self.gamma, self.beta))
+        x = ops.cast(inputs, "float32")
+        gamma = ops.cast(self.gamma, "float32")
+        beta = ops.cast(self.beta, "float32") if self.center else ops.zeros_like(gamma)
         return ops.cast(kernels.layer_norm(x, gamma, beta, self.epsilon), self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable("tfm_paper")
+class RMSNorm(LayerNorm):
+    """Divides the last axis by its root mean square, and scales it (Zhang and Sennrich 2019).
+
+    Unlike layer normalisation, it subtracts no mean and adds no bias.
+    """
+
+    def __init__(self, epsilon: float = EPSILON, **kwargs: Any) -> None:
+        super().__init__(epsilon, **kwargs | {"center": False})
+
+    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+        x = ops.cast(inputs, "float32")
+        mean_square = ops.mean(ops.square(x), axis=-1, keepdims=True)
+        normal = x * ops.rsqrt(mean_square + self.epsilon)
+        return ops.cast(normal * ops.cast(self.gamma, "float32"), self.compute_dtype)
+
+
+def new_norm(kind: str, epsilon: float, use_bias: bool, **kwargs: Any) -> LayerNorm:
+    """Returns a normalisation layer of the given kind, "layer" or "rms". RMSNorm has no bias."""
+    if kind == "rms":
+        return RMSNorm(epsilon, **kwargs)
+    return LayerNorm(epsilon, center=use_bias, **kwargs)
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -111,13 +146,20 @@ class AddNorm(keras.layers.Layer):
     """
 
     def __init__(
-        self, dropout: float = 0.1, pre_norm: bool = False, epsilon: float = EPSILON, **kwargs: Any
+        self,
+        dropout: float = 0.1,
+        pre_norm: bool = False,
+        epsilon: float = EPSILON,
+        norm_kind: str = "layer",
+        use_bias: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.supports_masking = True
         self.pre_norm = pre_norm
+        self.norm_kind = norm_kind
         self.dropout = Dropout(dropout, dtype=self.dtype_policy, name="dropout")
-        self.norm = LayerNorm(epsilon, dtype=self.dtype_policy, name="norm")
+        self.norm = new_norm(norm_kind, epsilon, use_bias, dtype=self.dtype_policy, name="norm")
 
     def build(self, x_shape: Shape) -> None:
         self.norm.build(x_shape)
@@ -134,5 +176,10 @@ class AddNorm(keras.layers.Layer):
         return x_shape
 
     def get_config(self) -> dict[str, Any]:
-        settings = {"dropout": self.dropout.rate, "pre_norm": self.pre_norm}
-        return super().get_config() | settings | {"epsilon": self.norm.epsilon}
+        return super().get_config() | {
+            "dropout": self.dropout.rate,
+            "pre_norm": self.pre_norm,
+            "epsilon": self.norm.epsilon,
+            "norm_kind": self.norm_kind,
+            "use_bias": self.norm.center,
+        }

@@ -1,293 +1,77 @@
-"""Converts settings and weights between Hugging Face's Marian models and this package's model.
+"""Reads the settings and the vocabulary of a Marian model, such as one of OPUS-MT's."""
 
-Both are the paper's Transformer, with different names and layouts for the weights. The `convert`
-command maps from Marian, and the Hugging Face export maps back. In this file, "their" refers to
-Marian and "our" to this package.
-"""
+from typing import Any
 
-import math
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
-
-import numpy as np
-
-from tfm_paper.config.settings import DROPOUTS, ModelConfig
-from tfm_paper.storage.arrays import Arrays
-from tfm_paper.storage.checkpoints import EMBEDDINGS, OUTPUT_BIAS
+from tfm_paper.config import Config
+from tfm_paper.errors import UserError
+from tfm_paper.pretrained.checks import UnsupportedModelError
+from tfm_paper.pretrained.description import Description, parse_config, tokenizer_of
+from tfm_paper.pretrained.marian_config import MarianConfig
+from tfm_paper.pretrained.marian_weights import from_marian_weights
+from tfm_paper.pretrained.repository import Repository
+from tfm_paper.storage import files
 from tfm_paper.text.characters import truncate
+from tfm_paper.text.languages import language_code
+from tfm_paper.text.marian_vocabulary import FILES, SOURCE, TARGET
 from tfm_paper.text.tokenizer import Tokenizer
 
-EPSILON = 1e-5  # Marian's layer normalisation always uses this value.
-SHARED = "model.shared.weight"
-LOGITS_BIAS = "final_logits_bias"
-# The output bias of a piece that must never be predicted. A lower value would inflate the loss,
-# because label smoothing counts every piece.
-_MASKED = -100.0
-
-_ACTIVATIONS = {"relu": "relu", "gelu": "gelu", "swish": "swish", "silu": "swish"}
-_COPY_OF_SHARED = re.compile(r"model\.shared\.weight|lm_head\.weight|.*\.embed_tokens\.weight")
-_POSITIONS = re.compile(r".*\.embed_positions\.weight")
+# Of each side's pieces, `vocab.json` must have this share. In sound models it has 99.5%.
+_LEAST_COVERAGE = 0.9
 
 
-class UnsupportedModelError(ValueError):
-    """Raised when a pretrained model cannot be converted. The message gives the reason."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class MarianConfig:
-    """The architecture settings in a Marian model's `config.json`.
-
-    A setting that the file leaves out gets the same default as in Hugging Face transformers.
-    """
-
-    vocab_size: int
-    d_model: int
-    encoder_layers: int
-    decoder_layers: int
-    encoder_attention_heads: int
-    decoder_attention_heads: int
-    encoder_ffn_dim: int
-    decoder_ffn_dim: int
-    pad_token_id: int
-    eos_token_id: int
-    decoder_start_token_id: int
-    activation_function: str = "gelu"
-    dropout: float = 0.1
-    attention_dropout: float = 0.0
-    activation_dropout: float = 0.0
-    max_position_embeddings: int = 1_024
-    scale_embedding: bool = False
-    share_encoder_decoder_embeddings: bool = True
-    tie_word_embeddings: bool = True
-    # Some published models have these four settings. transformers ignores them, and so runs the
-    # wrong architecture unless they have these values.
-    normalize_before: bool = False
-    normalize_embedding: bool = False
-    add_final_layer_norm: bool = False
-    static_position_embeddings: bool = True
-
-    @classmethod
-    def of(cls, config: ModelConfig, **ids: int) -> Self:
-        """Returns the Marian configuration that describes one of this package's models.
-
-        Args:
-            config: The model's settings.
-            **ids: The vocabulary's size and the special token ids, under Marian's names.
-        """
-        encoder_layers, decoder_layers = config.depths
-        return cls(
-            d_model=config.d_model,
-            encoder_layers=encoder_layers,
-            decoder_layers=decoder_layers,
-            encoder_attention_heads=config.num_heads,
-            decoder_attention_heads=config.num_heads,
-            encoder_ffn_dim=config.d_ff,
-            decoder_ffn_dim=config.d_ff,
-            activation_function=config.activation,
-            max_position_embeddings=max(config.max_length, 512),
-            scale_embedding=True,
-            **{name: getattr(config, name) for name in DROPOUTS},
-            **ids,  # type: ignore[arg-type]
-        )
-
-    def settings(self) -> dict[str, Any]:
-        """Converts a Marian architecture to a dict of this package's settings, such as `d_ff`.
-
-        The vocabulary's size is left out.
-
-        Raises:
-            UnsupportedModelError: If the architecture has a feature that our model lacks.
-        """
-        problems = {
-            "its embeddings are not tied three ways": not (
-                self.share_encoder_decoder_embeddings and self.tie_word_embeddings
-            ),
-            "its two stacks differ in their heads or their feed-forward widths": (
-                self.encoder_attention_heads != self.decoder_attention_heads
-                or self.encoder_ffn_dim != self.decoder_ffn_dim
-            ),
-            f"its activation is {truncate(self.activation_function)}, not relu, gelu or swish": (
-                self.activation_function not in _ACTIVATIONS
-            ),
-            "its positions are learnt": not self.static_position_embeddings,
-            "it sets normalize_before, normalize_embedding or add_final_layer_norm": (
-                self.normalize_before or self.normalize_embedding or self.add_final_layer_norm
-            ),
-        }
-        if reasons := [reason for reason, found in problems.items() if found]:
-            raise UnsupportedModelError("; ".join(reasons))
-        same_depth = self.decoder_layers == self.encoder_layers
-        return {
-            "num_layers": self.encoder_layers,
-            "decoder_layers": None if same_depth else self.decoder_layers,
-            "d_model": self.d_model,
-            "d_ff": self.encoder_ffn_dim,
-            "num_heads": self.encoder_attention_heads,
-            **{name: getattr(self, name) for name in DROPOUTS},
-            "activation": _ACTIVATIONS[self.activation_function],
-            "norm_epsilon": EPSILON,
-            "output_bias": True,
-            "max_length": min(self.max_position_embeddings, 1_024),
-        }
-
-
-def from_marian_weights(
-    theirs: Arrays, marian: MarianConfig, config: ModelConfig, original_ids: list[int]
-) -> Arrays:
-    """Converts a Marian model's weights to this package's names and layout.
+def describe(repository: Repository, contents: dict[str, Any], target_lang: str) -> Description:
+    """Describes a Marian model, given the contents of its `config.json`.
 
     Args:
-        theirs: The Marian weights, by their PyTorch names. This dict is emptied to save memory.
-        marian: The Marian model's configuration.
-        config: The same architecture as this package's settings.
-        original_ids: For each of this package's token ids, the id in the Marian vocabulary.
-
-    Raises:
-        UnsupportedModelError: If a weight is missing, unexpected, or of a wrong shape or value.
+        target_lang: If not empty, the language that the user expects the model to write.
     """
-    d_model = config.d_model
-    order = _column_order(d_model)
-    ours = {}
-    for weight in _layer_weights(config):
-        array = _take(theirs, weight.theirs, weight.their_shape)
-        ours[weight.ours] = weight.reorder(array, order).T.reshape(weight.our_shape).copy()
-
-    names = list(filter(_COPY_OF_SHARED.fullmatch, theirs)) or [SHARED]
-    copies = [_take(theirs, name, (marian.vocab_size, d_model)) for name in names]
-    shared = copies[0]
-    if not all(np.array_equal(copy, shared) for copy in copies[1:]):
-        raise UnsupportedModelError(f"its weights {' and '.join(names)} are not all one matrix")
-    rows = np.array(original_ids)
-    rows[Tokenizer.BOS] = marian.decoder_start_token_id
-    ours[EMBEDDINGS] = shared[np.ix_(rows, order)]
-    theirs.setdefault(LOGITS_BIAS, np.zeros((1, marian.vocab_size)))
-    ours[OUTPUT_BIAS] = _take(theirs, LOGITS_BIAS, (1, marian.vocab_size))[0, rows]
-    ours[OUTPUT_BIAS][[Tokenizer.PAD, Tokenizer.BOS]] = _MASKED  # Marian never predicts these.
-
-    if not marian.scale_embedding:
-        # Our model always multiplies its embeddings by √d_model, so they are divided by it here.
-        # They also produce the logits, so the last layer norm is scaled up to compensate.
-        last_norm = f"decoder{marian.decoder_layers - 1}/feed_forward_norm/norm"
-        ours[EMBEDDINGS] *= d_model**-0.5
-        ours[f"{last_norm}/gamma"] *= d_model**0.5
-        ours[f"{last_norm}/beta"] *= d_model**0.5
-    for name in list(filter(_POSITIONS.fullmatch, theirs)):
-        table = _take(theirs, name, (*theirs[name].shape[:1], d_model))
-        if not np.allclose(table, _sinusoids(*table.shape), atol=0.01):  # It may have been rounded.
-            raise UnsupportedModelError(f"its {name} is not the paper's sines and cosines")
-    if theirs:
-        raise UnsupportedModelError(f"it has a weight that Marian has not, {truncate(min(theirs))}")
-    return ours
+    network = parse_config(contents, MarianConfig)
+    texts = repository.read_json("tokenizer_config.json")
+    if texts.get("separate_vocabs"):
+        raise UnsupportedModelError("it has a vocabulary for each side, and our model shares one")
+    search = contents | repository.read_json("generation_config.json")
+    alpha = search.get("length_penalty")
+    settings = network.settings() | {
+        "source_lang": texts.get("source_lang") or "",
+        "target_lang": texts.get("target_lang") or target_lang,
+        "beam_size": search.get("num_beams") or Config.defaults()["beam_size"],
+        "alpha": 1.0 if alpha is None else alpha,  # transformers then divides by the length.
+    }
+    _check_target(target_lang, str(settings["target_lang"]))
+    tokenizer = tokenizer_of({name: files.read(repository.require(name)) for name in FILES})
+    original_ids = _checked_ids(tokenizer, network)
+    return Description(
+        settings,
+        tokenizer,
+        lambda theirs, config: from_marian_weights(theirs, network, config, original_ids),
+    )
 
 
-def to_marian_weights(ours: Arrays, config: ModelConfig, our_ids: list[int]) -> Arrays:
-    """Converts this package's weights to the names and layout of a Hugging Face Marian model.
-
-    Args:
-        ours: The weights of a run, by name.
-        config: The run's architecture.
-        our_ids: For each id in the Marian vocabulary, this package's token id.
-    """
-    order = np.argsort(_column_order(config.d_model))
-    theirs = {}
-    for weight in _layer_weights(config):
-        array = ours[weight.ours].reshape(weight.their_shape[::-1]).T
-        theirs[weight.theirs] = np.ascontiguousarray(weight.reorder(array, order))
-    theirs[SHARED] = ours[EMBEDDINGS][np.ix_(np.array(our_ids), order)]
-    bias = ours.get(OUTPUT_BIAS, np.zeros(len(ours[EMBEDDINGS]), np.float32))
-    return theirs | {LOGITS_BIAS: bias[None, our_ids]}
-
-
-class _Weight(NamedTuple):
-    """The name and shape of one weight, both in this package's model and in Marian."""
-
-    ours: str
-    our_shape: tuple[int, ...]
-    theirs: str
-    their_shape: tuple[int, ...]  # A matrix is [outputs, inputs].
-    width_axis: int | None  # Which of their axes has the size d_model, if any.
-
-    def reorder(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """Returns a weight array with its axis of size d_model rearranged into the given order.
-
-        The array must have the shape that Marian uses. If it has no such axis, it is unchanged.
-        """
-        return array if self.width_axis is None else array.take(order, self.width_axis)
-
-
-def _layer_weights(config: ModelConfig) -> Iterator[_Weight]:
-    """Yields every weight of the encoder and decoder layers, with its counterpart in Marian."""
-    width = (config.d_model,)
-    heads = (config.num_heads, config.key_dim)
-    inner = (config.d_ff,)
-
-    def dense(
-        ours: str, theirs: str, inputs: tuple[int, ...], outputs: tuple[int, ...]
-    ) -> Iterator[_Weight]:
-        rows = math.prod(outputs)
-        columns = math.prod(inputs)
-        writes_width = outputs is width  # `==` would also match where d_ff equals d_model.
-        matrix_axis = 0 if writes_width else 1
-        bias_axis = 0 if writes_width else None
-        yield _Weight(
-            f"{ours}/kernel", inputs + outputs, f"{theirs}.weight", (rows, columns), matrix_axis
+def _check_target(wanted: str, written: str) -> None:
+    if wanted and (language_code(wanted) or wanted) != (language_code(written) or written):
+        raise UserError(
+            f"--target_lang={truncate(wanted)} is not this model's, which is {truncate(written)}. "
+            "Leave the flag out. A Marian model with several target languages is told which to "
+            "write by a tag, such as >>fr<<, at the start of each line."
         )
-        yield _Weight(f"{ours}/bias", outputs, f"{theirs}.bias", (rows,), bias_axis)
-
-    def norm(ours: str, theirs: str) -> Iterator[_Weight]:
-        for our_part, their_part in (("gamma", "weight"), ("beta", "bias")):
-            yield _Weight(f"{ours}_norm/norm/{our_part}", width, f"{theirs}.{their_part}", width, 0)
-
-    def attention(ours: str, theirs: str) -> Iterator[_Weight]:
-        for part in ("query", "key", "value"):
-            yield from dense(f"{ours}/{part}", f"{theirs}.{part[0]}_proj", width, heads)
-        yield from dense(f"{ours}/attention_output", f"{theirs}.out_proj", heads, width)
-        yield from norm(ours, f"{theirs}_layer_norm")
-
-    for stack, depth in zip(("encoder", "decoder"), config.depths, strict=True):
-        for i in range(depth):
-            ours = f"{stack}{i}"
-            theirs = f"model.{stack}.layers.{i}"
-            yield from attention(f"{ours}/self_attention", f"{theirs}.self_attn")
-            if stack == "decoder":
-                yield from attention(f"{ours}/cross_attention", f"{theirs}.encoder_attn")
-            yield from dense(f"{ours}/feed_forward/inner", f"{theirs}.fc1", width, inner)
-            yield from dense(f"{ours}/feed_forward/outer", f"{theirs}.fc2", inner, width)
-            yield from norm(f"{ours}/feed_forward", f"{theirs}.final_layer_norm")
 
 
-def _column_order(d_model: int) -> np.ndarray:
-    """Returns, for each of the model's d_model dimensions, the matching dimension in Marian.
-
-    Marian's positional encoding has all the sines first and then all the cosines, whereas the paper
-    alternates them. Nothing else depends on the order of the dimensions, so permuting every weight
-    in this way makes the two models equivalent.
-    """
-    columns = np.arange(d_model)
-    return columns // 2 + columns % 2 * math.ceil(d_model / 2)
-
-
-def _sinusoids(positions: int, d_model: int) -> np.ndarray:
-    """Returns Marian's positional encodings, `[positions, d_model]`: sines first, then cosines."""
-    angles = np.arange(positions)[:, None] / 10_000 ** (np.arange(0, d_model, 2) / d_model)
-    return np.hstack([np.sin(angles), np.cos(angles[:, : d_model // 2])])
-
-
-def _take(weights: Arrays, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Removes the named weight from a dict of weights, and returns it as a float32 array.
-
-    Raises:
-        UnsupportedModelError: If the weight is missing, has another shape, or is not finite.
-    """
-    if name not in weights:
-        raise UnsupportedModelError(f"its weights lack {name}")
-    array = weights.pop(name).astype(np.float32, copy=False)
-    if array.shape != shape:
+def _checked_ids(tokenizer: Tokenizer, network: MarianConfig) -> list[int]:
+    """Checks that a vocabulary suits its network, and returns Marian's id for each of ours."""
+    vocabulary = tokenizer.marian
+    assert vocabulary
+    ids = vocabulary.original_ids
+    size = len(tokenizer) - 1  # Marian has no BOS.
+    if size != network.vocab_size:
         raise UnsupportedModelError(
-            f"its {name} is {array.shape}, where config.json implies {shape}"
+            f"vocab.json has {size:,} pieces, and the model {network.vocab_size:,}"
         )
-    if not np.isfinite(array).all():
-        raise UnsupportedModelError(f"its {name} holds numbers that are not finite")
-    return array
+    if ids[tokenizer.EOS] != network.eos_token_id or network.decoder_start_token_id not in ids:
+        raise UnsupportedModelError("config.json and vocab.json disagree about the special ids")
+    for name in (SOURCE, TARGET):
+        if (share := vocabulary.coverage(target=name == TARGET)) < _LEAST_COVERAGE:
+            raise UnsupportedModelError(
+                f"vocab.json has only {share:.0%} of the pieces of {name}. The model was probably "
+                "trained with a vocabulary for each side, and published with one of them"
+            )
+    return ids

@@ -6,7 +6,7 @@ from typing import Any
 
 import huggingface_hub
 import yaml
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from tfm_paper.errors import CorruptFileError, UserError
 from tfm_paper.runs.provenance import Origin
@@ -20,6 +20,7 @@ _OPUS_MT = (
     "OPUS-MT is by the Language Technology Research Group at the University of Helsinki "
     "(Tiedemann and Thottingal 2020)."
 )
+_T5 = "T5 is by Google Research (Raffel et al. 2020)."
 
 
 class Repository:
@@ -52,9 +53,11 @@ class Repository:
         except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
             raise UserError(
                 f"--pretrained={truncate(self.name)} is neither a folder nor a model that the "
-                "Hugging Face Hub shows you. A name looks like Helsinki-NLP/opus-mt-en-de."
+                "Hugging Face Hub shows you. A name looks like google-t5/t5-small."
             ) from error
         except (OSError, errors.HTTPError) as error:
+            if isinstance(error, errors.LocalEntryNotFoundError) and constants.HF_HUB_OFFLINE:
+                return None  # The cache is all there is.
             cause = truncate(" ".join(str(error.__cause__ or error).split()), 200)
             raise UserError(
                 f"{file} of {self.name} cannot be downloaded ({cause}). Try again, or fetch the "
@@ -66,8 +69,14 @@ class Repository:
     def require(self, file: str) -> str:
         """Returns the local path of one of the model's files, or raises `UserError` if absent."""
         if not (path := self.find(file)):
-            raise UserError(f"{self.name} has no {file}, which a Marian model needs.")
+            raise self.lacks(f"{file}, which the conversion needs")
         return path
+
+    def lacks(self, what: str) -> UserError:
+        """Returns the error for a file that the model does not have."""
+        is_offline = constants.HF_HUB_OFFLINE and not self._folder
+        hint = " HF_HUB_OFFLINE is set, so only the Hub's cache was searched." if is_offline else ""
+        return UserError(f"{self.name} has no {what}.{hint}")
 
     def read_json(self, file: str, *, required: bool = False) -> dict[str, Any]:
         """Reads one of the model's JSON files. A missing file gives `{}`, unless it is required."""
@@ -89,6 +98,8 @@ class Repository:
             credit.append(f"https://huggingface.co/{name}, commit {self._commit}.")
         if "opus-mt" in f"{name} {card}".lower():
             credit.append(_OPUS_MT)
+        if "google-t5/" in f"{name} {card}":
+            credit.append(_T5)
         return Origin(name, license_name, " ".join(credit), card)
 
 

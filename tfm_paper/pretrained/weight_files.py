@@ -1,7 +1,5 @@
-"""Reads a pretrained Marian model's weights from a safetensors, Keras HDF5 or PyTorch file."""
+"""Reads a pretrained model's weights from a safetensors, PyTorch or Keras HDF5 file."""
 
-import importlib.util
-import pickle
 import re
 from collections.abc import Callable
 
@@ -11,7 +9,8 @@ import numpy as np
 import safetensors.numpy
 
 from tfm_paper.errors import CorruptFileError, UserError
-from tfm_paper.pretrained import marian
+from tfm_paper.pretrained.marian_weights import LOGITS_BIAS
+from tfm_paper.pretrained.pytorch_file import read_pytorch
 from tfm_paper.pretrained.repository import Repository
 from tfm_paper.storage.arrays import Arrays
 
@@ -25,8 +24,8 @@ def read_weights(repository: Repository) -> Arrays:
     """
     readers: dict[str, Callable[[str], Arrays]] = {
         "model.safetensors": safetensors.numpy.load_file,
-        "tf_model.h5": _read_h5,
-        "pytorch_model.bin": _read_pytorch,
+        "pytorch_model.bin": read_pytorch,
+        "tf_model.h5": _read_h5,  # Last, since an older one lacks a weight.
     }
     for name, read in readers.items():
         if path := repository.find(name):
@@ -38,7 +37,7 @@ def read_weights(repository: Repository) -> Arrays:
                 raise UserError(
                     f"{CorruptFileError(path, error)} Fetch it again. A clone needs `git lfs pull`."
                 ) from error
-    raise UserError(f"{repository.name} has no weights: none of {', '.join(readers)}.")
+    raise repository.lacks(f"weights: none of {', '.join(readers)}")
 
 
 def _read_h5(path: str) -> Arrays:
@@ -58,28 +57,10 @@ def _read_h5(path: str) -> Arrays:
         layer, _, kind = name.removesuffix(":0").replace("/", ".").rpartition(".")
         if known := re.search(r"\b(shared$|(en|de)coder\.(layers|embed_tokens).*)", layer):
             name = f"model.{known[0]}.{_KERAS_NAMES.get(kind, kind)}"
-        elif kind == marian.LOGITS_BIAS:
+        elif kind == LOGITS_BIAS:
             name = kind
         weights[name] = np.asarray(node).T if kind == "kernel" else np.asarray(node)
 
     with h5py.File(path) as file:
         file.visititems(add)
     return weights
-
-
-def _read_pytorch(path: str) -> Arrays:
-    """Reads weights from a PyTorch pickle, and allows only tensors so that no code can run."""
-    torch = importlib.util.find_spec("torch") and importlib.import_module("torch")
-    if not torch or torch.__version__ < "2.6":  # Before 2.6, `weights_only` could be bypassed.
-        raise UserError(
-            f"{path} is the model's only weights, and reading it needs PyTorch 2.6 or later. "
-            "Run: pip install --upgrade torch"
-        )
-    try:
-        tensors = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UserError(
-            f"{path} holds something other than tensors, and is not opened: it could run any code. "
-            "If it is a clone's placeholder, run `git lfs pull`."
-        ) from error
-    return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}

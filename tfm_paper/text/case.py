@@ -45,7 +45,7 @@ class Recaser:
     """
 
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._pieces = functools.lru_cache(1 << 16)(lambda word: len(tokenizer.encode(word)) - 1)
+        self._pieces = functools.lru_cache(1 << 16)(lambda word: len(tokenizer.encode_bare(word)))
 
     def __call__(self, text: str) -> str:
         words = _WORDS_OUTSIDE_MARKUP.findall(text)

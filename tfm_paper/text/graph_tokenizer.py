@@ -1,5 +1,7 @@
 """The tokenizer as TensorFlow ops, so that a SavedModel can take text and return text."""
 
+from collections.abc import Mapping
+
 import tensorflow as tf
 
 from tfm_paper.text.tensorflow_ops import sentencepiece
@@ -14,10 +16,18 @@ class GraphTokenizer(tf.Module):
             Marian models have. If it is empty, `vocabulary` splits the text.
         tag_pattern: A regular expression for the tags, such as `>>fra<<`, with which a source text
             may start in order to choose the target language.
+        marks: Punctuation marks that the vocabulary lacks, and the ASCII to read in place of each.
     """
 
-    def __init__(self, vocabulary: bytes, source: bytes = b"", tag_pattern: str = "") -> None:
+    def __init__(
+        self,
+        vocabulary: bytes,
+        source: bytes = b"",
+        tag_pattern: str = "",
+        marks: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__()
+        self._marks = dict(marks or {})
         self._vocabulary, self._tag_pattern = sentencepiece(vocabulary), tag_pattern
         self._source = sentencepiece(source, tf.string) if source else None
 
@@ -31,6 +41,8 @@ class GraphTokenizer(tf.Module):
         if self._tag_pattern:
             tags = tf.strings.regex_replace(text, f"(?s)^({self._tag_pattern})?.*", r"\1")
             text = tf.strings.regex_replace(text, f"^({self._tag_pattern})", "")
+        for mark, plain in self._marks.items():
+            text = tf.strings.regex_replace(text, mark, plain)
         if self._source:
             ids = self._vocabulary.string_to_id(self._source.tokenize(text))
         else:

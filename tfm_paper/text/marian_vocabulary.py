@@ -1,9 +1,7 @@
 """Reads the vocabulary of a Marian model. Marian is the toolkit that trained OPUS-MT's models."""
 
-import io
 import json
 import re
-import zipfile
 from collections.abc import Iterable, Mapping
 
 from sentencepiece import SentencePieceProcessor
@@ -16,15 +14,16 @@ SOURCE, TARGET, VOCABULARY = FILES = ("source.spm", "target.spm", "vocab.json")
 _LANGUAGE_TAG = re.compile(r">>[\w-]+<<", re.ASCII)
 _RESERVED_IDS = 4
 _Piece = ModelProto.SentencePiece
-
-
-def pack(files: Mapping[str, bytes]) -> bytes:
-    """Returns Marian's three vocabulary files as one zip archive, which a run stores."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name in FILES:  # Without dates, so that the same files always have the same hash.
-            archive.writestr(zipfile.ZipInfo(name), files[name])
-    return buffer.getvalue()
+# OPUS-MT turned these marks into ASCII before it trained, so many of its vocabularies lack them.
+_MARKS_BY_ASCII = {
+    "'": "‘’‚‛´′",
+    '"': "“”„‟«»《》「」『』″",
+    "-": "‐‑‒–—―−━",
+    ".": "。",
+    ",": "、",
+    "[": "【",
+    "]": "】",
+}
 
 
 class MarianVocabulary:
@@ -34,12 +33,11 @@ class MarianVocabulary:
     vocabularies do. A token that the table lacks becomes UNK.
 
     Args:
-        archive: A zip archive of `source.spm`, `target.spm` and `vocab.json`, made by `pack`.
+        files: The contents of `source.spm`, `target.spm` and `vocab.json`, by name.
     """
 
-    def __init__(self, archive: bytes) -> None:
-        with zipfile.ZipFile(io.BytesIO(archive)) as members:
-            self.files = {name: members.read(name) for name in FILES}
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.files = files
         self._source = _processor(self.files[SOURCE])
         self._target = _processor(self.files[TARGET])
         table = json.loads(self.files[VOCABULARY])
@@ -56,13 +54,18 @@ class MarianVocabulary:
         self.sentencepiece_model = _as_sentencepiece(pieces, self.files[TARGET])
         self._ids = {piece: i for i, piece in enumerate(pieces) if i >= _RESERVED_IDS}
         self._unknown = pieces.index("<unk>")
+        # For each side, the punctuation marks that it lacks, and the ASCII that is read for each.
+        self.source_marks = self._lacking_marks(self._source)
+        self._target_marks = self._lacking_marks(self._target)
 
     def encode(self, texts: Iterable[str], target: bool) -> list[list[int]]:
         """Returns the ids of each source or target text, without EOS."""
         split = [self.split_tag(text) for text in texts]
         processor = self._target if target else self._source
         threads = min(cpu.cores(), max(len(split), 1))
-        encoded = processor.encode([rest for _, rest in split], out_type=str, num_threads=threads)
+        marks = str.maketrans(self._target_marks if target else self.source_marks)
+        plain = [rest.translate(marks) for _, rest in split]
+        encoded = processor.encode(plain, out_type=str, num_threads=threads)
         return [
             [self._ids.get(piece, self._unknown) for piece in ([tag, *pieces] if tag else pieces)]
             for (tag, _), pieces in zip(split, encoded, strict=True)
@@ -72,6 +75,27 @@ class MarianVocabulary:
         """Splits a text into the language tag at its start, such as `>>fra<<`, and the rest."""
         match = _LANGUAGE_TAG.match(text)
         return (match[0], text[match.end() :]) if match and match[0] in self._ids else ("", text)
+
+    def coverage(self, target: bool) -> float:
+        """Returns the share of the source's or the target's pieces that have an id."""
+        processor = self._target if target else self._source
+        ordinary = [
+            processor.id_to_piece(i)
+            for i in range(len(processor))
+            if not (processor.is_control(i) or processor.is_unknown(i))
+        ]
+        return sum(piece in self._ids for piece in ordinary) / max(len(ordinary), 1)
+
+    def _lacking_marks(self, processor: SentencePieceProcessor) -> dict[str, str]:
+        def is_known(mark: str) -> bool:
+            return all(piece in self._ids for piece in processor.encode(mark, out_type=str))
+
+        return {
+            mark: plain
+            for plain, marks in _MARKS_BY_ASCII.items()
+            for mark in marks
+            if not is_known(mark)
+        }
 
 
 def _processor(serialized: bytes) -> SentencePieceProcessor:

@@ -9,17 +9,24 @@ import os
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from tfm_paper import cpu
 from tfm_paper.errors import UserError
 from tfm_paper.storage import files
 from tfm_paper.storage.run_dir import RunDir
+from tfm_paper.text import vocabulary_archive
 from tfm_paper.text.normalization import UnicodeForm, normalize
 
 if TYPE_CHECKING:
     from tfm_paper.text.graph_tokenizer import GraphTokenizer
     from tfm_paper.text.marian_vocabulary import MarianVocabulary
+    from tfm_paper.text.t5_vocabulary import T5Vocabulary
+
+EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
+TASK_LABEL = "<task>"
+
+Length = TypeVar("Length", int, Any)  # A number, or a tensor of them.
 
 
 class Tokenizer:
@@ -27,7 +34,7 @@ class Tokenizer:
 
     Args:
         serialized: The contents of a run's `vocab.model`. That is a SentencePiece model, or for a
-            converted Marian model a zip archive of its vocabulary files.
+            converted Marian or T5 model a zip archive of its vocabulary files.
     """
 
     PAD = 0
@@ -41,19 +48,30 @@ class Tokenizer:
 
         self.serialized = serialized
         self.marian: MarianVocabulary | None = None
+        self.t5: T5Vocabulary | None = None
         self.tags: tuple[str, ...] = ()  # Such as `>>fra<<`, which asks for a French translation.
         self.frozen_ids: tuple[int, ...] = ()  # Training leaves the embeddings of these alone.
         self._model = serialized
-        if serialized.startswith(b"PK"):  # A zip archive starts so, and no SentencePiece model.
+        pretrained_files = vocabulary_archive.unpack(serialized)
+        if "spiece.model" in pretrained_files:
+            from tfm_paper.text import t5_vocabulary
+
+            self.t5 = t5_vocabulary.T5Vocabulary(pretrained_files)
+            self._model = self.t5.sentencepiece_model
+        elif pretrained_files:
             from tfm_paper.text import marian_vocabulary
 
-            self.marian = marian_vocabulary.MarianVocabulary(serialized)
+            self.marian = marian_vocabulary.MarianVocabulary(pretrained_files)
             self.tags = self.marian.tags
             # Marian starts its decoder from a row of zeros, and other programs rely on that.
             self.frozen_ids = (self.PAD, self.BOS)
             self._model = self.marian.sentencepiece_model
         self._processor = sentencepiece.SentencePieceProcessor()
         self._processor.load_from_serialized_proto(self._model)
+        # The ids that start every source, to tell T5 its task. Other models have none.
+        self.prefix: list[int] = self._processor.encode(self.t5.task.prefix) if self.t5 else []
+        # A translation's ids are below this. T5's sentinels, which are not text, come after.
+        self.writable = len(self) - (self.t5.sentinels if self.t5 else 0)
 
     @classmethod
     def load(cls, model_dir: str | os.PathLike[str]) -> Self:
@@ -84,25 +102,50 @@ class Tokenizer:
         return hashlib.sha256(self.serialized).hexdigest()
 
     def encode(self, text: str, target: bool = False) -> list[int]:
-        """Returns the token ids of a text, ending in EOS.
+        """Returns the token ids that the model reads or writes for a text, ending in EOS.
 
         Args:
-            target: Whether the text is in the target language. This matters only for a converted
-                Marian model, which splits source and target text into tokens differently.
+            target: Whether the text is in the target language. This matters only for pretrained
+                models. Marian splits the two languages differently, and T5's sources start with
+                its task's `prefix`.
         """
+        return self._framed(self.encode_bare(text, target), target)
+
+    def encode_bare(self, text: str, target: bool = False) -> list[int]:
+        """Returns the token ids of the text alone, with no EOS and no task's prefix."""
         if self.marian:
-            return self.encode_batch([text], target)[0]
-        return self._processor.encode(text, add_eos=True)
+            return self.marian.encode([text], target)[0]
+        return self._processor.encode(text)
 
     def encode_batch(self, texts: Iterable[str], target: bool = False) -> list[list[int]]:
         """Returns the token ids of many texts, each ending in EOS, using every core."""
         if self.marian:
-            return [[*ids, self.EOS] for ids in self.marian.encode(texts, target)]
-        return self._processor.encode(list(texts), add_eos=True, num_threads=cpu.cores())
+            bare = self.marian.encode(texts, target)
+        else:
+            bare = self._processor.encode(list(texts), num_threads=cpu.cores())
+        return [self._framed(ids, target) for ids in bare]
+
+    def _framed(self, ids: list[int], target: bool) -> list[int]:
+        """Adds EOS to a text's ids, and the task's prefix to a source that is not blank."""
+        prefix = self.prefix if ids and not target else []
+        return [*prefix, *ids, self.EOS]
+
+    def without_prefix(self, ids: list[int]) -> list[int]:
+        """Returns a source's ids without T5's task prefix. Any other ids are returned whole."""
+        length = len(self.prefix)
+        return ids[length:] if ids[:length] == self.prefix else ids
 
     def decode(self, ids: Iterable[int]) -> str:
-        """Returns the text of token ids. PAD, BOS and EOS add nothing to it."""
-        return self._processor.decode([int(id_) for id_ in ids])
+        """Returns the text of token ids. PAD, BOS, EOS and a task's prefix add nothing to it."""
+        return self._processor.decode(self.without_prefix([int(id_) for id_ in ids]))
+
+    def longest_translation(self, source_length: Length) -> Length:
+        """Returns the most pieces in the translation of a source of so many (section 6.1).
+
+        The paper allows 50 more than the source. T5's vocabulary is mostly English, so its German
+        or French can take twice as many pieces as the same sentence does in English.
+        """
+        return (2 * source_length if self.t5 else source_length) + EXTRA_LENGTH
 
     def normalize(self, text: str) -> str:
         """Returns the text without invisible characters, and with unusual spaces made plain.
@@ -143,16 +186,24 @@ class Tokenizer:
     def to_pieces(self, ids: Iterable[int]) -> list[str]:
         return self._processor.id_to_piece(list(ids))
 
+    def source_labels(self, source: list[int]) -> list[str]:
+        """Returns a source's pieces for display, with `<task>` for each piece of T5's prefix."""
+        text = self.without_prefix(source)
+        return [TASK_LABEL] * (len(source) - len(text)) + self.to_pieces(text)
+
     def to_ids(self, pieces: Iterable[str]) -> list[int]:
         return self._processor.piece_to_id(list(pieces))
 
     def is_text(self, id_: int) -> bool:
         """Whether an id stands for readable text, and not for a reserved symbol or a lone byte."""
-        return id_ > self.EOS and not self._processor.is_byte(id_)
+        return self.EOS < id_ < self.writable and not self._processor.is_byte(id_)
 
     def in_graph(self) -> "GraphTokenizer":
         """Returns this tokenizer as TensorFlow ops, which a SavedModel can hold."""
         from tfm_paper.text.graph_tokenizer import GraphTokenizer
 
-        source_model = self.marian.files["source.spm"] if self.marian else b""
-        return GraphTokenizer(self._model, source_model, "|".join(self.tags))
+        if not self.marian:
+            return GraphTokenizer(self._model)
+        source_model = self.marian.files["source.spm"]
+        tag_pattern = "|".join(self.tags)
+        return GraphTokenizer(self._model, source_model, tag_pattern, self.marian.source_marks)

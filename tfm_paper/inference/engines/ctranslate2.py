@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tfm_paper.config import Config
-from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.data.batching import batches_by_length
 from tfm_paper.inference import chunks, engines
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
@@ -79,13 +78,15 @@ class CTranslate2Engine:
         """Tokenizes a line, and returns it as a list of token sequences that each fit the model.
 
         There are several only if the line is longer than `max_length`. If the line starts with a
-        language tag such as `>>fra<<`, so does each sequence.
+        language tag such as `>>fra<<`, so does each sequence. For T5, each starts with its prefix.
         """
         if self._config.recase:
             line = self._recase(line)
-        pieces = self.tokenizer.to_pieces(self.tokenizer.encode(line)[:-1])
+        pieces = self.tokenizer.to_pieces(self.tokenizer.encode_bare(line))
         tag = [pieces.pop(0)] if self.tokenizer.split_tag(line)[0] else []
-        return [tag + chunk for chunk in chunks.cut(pieces, self._config.max_length)]
+        prefix = self.tokenizer.to_pieces(self.tokenizer.prefix)
+        parts = chunks.cut(pieces, self._config.max_length - len(prefix))
+        return [prefix + tag + part for part in parts]
 
     def _join(self, line: str, found: list[list[Hypothesis]], n_best: int) -> list[Hypothesis]:
         """Joins the translations of the parts into which a long line was cut.
@@ -118,7 +119,9 @@ class CTranslate2Engine:
                 found[row] = translations
 
         rows = range(len(sources))
-        if malformed := [row for row in rows if not _are_well_formed(found[row], sources[row])]:
+        if malformed := [
+            row for row in rows if not self._are_well_formed(found[row], sources[row])
+        ]:
             search_again(malformed)
 
         repetitive = collections.defaultdict[Allowance, list[int]](list)
@@ -143,14 +146,15 @@ class CTranslate2Engine:
     def _search_with_bans(
         self, sources: list[Pieces], allowance: Allowance | None = None
     ) -> list[list[_Translation]]:
-        """Runs a beam search that forbids empty or overlong translations, and PAD, UNK and BOS.
+        """Runs a beam search that forbids empty or overlong translations, and special tokens.
 
         Returns each source sentence's translations, best first.
 
         Args:
             allowance: If given, limits on repeated tokens and n-grams that the search also obeys.
         """
-        banned = [[id_] for id_ in Tokenizer.NEVER_WRITTEN]
+        sentinels = range(self.tokenizer.writable, len(self.tokenizer))
+        banned = [[id_] for id_ in (*Tokenizer.NEVER_WRITTEN, *sentinels)]
         if allowance:
             banned += self._repetition.banned_sequences(allowance)
         pieces = self.tokenizer.pieces
@@ -162,7 +166,7 @@ class CTranslate2Engine:
         )
         found = search(sources)
         for row, source in enumerate(sources):
-            if max(len(t.ids) for t in found[row]) > _most_pieces(source):
+            if max(len(t.ids) for t in found[row]) > self._most_pieces(source):
                 (found[row],) = search([source])  # A batch has only one length limit.
         return self._rescore(sources, found)
 
@@ -197,7 +201,7 @@ class CTranslate2Engine:
                 num_hypotheses=self._config.beam_size,
                 patience=_PATIENCE,
                 length_penalty=self._config.alpha,
-                max_decoding_length=max(map(_most_pieces, batch)),
+                max_decoding_length=max(map(self._most_pieces, batch)),
                 max_input_length=0,
                 return_end_token=True,
                 return_scores=True,
@@ -222,20 +226,19 @@ class CTranslate2Engine:
         penalty = length_penalty(len(translation.ids), self._config.alpha)
         return translation.log_probability / penalty
 
+    def _most_pieces(self, source: Pieces) -> int:
+        """Returns the most tokens that a translation of this source may have, not counting EOS."""
+        return self.tokenizer.longest_translation(len(source))
 
-def _most_pieces(source: Pieces) -> int:
-    """Returns the most tokens that a translation of this source may have, not counting EOS."""
-    return len(source) + EXTRA_LENGTH
+    def _are_well_formed(self, translations: list[_Translation], source: Pieces) -> bool:
+        """Whether every translation is non-empty, keeps to the length limit, and ends in EOS.
 
-
-def _are_well_formed(translations: list[_Translation], source: Pieces) -> bool:
-    """Whether every translation is non-empty, keeps to the length limit, and ends in EOS.
-
-    A translation with any other special token, such as padding, also makes the result False.
-    """
-    for ids, _ in translations:
-        *text, last = ids
-        is_text = 0 < len(text) <= _most_pieces(source) and min(text) > Tokenizer.EOS
-        if not (is_text and last == Tokenizer.EOS):
-            return False
-    return True
+        A translation with any other special token, such as padding, also makes the result False.
+        """
+        for ids, _ in translations:
+            *text, last = ids
+            if last != Tokenizer.EOS or not 0 < len(text) <= self._most_pieces(source):
+                return False
+            if min(text) <= Tokenizer.EOS or max(text) >= self.tokenizer.writable:
+                return False
+        return True

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfm_paper import cpu
-from tfm_paper.config.settings import ModelConfig
+from tfm_paper.config.settings import MAX_DISTANCE, RELATIVE_BUCKETS, ModelConfig
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.arrays import Arrays
 from tfm_paper.storage.checkpoints import EMBEDDINGS, OUTPUT_BIAS
@@ -17,7 +17,15 @@ from tfm_paper.text.tokenizer import Tokenizer
 DIGEST_FILE = "weights.fingerprint"  # In an export: a hash of the weights that it was made from.
 MODEL_FILE = "model.bin"
 
-_SUPPORTED = ("activation", "norm", "norm_epsilon", "output_bias", "positions")
+_SUPPORTED = (
+    "activation",
+    "biases",
+    "norm",
+    "norm_epsilon",
+    "norm_kind",
+    "output_bias",
+    "positions",
+)
 
 
 def obstacles(config: ModelConfig) -> list[str]:
@@ -35,6 +43,8 @@ def write_model(
         config.num_heads,
         pre_norm=config.norm == "pre",
         activation=specs.Activation[config.activation.upper()],
+        relative_attention_bias=config.positions == "relative",
+        rms_norm=config.norm_kind == "rms",
     )
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)
@@ -83,9 +93,8 @@ class _WeightCopier:
         if config.output_bias:
             spec.decoder.projection.bias = self._take(OUTPUT_BIAS, vocabulary_size)
 
-        positions = self._position_table()
         for name, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
-            stack.position_encodings.encodings = positions
+            self._positions(stack, name)
             for i, layer in enumerate(stack.layer):
                 self._self_attention(layer.self_attention, f"{name}{i}/self_attention")
                 if name == "decoder":
@@ -94,6 +103,15 @@ class _WeightCopier:
             if config.norm == "pre":
                 self._norm(stack.layer_norm, f"{name}_norm")
         checkpoints.check_shapes(self._expected, self._weights)  # No weight may be left over.
+
+    def _positions(self, stack: Any, name: str) -> None:
+        if self._config.positions != "relative":
+            stack.position_encodings.encodings = self._position_table()
+            return
+        table = self._take(f"{name}_positions/table", RELATIVE_BUCKETS, self._config.num_heads)
+        for layer in stack.layer:
+            layer.self_attention.relative_attention_bias = table
+            layer.self_attention.relative_attention_max_distance = np.int32(MAX_DISTANCE)
 
     def _position_table(self) -> np.ndarray:
         """Returns the table of positional encodings, `[positions, d_model]`, for CTranslate2.
@@ -144,13 +162,20 @@ class _WeightCopier:
         stacked into a single matrix of the shape `[outputs, inputs]`.
         """
         kernels = [self._take(f"{layer}/kernel", *inputs, *outputs) for layer in layers]
-        biases = [self._take(f"{layer}/bias", *outputs) for layer in layers]
         spec.weight = np.vstack([kernel.reshape(math.prod(inputs), -1).T for kernel in kernels])
-        spec.bias = np.concatenate([bias.ravel() for bias in biases])
+        if self._config.biases:
+            biases = [self._take(f"{layer}/bias", *outputs) for layer in layers]
+            spec.bias = np.concatenate([bias.ravel() for bias in biases])
 
     def _norm(self, spec: Any, name: str) -> None:
-        spec.gamma = self._take(f"{name}/gamma", self._config.d_model)
-        spec.beta = self._take(f"{name}/beta", self._config.d_model)
+        config = self._config
+        spec.gamma = self._take(f"{name}/gamma", config.d_model)
+        if config.norm_kind == "rms":
+            return
+        if config.biases:
+            spec.beta = self._take(f"{name}/beta", config.d_model)
+        else:  # CTranslate2 takes a norm without a bias for RMSNorm.
+            spec.beta = np.zeros_like(spec.gamma)
 
     def _take(self, name: str, *shape: int) -> np.ndarray:
         self._expected[name] = shape

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfm_paper.config import Config
-from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.inference import chunks, decoder_step, engines
 from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
@@ -50,7 +49,7 @@ class TranslationGraph:
         self.log_probabilities = Scorer(models)
         self.translate = tf.function(self.run, input_signature=_INPUTS, autograph=False)
         self._repetition = GraphRepetition(tokenizer)
-        self._unicode_form = tokenizer.unicode_form
+        self._vocabulary = tokenizer
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self.config.beam_size)
@@ -62,7 +61,7 @@ class TranslationGraph:
         self, text: tf.Tensor, n_best: tf.Tensor, stop_repetition: tf.Tensor, budget: Budget
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """Maps strings `[batch]` to translations and their scores, each `[batch, n_best]`."""
-        source = text = one_line_in_graph(normalize_in_graph(text, self._unicode_form))
+        source = text = one_line_in_graph(normalize_in_graph(text, self._vocabulary.unicode_form))
         if self.config.recase:
             source, capitals = case.recase_in_graph(text, self.tokenizer)
         sources, lines = self._encode(source)
@@ -82,13 +81,15 @@ class TranslationGraph:
         """Tokenizes lines, cutting any that is longer than `max_length` into several sequences.
 
         Returns the sequences' ids, and the index of each one's line. A blank line gives none. Each
-        sequence ends in EOS, and starts with the line's tag, such as `>>fra<<`, if it has one.
+        sequence ends in EOS. It starts with any tag of its line, such as `>>fra<<`, or T5's prefix.
         """
         tags, ids = self.tokenizer.encode(text)
         pieces = self.tokenizer.to_pieces(ids.values)
-        ids, lines = chunks.cut_in_graph(ids, pieces, self.config.max_length)
+        prefix = tf.constant([self._vocabulary.prefix], tf.int32)
+        ids, lines = chunks.cut_in_graph(ids, pieces, self.config.max_length - prefix.shape[1])
+        prefixes = tf.tile(prefix, [tf.size(lines), 1])
         ends = tf.fill([tf.size(lines), 1], Tokenizer.EOS)
-        return tf.concat([tf.gather(tags, lines), ids, ends], 1), lines
+        return tf.concat([prefixes, tf.gather(tags, lines), ids, ends], 1), lines
 
     def _search_in_batches(
         self,
@@ -143,13 +144,14 @@ class TranslationGraph:
         Returns the translations and their scores, each `[sentences, n_best]`, and for each sentence
         whether its best translation repeats itself too much.
         """
-        config, max_lengths = self.config, lengths + EXTRA_LENGTH
+        config = self.config
+        max_lengths = self._vocabulary.longest_translation(lengths - 1) + 1  # Both count EOS.
         allowance = self._repetition.allowance(source)
         processors = [
             repetition_ban(self._repetition, allowance, ban_repetition),
             *self._further_processors(source, max_lengths),
         ]
-        step, state = decoder_step.begin(self.models, source)
+        step, state = decoder_step.begin(self.models, source, self._vocabulary.writable)
         found = beam_search(
             step, state, max_lengths, config.beam_size, config.alpha, n_best, processors
         )

@@ -116,7 +116,8 @@ def write_attention(
         Tokenizer.truncate(tokenizer.encode(pair[0]), most),
         Tokenizer.decoder_input(tokenizer.encode(pair[1], target=True))[:most],
     )
-    source, target = (" ".join(map(escaped, tokenizer.to_pieces(ids))) for ids in sides)
+    source = escaped(" ".join(tokenizer.source_labels(sides[0])))
+    target = escaped(" ".join(tokenizer.to_pieces(sides[1])))
     for kind, attention in record(model, *sides).attention.items():
         # Indented, the pieces are text and not Markdown.
         description = (
