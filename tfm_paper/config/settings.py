@@ -379,7 +379,9 @@ class SearchConfig(Settings):
     )
     alpha: float = setting(0.6, "The exponent of the length penalty.", least=0, below=10)
     stop_loops: bool = setting(
-        True, "If a translation repeats itself, search again with repeated n-grams banned."
+        True,
+        "If a translation repeats itself, search again with repeated n-grams banned. "
+        "T5 needs this second search to write letters that its vocabulary lacks.",
     )
     recase: bool = setting(
         False, "Read a line in capitals or in Title Case as if its words had their usual case."

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper.config.settings import EXTRA_LENGTH, SearchConfig
+from tfm_paper.config.settings import SearchConfig
 from tfm_paper.explain.trace import Beam, Candidate, Finished
 from tfm_paper.inference import decoder_step, search
 from tfm_paper.inference.engines.tensorflow import repetition_ban
@@ -60,7 +60,8 @@ class SearchTracer:
         """Searches for a sentence's translation, and returns the record of the search.
 
         If the best translation repeats itself and `stop_loops` is on, the search runs again with
-        repetition banned, as it does in the translator. The second search is then returned.
+        repetition banned, as it does in the translator. So it does if the translation has a UNK
+        that cannot be filled in. The second search is then returned.
 
         Args:
             source: The ids of the source sentence.
@@ -68,7 +69,9 @@ class SearchTracer:
         """
         first = self._search(source, state, ban_repetition=False)
         best = self._tokenizer.to_ids(first.finished[0].pieces)
-        if self._config.stop_loops and self._repetition.is_repetitive(source, best):
+        is_faulty = self._repetition.is_repetitive(source, best)
+        is_faulty |= not self._tokenizer.is_readable(best, source)
+        if self._config.stop_loops and is_faulty:
             return self._search(source, state, ban_repetition=True)
         return first
 
@@ -105,14 +108,17 @@ class SearchTracer:
             return log_probs, state
 
         processors = [repetition_ban(self._graph_repetition, allowance, ban)]
-        advanced = search.advance(current, recording_step, limit, self._config.alpha, 1, processors)
+        allow_unknown = ~ban if self._config.stop_loops and self._tokenizer.letter_rules else False
+        advanced = search.advance(
+            current, recording_step, limit, self._config.alpha, 1, processors, allow_unknown
+        )
         return advanced, recorded[0]
 
     def _search(
         self, source: Sequence[int], state: search.State, ban_repetition: bool
     ) -> SearchTrace:
         tokenizer = self._tokenizer
-        limit = tf.constant([len(source) + EXTRA_LENGTH])
+        limit = tf.constant([self._tokenizer.longest_translation(len(source) - 1) + 1])
         ban = tf.constant(ban_repetition)
         allowance = self._graph_repetition.allowance(tf.constant([source]))
         current = search.start(state, 1, self._config.beam_size, limit[0])

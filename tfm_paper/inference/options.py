@@ -11,7 +11,9 @@ class Protection(Settings):
     """Markup and glossary settings."""
 
     protect: bool = setting(
-        True, "Keep placeholders, tags, links, emoji and the spaces at a line's edges."
+        True,
+        "Keep placeholders, tags, links, emoji, characters that the vocabulary lacks, "
+        "and the spaces at a line's edges.",
     )
     glossary: str = setting(
         "",

@@ -6,12 +6,14 @@ The last resort is to leave the sentence untranslated.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 from tfm_paper.inference.digits import keeps_numbers, repair_numbers
 from tfm_paper.inference.engines import Engine, Hypothesis
 from tfm_paper.inference.glossary import Glossary, contains_term
 from tfm_paper.inference.masking import SYNTAX_CHARACTERS, MaskedSentence, MaskLevel, strip_markup
+from tfm_paper.inference.unknown_characters import RespellingEngine, UnknownCharacters
 from tfm_paper.text.spans import (
     Span,
     SpanKind,
@@ -43,6 +45,7 @@ class ProtectedEngine:
     glossary: Glossary | None = None
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+        engine = RespellingEngine(self.engine, self._unknown) if self._unknown else self.engine
         sentences = [self._analyse(text) for text in texts]
         results: dict[int, list[Hypothesis]] = {}  # By row, for the sentences that are done.
         # The engine's output by its input and `n`, since two levels often give the same input.
@@ -62,7 +65,7 @@ class ProtectedEngine:
             }
             new_inputs = [text for text in dict.fromkeys(inputs.values()) if (text, n) not in cache]
             if new_inputs:
-                for text, outputs in zip(new_inputs, self.engine(new_inputs, n), strict=True):
+                for text, outputs in zip(new_inputs, engine(new_inputs, n), strict=True):
                     cache[text, n] = outputs
             for row, masked in pending.items():
                 sentence = sentences[row]
@@ -78,11 +81,23 @@ class ProtectedEngine:
                     results[row] = valid[:n_best] + padding
         return [results[row] for row in range(len(texts))]
 
+    @functools.cached_property
+    def _unknown(self) -> UnknownCharacters | None:
+        is_pretrained = self.tokenizer.marian or self.tokenizer.t5
+        return UnknownCharacters(self.tokenizer) if self.protect and is_pretrained else None
+
     def _analyse(self, text: str) -> "_Sentence":
         language_tag, text = self.tokenizer.split_tag(text)
         spans = find_spans(text) if self.protect else None
         terms = self.glossary.find(text) if self.glossary else []
-        return _Sentence(language_tag, text, spans, terms)
+        must_hide = any(len(span.text) > _MAX_UNMASKED_SPAN for span in (spans or []) + terms)
+        if self._unknown and self._unknown.is_unreadable(text):
+            # These must come through as a glossary's untranslated terms do.
+            terms = sorted(
+                terms + self._unknown.find_unreadable(text, sorted((spans or []) + terms))
+            )
+            must_hide = True
+        return _Sentence(language_tag, text, spans, terms, must_hide)
 
 
 @dataclasses.dataclass
@@ -93,16 +108,16 @@ class _Sentence:
     text: str
     spans: list[Span] | None  # None if markup is not protected.
     terms: list[Span]
+    must_hide: bool  # Whether the model cannot copy some span: it is too long, or is unreadable.
 
     def mask(self, level: MaskLevel) -> MaskedSentence | None:
         """Returns the sentence with as much markup hidden from the model as `level` says.
 
         Returns None if translating at this level is pointless: either the model would have to copy
-        a very long tag or link, or the sentence has no words besides glossary terms.
+        what it cannot, or the sentence has no words besides glossary terms.
         """
         spans = sorted((self.spans or []) + self.terms)
-        has_long_span = any(len(span.text) > _MAX_UNMASKED_SPAN for span in spans)
-        if has_long_span and level < MaskLevel.NUMBERED:
+        if self.must_hide and level < MaskLevel.NUMBERED:
             return None
         if level is not MaskLevel.NONE and self.terms and not has_words(self.text, spans):
             return None  # The glossary covers every word, so nothing is left to translate.

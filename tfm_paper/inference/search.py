@@ -57,6 +57,7 @@ def beam_search(
     alpha: float,
     n_best: int | tf.Tensor = 1,
     processors: Sequence[LogitsProcessor] = (),
+    allow_unknown: bool | tf.Tensor = False,
 ) -> Hypotheses:
     """Searches for the best translations of a batch of sentences, and returns them best first.
 
@@ -68,10 +69,15 @@ def beam_search(
         max_lengths: `[sentences]`, each translation's length limit in tokens, counting EOS.
         n_best: A sentence's search ends once no unfinished hypothesis can beat its `n_best` best
             finished translations.
+        allow_unknown: Whether a translation may hold UNK.
     """
+
+    def next_step(search: Search) -> tuple[Search]:
+        return (advance(search, step, max_lengths, alpha, n_best, processors, allow_unknown),)
+
     (last,) = tf.while_loop(
         lambda search: tf.size(search.rows) > 0,
-        lambda search: (advance(search, step, max_lengths, alpha, n_best, processors),),
+        next_step,
         (start(state, tf.size(max_lengths), beam_size, tf.reduce_max(max_lengths)),),
         shape_invariants=(shapes(state, beam_size),),
         parallel_iterations=1,
@@ -109,6 +115,7 @@ def advance(
     alpha: float,
     n_best: int | tf.Tensor,
     processors: Sequence[LogitsProcessor] = (),
+    allow_unknown: bool | tf.Tensor = False,
 ) -> Search:
     """Takes one step of beam search: extends each unfinished hypothesis by one token.
 
@@ -124,7 +131,8 @@ def advance(
     sentences = tf.gather(rows, tf.range(tf.shape(written)[0]) // beam_size)
     for process in processors:
         log_probs = process(log_probs, written, sentences)
-    scores, parents, newest = _best_extensions(live.scores, log_probs, length, limits)
+    banned = _banned_ids(length, allow_unknown)
+    scores, parents, newest = _best_extensions(live.scores, log_probs, banned, length >= limits)
     ids = tf.gather(live.ids, parents, batch_dims=1)
     ids = tf.where(tf.range(tf.shape(ids)[2]) == length, newest[:, :, None], ids)
 
@@ -158,23 +166,29 @@ def advance(
     return Search(length + 1, rows, live, State(per_beam, per_sentence), finished)
 
 
+def _banned_ids(length: tf.Tensor, allow_unknown: bool | tf.Tensor) -> tf.Tensor:
+    """Returns four ids that cannot come next. Where fewer are banned, PAD is repeated."""
+    unknown = tf.where(allow_unknown, Tokenizer.PAD, Tokenizer.UNK)
+    early_end = tf.where(length == 1, Tokenizer.EOS, Tokenizer.PAD)  # No translation is empty.
+    return tf.stack([Tokenizer.PAD, Tokenizer.BOS, unknown, early_end])
+
+
 def _best_extensions(
-    scores: tf.Tensor, log_probs: tf.Tensor, length: tf.Tensor, limits: tf.Tensor
+    scores: tf.Tensor, log_probs: tf.Tensor, banned: tf.Tensor, at_limit: tf.Tensor
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """Picks, for each sentence, the `beam_size` best ways to add one token to a hypothesis.
 
     Returns three tensors `[sentences, beam]`: the log-probability of each longer hypothesis, the
-    index of the hypothesis that it extends, and the id of the added token.
+    index of the hypothesis that it extends, and the id of the added token. For a sentence whose
+    `at_limit` is true, that token is EOS.
     """
     beam_size, eos = scores.shape[1], Tokenizer.EOS
-    # No translation is empty, so EOS cannot come first.
-    banned = tf.stack([*Tokenizer.NEVER_WRITTEN, tf.where(length == 1, eos, Tokenizer.PAD)])
     # Take four spare candidates and ban among those, which is cheaper than masking the vocabulary.
     width = min(beam_size + 4, log_probs.shape[1])
     top, ids = (tf.reshape(x, [-1, beam_size, width]) for x in top_k(log_probs, width))
     top = tf.where(tf.reduce_any(ids[..., None] == banned, axis=-1), NEVER, top)
 
-    must_end = (length >= limits)[:, None, None]
+    must_end = at_limit[:, None, None]
     ending = tf.reshape(log_probs[:, eos], [-1, beam_size, 1]) + tf.one_hot(0, width, 0.0, NEVER)
     top, ids = tf.where(must_end, ending, top), tf.where(must_end, eos, ids)
 

@@ -44,8 +44,9 @@ def describe(repository: Repository, contents: dict[str, Any], target_lang: str)
     network = parse_config(contents, T5Config)
     settings = network.settings() | _SETTINGS
     languages, prefix = _choose_task(parse_config(contents, _Tasks), target_lang)
-    task = records.to_json(dataclasses.asdict(Task(prefix, network.vocab_size)))
-    tokenizer = tokenizer_of({PIECES: files.read(repository.require(PIECES)), TASK: task})
+    task = Task(prefix, language_code(languages["target_lang"]), network.vocab_size)
+    pieces = files.read(repository.require(PIECES))
+    tokenizer = tokenizer_of({PIECES: pieces, TASK: records.to_json(dataclasses.asdict(task))})
     assert tokenizer.t5
     original_ids = tokenizer.t5.original_ids
     return Description(

@@ -1,6 +1,6 @@
 """The tokenizer as TensorFlow ops, so that a SavedModel can take text and return text."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import tensorflow as tf
 
@@ -17,6 +17,7 @@ class GraphTokenizer(tf.Module):
         tag_pattern: A regular expression for the tags, such as `>>fra<<`, with which a source text
             may start in order to choose the target language.
         marks: Punctuation marks that the vocabulary lacks, and the ASCII to read in place of each.
+        letter_rules: Patterns and replacements that turn a decoded UNK into a letter.
     """
 
     def __init__(
@@ -25,9 +26,11 @@ class GraphTokenizer(tf.Module):
         source: bytes = b"",
         tag_pattern: str = "",
         marks: Mapping[str, str] | None = None,
+        letter_rules: Iterable[tuple[str, str]] = (),
     ) -> None:
         super().__init__()
         self._marks = dict(marks or {})
+        self._letter_rules = dict(letter_rules)
         self._vocabulary, self._tag_pattern = sentencepiece(vocabulary), tag_pattern
         self._source = sentencepiece(source, tf.string) if source else None
 
@@ -53,7 +56,10 @@ class GraphTokenizer(tf.Module):
         ), ids
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return self._vocabulary.detokenize(ids)
+        text = self._vocabulary.detokenize(ids)
+        for pattern, replacement in self._letter_rules.items():
+            text = tf.strings.regex_replace(text, pattern, replacement)
+        return text
 
     def to_pieces(self, ids: tf.Tensor) -> tf.Tensor:
         return self._vocabulary.id_to_string(ids)

@@ -8,22 +8,13 @@ from sentencepiece import SentencePieceProcessor
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from tfm_paper import cpu
+from tfm_paper.text.punctuation import ASCII_MARKS
 
 SOURCE, TARGET, VOCABULARY = FILES = ("source.spm", "target.spm", "vocab.json")
 
 _LANGUAGE_TAG = re.compile(r">>[\w-]+<<", re.ASCII)
 _RESERVED_IDS = 4
 _Piece = ModelProto.SentencePiece
-# OPUS-MT turned these marks into ASCII before it trained, so many of its vocabularies lack them.
-_MARKS_BY_ASCII = {
-    "'": "‘’‚‛´′",
-    '"': "“”„‟«»《》「」『』″",
-    "-": "‐‑‒–—―−━",
-    ".": "。",
-    ",": "、",
-    "[": "【",
-    "]": "】",
-}
 
 
 class MarianVocabulary:
@@ -54,7 +45,8 @@ class MarianVocabulary:
         self.sentencepiece_model = _as_sentencepiece(pieces, self.files[TARGET])
         self._ids = {piece: i for i, piece in enumerate(pieces) if i >= _RESERVED_IDS}
         self._unknown = pieces.index("<unk>")
-        # For each side, the punctuation marks that it lacks, and the ASCII that is read for each.
+        # OPUS-MT turned typographic marks into ASCII before it trained, so a side may lack them.
+        # Each of these maps the marks that its side lacks to the ASCII that is read for them.
         self.source_marks = self._lacking_marks(self._source)
         self._target_marks = self._lacking_marks(self._target)
 
@@ -90,12 +82,7 @@ class MarianVocabulary:
         def is_known(mark: str) -> bool:
             return all(piece in self._ids for piece in processor.encode(mark, out_type=str))
 
-        return {
-            mark: plain
-            for plain, marks in _MARKS_BY_ASCII.items()
-            for mark in marks
-            if not is_known(mark)
-        }
+        return {mark: plain for mark, plain in ASCII_MARKS.items() if not is_known(mark)}
 
 
 def _processor(serialized: bytes) -> SentencePieceProcessor:

@@ -62,6 +62,7 @@ class SpanKind(enum.Enum):
     LINK = enum.auto()  # A URL or an e-mail address.
     EMOJI = enum.auto()
     TERM = enum.auto()  # A glossary term. `Glossary.find` returns these, and `find_spans` never.
+    UNKNOWN = enum.auto()  # Likewise from elsewhere: text that a pretrained vocabulary cannot read.
 
 
 class Span(NamedTuple):

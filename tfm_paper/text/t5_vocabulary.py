@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import msgspec
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
+from tfm_paper.text.missing_letters import MISSING
+
 PIECES = "spiece.model"
 TASK = "task.json"
 
@@ -18,6 +20,7 @@ class Task:
     """The contents of `task.json`: what T5's own vocabulary file leaves to its configuration."""
 
     prefix: str  # Such as `translate English to German: `. It starts every source.
+    language: str  # The code of the language that the prefix asks for.
     rows: int  # Of T5's embedding matrix. Those beyond the pieces are sentinels.
 
 
@@ -49,6 +52,7 @@ class T5Vocabulary:
         sentinels = [
             _Piece(piece=f"<sentinel {i}>", type=_Piece.CONTROL) for i in range(self.sentinels)
         ]
+        original.trainer_spec.unk_surface = MISSING
         self.sentencepiece_model = ModelProto(
             pieces=[pad, unknown, bos, eos, *text, *sentinels],
             trainer_spec=original.trainer_spec,

@@ -11,11 +11,13 @@ import zipfile
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import regex
+
 from tfm_paper import cpu
 from tfm_paper.errors import UserError
 from tfm_paper.storage import files
 from tfm_paper.storage.run_dir import RunDir
-from tfm_paper.text import vocabulary_archive
+from tfm_paper.text import missing_letters, vocabulary_archive
 from tfm_paper.text.normalization import UnicodeForm, normalize
 
 if TYPE_CHECKING:
@@ -41,7 +43,11 @@ class Tokenizer:
     UNK = 1  # Only pretrained vocabularies use it. Ours spell an unknown character in bytes.
     BOS = 2  # Starts the decoder's input.
     EOS = 3  # Ends every source and every target. Each id above it is text.
-    NEVER_WRITTEN = (PAD, UNK, BOS)  # No search may output these.
+    NEVER_WRITTEN = (
+        PAD,
+        UNK,
+        BOS,
+    )  # No search outputs these, but for a UNK that `decode` fills in.
 
     def __init__(self, serialized: bytes) -> None:
         import sentencepiece  # Not at the top, since many modules need only the reserved ids.
@@ -51,12 +57,15 @@ class Tokenizer:
         self.t5: T5Vocabulary | None = None
         self.tags: tuple[str, ...] = ()  # Such as `>>fra<<`, which asks for a French translation.
         self.frozen_ids: tuple[int, ...] = ()  # Training leaves the embeddings of these alone.
+        # Patterns that replace a decoded UNK with the letter that the model meant.
+        self.letter_rules: list[tuple[str, str]] = []
         self._model = serialized
         pretrained_files = vocabulary_archive.unpack(serialized)
         if "spiece.model" in pretrained_files:
             from tfm_paper.text import t5_vocabulary
 
             self.t5 = t5_vocabulary.T5Vocabulary(pretrained_files)
+            self.letter_rules = missing_letters.substitutions(self.t5.task.language)
             self._model = self.t5.sentencepiece_model
         elif pretrained_files:
             from tfm_paper.text import marian_vocabulary
@@ -137,7 +146,22 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """Returns the text of token ids. PAD, BOS, EOS and a task's prefix add nothing to it."""
-        return self._processor.decode(self.without_prefix([int(id_) for id_ in ids]))
+        ids = self.without_prefix([int(id_) for id_ in ids])
+        text: str = self._processor.decode(ids)
+        if self.UNK in ids:
+            for pattern, replacement in self.letter_rules:
+                text = regex.sub(pattern, replacement, text)
+        return text
+
+    def is_readable(self, translation: Sequence[int], source: Sequence[int]) -> bool:
+        """Whether every UNK in a translation stands for a letter that `decode` can fill in.
+
+        If the source has UNK too, the model has probably copied that, and no letter is guessed.
+        """
+        if self.UNK not in translation:
+            return True
+        can_guess = bool(self.letter_rules) and self.UNK not in source
+        return can_guess and missing_letters.MISSING not in self.decode(translation)
 
     def longest_translation(self, source_length: Length) -> Length:
         """Returns the most pieces in the translation of a source of so many (section 6.1).
@@ -203,7 +227,7 @@ class Tokenizer:
         from tfm_paper.text.graph_tokenizer import GraphTokenizer
 
         if not self.marian:
-            return GraphTokenizer(self._model)
+            return GraphTokenizer(self._model, letter_rules=self.letter_rules)
         source_model = self.marian.files["source.spm"]
         tag_pattern = "|".join(self.tags)
         return GraphTokenizer(self._model, source_model, tag_pattern, self.marian.source_marks)

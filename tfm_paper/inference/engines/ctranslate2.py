@@ -234,11 +234,15 @@ class CTranslate2Engine:
         """Whether every translation is non-empty, keeps to the length limit, and ends in EOS.
 
         A translation with any other special token, such as padding, also makes the result False.
+        The exception is a UNK whose letter can be filled in, unless the search is to be plain.
         """
+        source_ids = self.tokenizer.to_ids(source)
         for ids, _ in translations:
             *text, last = ids
             if last != Tokenizer.EOS or not 0 < len(text) <= self._most_pieces(source):
                 return False
-            if min(text) <= Tokenizer.EOS or max(text) >= self.tokenizer.writable:
+            if self._config.stop_loops and self.tokenizer.is_readable(text, source_ids):
+                text = [id_ for id_ in text if id_ != Tokenizer.UNK]
+            if min(text, default=0) <= Tokenizer.EOS or max(text) >= self.tokenizer.writable:
                 return False
         return True

@@ -20,6 +20,7 @@ from tfm_paper.model import Transformer
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text import case
 from tfm_paper.text.languages import joiner
+from tfm_paper.text.missing_letters import MISSING
 from tfm_paper.text.normalization import normalize_in_graph, one_line_in_graph
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -108,16 +109,17 @@ class TranslationGraph:
             queue: tf.Tensor, unsearched: tf.Tensor, texts: tf.Tensor, scores: tf.Tensor
         ) -> tuple[tf.Tensor, ...]:
             # The queue starts with the sources that are unsearched. Behind them wait those whose
-            # translation was repetitive, for their second search.
+            # translation was faulty, for their second search.
             is_retry = unsearched <= 0
             longest = tf.maximum(lengths[queue[0]], budget.shortest)
             size = tf.maximum(budget.pieces // longest, 1)
             size = tf.where(is_retry, size, tf.minimum(size, unsearched))
             rows = queue[:size]
-            new_texts, new_scores, is_repetitive = self._search(
-                tf.gather(sources, rows).to_tensor(), tf.gather(lengths, rows), n_best, is_retry
+            may_retry = stop_repetition & ~is_retry
+            new_texts, new_scores, is_faulty = self._search(
+                tf.gather(sources, rows), n_best, is_retry, may_retry
             )
-            retries = rows[is_repetitive & stop_repetition & ~is_retry]
+            retries = rows[is_faulty & may_retry]
             return (
                 tf.concat([queue[size:], retries], 0),
                 unsearched - size,
@@ -137,14 +139,23 @@ class TranslationGraph:
         return texts, scores
 
     def _search(
-        self, source: tf.Tensor, lengths: tf.Tensor, n_best: tf.Tensor, ban_repetition: tf.Tensor
+        self,
+        sources: tf.RaggedTensor,
+        n_best: tf.Tensor,
+        ban_repetition: tf.Tensor,
+        may_retry: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Runs beam search on one padded batch of source sentences.
+        """Runs beam search on one batch of source sentences.
 
         Returns the translations and their scores, each `[sentences, n_best]`, and for each sentence
-        whether its best translation repeats itself too much.
+        whether it is faulty: it repeats itself too much, or has a UNK that cannot be filled in.
+
+        Args:
+            may_retry: Whether a faulty translation is searched again. Only then may T5 write UNK.
         """
-        config = self.config
+        config, source = self.config, sources.to_tensor()
+        lengths = tf.cast(sources.row_lengths(), tf.int32)
+        allow_unknown = may_retry if self._vocabulary.letter_rules else False
         max_lengths = self._vocabulary.longest_translation(lengths - 1) + 1  # Both count EOS.
         allowance = self._repetition.allowance(source)
         processors = [
@@ -153,12 +164,23 @@ class TranslationGraph:
         ]
         step, state = decoder_step.begin(self.models, source, self._vocabulary.writable)
         found = beam_search(
-            step, state, max_lengths, config.beam_size, config.alpha, n_best, processors
+            step,
+            state,
+            max_lengths,
+            config.beam_size,
+            config.alpha,
+            n_best,
+            processors,
+            allow_unknown,
         )
         ids = tf.reshape(found.ids[:, :n_best], [-1, tf.shape(found.ids)[2]])
-        texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, ids > Tokenizer.EOS))
-        is_repetitive = self._repetition.is_repetitive(allowance, found.ids[:, 0])
-        return tf.reshape(texts, [-1, n_best]), found.scores[:, :n_best], is_repetitive
+        is_text = (ids > Tokenizer.EOS) | (ids == Tokenizer.UNK)
+        texts = self.tokenizer.decode(tf.ragged.boolean_mask(ids, is_text))
+        texts = tf.reshape(texts, [-1, n_best])
+        is_faulty = self._repetition.is_repetitive(allowance, found.ids[:, 0])
+        if self._vocabulary.letter_rules:
+            is_faulty |= _is_unreadable(texts, found.ids[:, :n_best], source)
+        return texts, found.scores[:, :n_best], is_faulty
 
     def _further_processors(self, source: tf.Tensor, limits: tf.Tensor) -> list[LogitsProcessor]:
         """Returns extra functions that change the log-probabilities at each step of beam search.
@@ -166,6 +188,20 @@ class TranslationGraph:
         There are none here. The subclass that samples overrides this method.
         """
         return []
+
+
+def _is_unreadable(texts: tf.Tensor, ids: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
+    """Returns for each sentence whether any of its translations fails `Tokenizer.is_readable`.
+
+    Args:
+        texts: The decoded translations, `[sentences, n_best]`.
+        ids: Their token ids, `[sentences, n_best, length]`.
+        source: The sources' token ids, `[sentences, length]`.
+    """
+    wrote_unknown = tf.reduce_any(ids == Tokenizer.UNK, axis=[1, 2])
+    read_unknown = tf.reduce_any(source == Tokenizer.UNK, axis=1)
+    has_gap = tf.reduce_any(tf.strings.regex_full_match(texts, f"(?s).*{MISSING}.*"), axis=1)
+    return wrote_unknown & (read_unknown | has_gap)
 
 
 def repetition_ban(
