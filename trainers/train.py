@@ -46,12 +46,16 @@ def train(given: command.Given) -> None:
     if before := run.provenance.parent:
         gain = "" if before.valid_loss != result.valid_loss else ", which brought no gain"
         print(f"Before and after fine-tuning{gain}:")
-        print(f"  Validation loss  {before.valid_loss:.3f} → {result.valid_loss:.3f}")
-        sets = {"Validation": (before.valid, result.valid), "Test": (before.test, result.test)}
+        print(f"  {'Validation loss':<26}{before.valid_loss:.3f} → {result.valid_loss:.3f}")
+        sets = {
+            "Validation": (before.valid, result.valid),
+            "Test": (before.test, result.test),
+            "Parent's validation": (before.parent_valid, run.provenance.parent_valid),
+        }
         for name, (old, new) in sets.items():
             if old and new:
-                print(f"  {name + ' BLEU':<17}{old.bleu:.2f} → {new.bleu:.2f}")
-                print(f"  {name + ' chrF':<17}{old.chrf:.2f} → {new.chrf:.2f}")
+                print(f"  {name + ' BLEU':<26}{old.bleu:.2f} → {new.bleu:.2f}")
+                print(f"  {name + ' chrF':<26}{old.chrf:.2f} → {new.chrf:.2f}")
     if export := current_export(run):
         print(f"Exported {result.weights} to {export}")
     sys.stdout.flush()

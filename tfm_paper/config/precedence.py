@@ -89,6 +89,15 @@ def is_from_preset(config: AllSettings, name: str) -> bool:
     return getattr(config, name) == (AllSettings.defaults() | PRESETS[config.preset])[name]
 
 
+def same_languages(one: Values, other: Values) -> bool:
+    """Whether two runs translate between the same languages, as far as their settings name them."""
+    for side in LANGUAGES:
+        names = [str(settings.get(side) or "") for settings in (one, other)]
+        if all(names) and len({language_code(name) or name for name in names}) > 1:
+            return False
+    return True
+
+
 def _without_old_corpus(saved: Values, given: Values) -> Values:
     """Returns the saved settings, less those of the old corpus if `given` names a new corpus."""
     old = CorpusConfig(**_only(saved, CorpusConfig.names()))
@@ -136,7 +145,7 @@ def _from_parent(parent_run: RunDir, given: Values) -> Values:
     parent = saved_settings(parent_run)
     inherited = {"preset": FINETUNE} | _only(parent, ModelConfig.names())
     if given.get("preset", FINETUNE) == FINETUNE:  # Any other preset has its own search settings.
-        inherited |= _only(parent, SearchConfig.names())
+        inherited |= _only(parent, [*SearchConfig.names(), "label_smoothing"])
     for side, other_side in (LANGUAGES, reversed(LANGUAGES)):
         language = parent.get(side)
         if not language:

@@ -318,6 +318,16 @@ class LearningConfig(Settings):
     )
     warmup_steps: int = setting(800, "Updates over which the learning rate rises.", least=1)
     learning_rate_scale: float = setting(1.0, "A factor on the paper's learning rate.", least=0)
+    relative_rate: bool = setting(
+        False, "Multiply each weight tensor's rate by its root mean square, as Adafactor does."
+    )
+    freeze: str = setting("", "Keep these weights as they are.", choices=("", "embedding"))
+    replay: float = setting(
+        0.0,
+        "In fine-tuning, the share of the target tokens that come from the parent's own pairs.",
+        least=0,
+        below=1,
+    )
     weight_decay: float = setting(
         0.0, "Each update shrinks every matrix by this times the rate.", least=0
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfm_paper.config import Config
 from tfm_paper.config.settings import VocabularyConfig
-from tfm_paper.data import build, splits
+from tfm_paper.data import build, parent, splits
 from tfm_paper.data.corpus import Corpus
 from tfm_paper.data.manifest import MANIFEST, Manifest, corpus_flags, file_digest
 from tfm_paper.data.mixture import Mixture
@@ -31,11 +31,13 @@ class PreparedData:
 
     tokenizer: Tokenizer
     shards: list[str]  # Paths for `read_shard`. Each is a random sample of one corpus.
-    mixture: Mixture | None  # How to mix the shards, if there are several corpora.
+    mixture: Mixture | None  # How to mix the shards, if there are several corpora or a replay.
     valid: list[tuple[str, str]]  # Never empty. Its sentences may be longer than `max_length`.
     test: list[tuple[str, str]]
     fingerprint: str  # A hash of the training ids.
     report: Report
+    longest: int  # The tokens in the longest sentence to train on, replayed ones included.
+    parent_valid: list[tuple[str, str]]  # In fine-tuning, the parent's validation set, if any.
 
 
 @dataclass(frozen=True)
@@ -96,11 +98,12 @@ def load(run: RunDir, manifest: Manifest, config: Config) -> PreparedData:
     report = manifest.report
     for warning in report.warnings:
         log.warning("%s", warning)
-    shards_of_corpora = [
-        {os.path.join(run.data, name): tokens for name, tokens in part.shards.items()}
-        for part in report.corpora
-    ]
-    mixture = Mixture(shards_of_corpora, report.shares(config.weights)) if report.corpora else None
+    is_mixed = report.corpora or config.replay
+    mixture = parent.training_mixture(run, manifest, config) if is_mixed else None
+    longest = report.longest
+    if config.replay:
+        _, sample = parent.read_sample(run)
+        longest = int(max(longest, sample.source_lengths.max(), sample.target_lengths.max()))
     return PreparedData(
         tokenizer=Tokenizer.load(run.path),
         shards=[os.path.join(run.data, name) for name in manifest.shards],
@@ -109,6 +112,8 @@ def load(run: RunDir, manifest: Manifest, config: Config) -> PreparedData:
         test=splits.read_stored(run.data, "test"),
         fingerprint=manifest.fingerprint,
         report=report,
+        longest=longest,
+        parent_valid=parent.read_validation_set(run),
     )
 
 

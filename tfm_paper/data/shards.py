@@ -70,6 +70,11 @@ def read_shard(path: str) -> Shard:
     return Shard(*(arrays[name].astype(np.int32) for name in Shard._fields))
 
 
+def write_shard(path: str, shard: Shard) -> None:
+    with files.open_file(path, "w") as file:
+        np.savez(file, **shard._asdict())
+
+
 def fingerprint(paths: Iterable[str]) -> str:
     """Returns a hash of the ids in these shards. A shard that cannot be read raises an error."""
     digest = hashlib.sha256()
@@ -118,8 +123,7 @@ class ShardWriter:
                 arrays |= {f"{side}_ids": ids, f"{side}_lengths": lengths}
             if len(ids):
                 name = f"train-{first + len(tokens):05d}.npz"
-                with files.open_file(os.path.join(self._folder, name), "w") as file:
-                    np.savez(file, **arrays)
+                write_shard(os.path.join(self._folder, name), Shard(**arrays))
                 tokens[name] = len(arrays["target_ids"])
         return tokens
 

@@ -4,6 +4,7 @@ If the user gives no validation set, some of the training sentence pairs are set
 """
 
 import os
+from collections.abc import Sequence
 
 from tfm_paper.data import filters
 from tfm_paper.data.corpus import Corpus, PairSet
@@ -57,9 +58,12 @@ def hold_out(sample: list[Pair]) -> list[Pair]:
 def store(splits: Splits, folder: str) -> None:
     """Writes the validation and test sets as aligned text files. A missing set gets empty files."""
     for name in NAMES:
-        for side, path in enumerate(paths(folder, name)):
-            text = "".join(f"{pair[side]}\n" for pair in splits.get(name, []))
-            files.write(path, text.encode())
+        store_one(splits.get(name, []), folder, name)
+
+
+def store_one(pairs: Sequence[Pair | tuple[str, str]], folder: str, name: str) -> None:
+    for side, path in enumerate(paths(folder, name)):
+        files.write(path, "".join(f"{pair[side]}\n" for pair in pairs).encode())
 
 
 def read_stored(folder: str, name: str) -> list[tuple[str, str]]:

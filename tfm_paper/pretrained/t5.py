@@ -18,7 +18,7 @@ from tfm_paper.text.t5_vocabulary import PIECES, TASK, Task
 _TRANSLATION_TASK = re.compile(r"translation_(?P<source>.*)_to_(?P<target>.*)")
 _SETTINGS = {
     "beam_size": 4,
-    "alpha": 0.6,
+    "alpha": 1.0,  # On newstest2013, every value from 1 to 2 scores alike.
     "label_smoothing": 0.0,  # T5 was trained without it, and fine-tuning follows the parent.
 }
 

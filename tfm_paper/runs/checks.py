@@ -41,6 +41,8 @@ def check_settings(run: RunDir, config: Config) -> None:
         raise UserError(
             f"--preset={FINETUNE} needs a model to start from. Name one with --init_from."
         )
+    if config.replay and not config.init_from:
+        raise UserError("--replay is for fine-tuning. Name the run to fine-tune with --init_from.")
     check_flags(config)
     if not config.init_from:
         check_size(config.vocab_size)

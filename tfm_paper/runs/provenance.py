@@ -91,6 +91,7 @@ class Evaluation:
     valid_loss: float | None
     valid: Scores | None
     test: Scores | None
+    parent_valid: Scores | None = None  # In fine-tuning, on the parent's validation set.
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,7 @@ class Provenance:
     valid_loss: float | None = None
     valid: Scores | None = None
     test: Scores | None = None
+    parent_valid: Scores | None = None  # In fine-tuning, on the parent's validation set.
     overlap: dict[str, Count] = field(default_factory=dict)  # By set: sources also in training.
     parent: Evaluation | None = None  # Of the weights that a fine-tuning started from.
     origin: Origin | None = None
@@ -128,6 +130,8 @@ class Provenance:
             result = dataclasses.replace(result, valid_loss=None, valid=None)
         if model_changed or changed(self.inputs, inputs, ["test"]):
             result = dataclasses.replace(result, test=None)
+        if model_changed:
+            result = dataclasses.replace(result, parent_valid=None)
         if changed(self.inputs, inputs, ["weights"]):
             result = dataclasses.replace(result, weights=EDITED)
         return result

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from tfm_paper.config import Config
 from tfm_paper.config.settings import CorpusConfig
-from tfm_paper.data import prepare
+from tfm_paper.data import parent, prepare
 from tfm_paper.data.manifest import Manifest
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.runs import checks
-from tfm_paper.runs.plan import Plan, make_plan
+from tfm_paper.runs.plan import Plan, Start, make_plan
 from tfm_paper.storage import checkpoints, files, migration
 from tfm_paper.storage.run_dir import RunDir
 
@@ -56,6 +56,8 @@ def prepare_data(plan: Plan) -> PreparedData:
             checks.check_same_ids(run, plan.state, manifest.fingerprint)
             _upgrade(plan)
 
+    if plan.start is Start.FROM_PARENT:
+        parent.copy_from_parent(run, config)
     data = prepare.load(run, manifest, config)
     if not (config.source_lang and config.target_lang):
         log.info("With --source_lang and --target_lang, BLEU and sentence ends suit the languages.")

@@ -39,6 +39,7 @@ class RunDir:
         self.config = os.path.join(self.path, "config.json")
         self.vocabulary = os.path.join(self.path, VOCABULARY)
         self.data = os.path.join(self.path, "data")
+        self.parent_data = os.path.join(self.data, "parent")
         self.pairs = os.path.join(self.path, "pairs")
         self.checkpoints = os.path.join(self.path, "checkpoints")
         self.final = os.path.join(self.path, "final")

@@ -69,6 +69,7 @@ def save_final_weights(trainer: Trainer) -> TrainingResult:
         valid_loss=after.valid_loss,
         valid=after.valid,
         test=after.test,
+        parent_valid=after.parent_valid,
         overlap=trainer.data.report.overlap,
         parent=before,
         origin=state.origin,
@@ -131,7 +132,7 @@ def _with_loss(candidate: _Candidate, validation: Validation) -> _Candidate | No
 
 
 def _evaluate(trainer: Trainer, valid_loss: float | None) -> Evaluation:
-    """Scores the validation model's weights on the validation and test sets, with beam search."""
+    """Scores the validation model's weights on each held-out set, with beam search."""
     config, validation = trainer.config, trainer.validation
 
     def score(pairs: Pairs, name: str) -> metrics.Scores | None:
@@ -142,5 +143,9 @@ def _evaluate(trainer: Trainer, valid_loss: float | None) -> Evaluation:
         references = [target for _, target in pairs]
         return metrics.score(translations, references, config.target_lang) if translations else None
 
-    valid_scores = score(validation.pairs, "validation")
-    return Evaluation(valid_loss, valid_scores, score(trainer.data.test, "test"))
+    return Evaluation(
+        valid_loss,
+        valid=score(validation.pairs, "validation"),
+        test=score(trainer.data.test, "test"),
+        parent_valid=score(validation.truncated(trainer.data.parent_valid), "parent's validation"),
+    )

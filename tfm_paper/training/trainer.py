@@ -76,8 +76,10 @@ class Trainer:
         self.state.begin_stage(config, inputs, provenance.loss_name(custom_loss))
 
         self.validation = Validation(config, data.tokenizer, data.valid)
-        # The end of the run validates once more, and scores both sets. A parent is scored too.
-        scored = (self.validation.pairs + data.test) * (2 if config.init_from else 1)
+        # The end of the run validates once more, and scores each set. A parent is scored too.
+        scored = (self.validation.pairs + data.test + data.parent_valid) * (
+            2 if config.init_from else 1
+        )
         time_limit.expect_to_score(self.validation.pairs + scored, self.validation.pairs)
         time_limit.tracing_seconds = self.train_step.tracing_seconds
         self._run_length = RunLength(config, self.state, time_limit, data)
@@ -284,9 +286,9 @@ def _new_step(
         # A custom layer may read positions off its shapes, which packing would make wrong.
         packed = not config.has_custom_layers
         if packed:
-            lengths = [packing.row_length(data.report.longest, config.batch_tokens)]
+            lengths = [packing.row_length(data.longest, config.batch_tokens)]
         else:
-            lengths = pipeline.fixed_lengths(data.report.longest, config.batch_tokens)
+            lengths = pipeline.fixed_lengths(data.longest, config.batch_tokens)
         step = FixedShapeStep(config, tokenizer, strategy, lengths, packed, gpu_memory, custom_loss)
 
     log.info("Model: %s parameters.", f"{step.model.count_params():,}")

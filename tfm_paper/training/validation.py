@@ -41,7 +41,7 @@ class Validation:
     def __init__(self, config: Config, tokenizer: Tokenizer, pairs: Pairs) -> None:
         self.config = config
         self.tokenizer = tokenizer
-        self.pairs = [(self._truncate(s), self._truncate(t, target=True)) for s, t in pairs]
+        self.pairs = self.truncated(pairs)
         if count := sum(ours != given for ours, given in zip(self.pairs, pairs, strict=True)):
             log.warning(
                 "Validation cuts %d of its pairs to --max_length=%d.", count, config.max_length
@@ -124,8 +124,11 @@ class Validation:
                 translations[row] = best.text
         return translations
 
+    def truncated(self, pairs: Pairs) -> list[tuple[str, str]]:
+        """Shortens each sentence to `max_length` pieces, so that no huge one stalls the run."""
+        return [(self._truncate(s), self._truncate(t, target=True)) for s, t in pairs]
+
     def _truncate(self, text: str, target: bool = False) -> str:
-        """Shortens a sentence to `max_length` pieces, so that a huge one cannot stall the run."""
         ids = self.tokenizer.encode(text, target)
         longest = self.config.max_length
         return self.tokenizer.decode(ids[: longest - 1]) if len(ids) > longest else text

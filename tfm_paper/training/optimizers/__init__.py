@@ -16,6 +16,7 @@ from tfm_paper.training.optimizers.muon import Muon
 
 _FIRST_LOSS_SCALE = 2.0**15
 _DOUBLE_SCALE_EVERY = 2_000  # Updates.
+_LEAST_SCALE = 1e-3  # With relative rates, this lets a weight that is all zeros move too.
 
 
 class Optimizer:
@@ -41,8 +42,10 @@ class Optimizer:
         for_muon = kernels if config.optimizer == "muon" else {}
         self._muon = Muon(for_muon)
         self._adam = Adam({name: w for name, w in weights.items() if name not in for_muon})
+        self._frozen = [EMBEDDINGS] if config.freeze else []
+        self._relative_rate = config.relative_rate
         self._decay = config.weight_decay
-        self._matrices = [w for w in weights.values() if w.name in ("kernel", "embeddings")]
+        self._matrices = [name for name, w in weights.items() if w.name in ("kernel", "embeddings")]
         # An int32 variable would live on the host, and every step of a GPU would wait for it.
         self.updates = tf.Variable(0, trainable=False, dtype=tf.int64)
         self._scale_loss = scale_loss
@@ -79,12 +82,27 @@ class Optimizer:
         rate = tf.where(finite, learning_rate, 0.0)
         by_name = {name: tf.math.multiply_no_nan(g, factor) for name, g in by_name.items()}
         t = tf.cast(self.updates.assign_add(tf.cast(finite, tf.int64)), tf.float32)
+        rates = {name: self._rate_of(name, rate) for name in self._weights}
         if self._decay:
-            for matrix in self._matrices:
-                matrix.value.assign(matrix.value * (1 - rate * self._decay))
-        self._adam.update(by_name, rate, tf.maximum(t, 1), finite)
-        self._muon.update(by_name, rate, finite)
+            for name in self._matrices:
+                matrix = self._weights[name].value
+                matrix.assign(matrix * (1 - rates[name] * self._decay))
+        self._adam.update(by_name, rates, tf.maximum(t, 1), finite)
+        self._muon.update(by_name, rates, finite)
         if self._scale_loss:
             growth = tf.where(t % _DOUBLE_SCALE_EVERY == 0, 2.0, 1.0)
             self._scale.assign(tf.maximum(scale * tf.where(finite, growth, 0.5), 1.0))
         return norm
+
+    def _rate_of(self, name: str, rate: tf.Tensor) -> tf.Tensor:
+        """Returns the learning rate for one weight tensor.
+
+        Adam moves each number by about the rate, however large it is. T5's weights are ten times
+        as large as Marian's, so no single rate suits both unless it is relative to their size.
+        """
+        if name in self._frozen:
+            return tf.zeros_like(rate)
+        if not self._relative_rate:
+            return rate
+        root_mean_square = tf.sqrt(tf.reduce_mean(tf.square(self._weights[name].value)))
+        return rate * tf.maximum(root_mean_square, _LEAST_SCALE)

@@ -20,17 +20,16 @@ class Adam:
     def update(
         self,
         gradients: Mapping[str, tf.Tensor],
-        learning_rate: tf.Tensor,
+        rates: Mapping[str, tf.Tensor],
         t: tf.Tensor,
         is_applied: tf.Tensor,
     ) -> None:
         """Applies Adam's update number `t`, counted from 1, to the weights.
 
-        To skip an update, pass a learning rate of 0 and a false `is_applied`. The latter keeps
+        To skip an update, pass learning rates of 0 and a false `is_applied`. The latter keeps
         Adam's moving averages of the gradient and its square unchanged.
         """
         shared = {
-            "lr": learning_rate,
             "beta1": tf.where(is_applied, BETA_1, 1.0),
             "beta2": tf.where(is_applied, BETA_2, 1.0),
             "beta1_power": BETA_1**t,
@@ -41,5 +40,10 @@ class Adam:
         for name, weight in self._weights.items():
             m, v = self.variables[f"m/{name}"], self.variables[f"v/{name}"]
             tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle, m=m.handle, v=v.handle, grad=gradients[name], **shared
+                var=weight.handle,
+                m=m.handle,
+                v=v.handle,
+                grad=gradients[name],
+                lr=rates[name],
+                **shared,
             )

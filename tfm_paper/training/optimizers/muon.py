@@ -30,11 +30,14 @@ class Muon:
         self.variables = {f"momentum/{name}": m for name, m in self._momenta.items()}
 
     def update(
-        self, gradients: Mapping[str, tf.Tensor], learning_rate: tf.Tensor, is_applied: tf.Tensor
+        self,
+        gradients: Mapping[str, tf.Tensor],
+        rates: Mapping[str, tf.Tensor],
+        is_applied: tf.Tensor,
     ) -> None:
         """Updates each weight matrix by its momentum, after making that momentum nearly orthogonal.
 
-        To skip an update, pass zero gradients, a learning rate of 0 and a false `is_applied`. The
+        To skip an update, pass zero gradients, learning rates of 0 and a false `is_applied`. The
         weights and the momentum then stay as they are.
         """
         kept = tf.where(is_applied, MOMENTUM, 1.0)
@@ -42,13 +45,13 @@ class Muon:
         for name, momentum in self._momenta.items():
             by_shape[tuple(momentum.shape)].append(name)
         for shape, alike in by_shape.items():
-            rate = learning_rate * _ADAMS_RMS * math.sqrt(max(shape))
             for start in range(0, len(alike), _MATRICES_AT_ONCE):
                 names = alike[start : start + _MATRICES_AT_ONCE]
                 stack = tf.stack([self._nesterov(name, gradients[name], kept) for name in names])
-                for name, step in zip(names, tf.unstack(rate * orthogonal(stack)), strict=True):
+                for name, step in zip(names, tf.unstack(orthogonal(stack)), strict=True):
+                    rate = rates[name] * _ADAMS_RMS * math.sqrt(max(shape))
                     kernel = self._kernels[name]
-                    kernel.value.assign_sub(tf.reshape(step, kernel.shape))
+                    kernel.value.assign_sub(tf.reshape(rate * step, kernel.shape))
 
     def _nesterov(self, name: str, gradient: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
         momentum = self._momenta[name]
