@@ -34,6 +34,7 @@ def at_once(model):
         {"d_k": 3, "d_v": 5},
         {"positions": "learned"},
         {"positions": "none", "num_heads": 1},
+        {"positions": "relative", "norm_kind": "rms", "biases": False},
     ],
     ids=str,
 )

@@ -25,6 +25,22 @@ def positional_encoding(length, d_model):
     return table
 
 
+def relative_bucket(query, key, causal):
+    """T5's, as Raffel et al. describe it: exact when near, and logarithmic up to 128."""
+    buckets, distance = (32, max(query - key, 0)) if causal else (16, abs(query - key))
+    exact = buckets // 2
+    if distance >= exact:  # In whole numbers, so that nothing is rounded.
+        steps = (distance**exact >= exact ** (exact - k) * 128**k for k in range(1, exact))
+        distance = exact + sum(steps)
+    return distance + (16 if key > query and not causal else 0)
+
+
+def relative_bias(table, length, causal):
+    """Returns `[heads, queries, keys]`."""
+    rows = [[relative_bucket(q, k, causal) for k in range(length)] for q in range(length)]
+    return table[np.array(rows)].transpose(2, 0, 1)
+
+
 class Transformer:
     """Works on one sentence at a time, so it knows nothing of padding."""
 
@@ -62,25 +78,32 @@ class Transformer:
         return self.norm(name, x) if self.config.norm == "pre" else x
 
     def norm(self, name, x):
-        deviation = np.sqrt(x.var(-1, keepdims=True) + self.config.norm_epsilon)
-        normal = (x - x.mean(-1, keepdims=True)) / deviation
-        return normal * self.w[f"{name}/gamma"] + self.w[f"{name}/beta"]
+        is_rms = self.config.norm_kind == "rms"
+        x = x if is_rms else x - x.mean(-1, keepdims=True)
+        normal = x / np.sqrt((x**2).mean(-1, keepdims=True) + self.config.norm_epsilon)
+        return normal * self.w[f"{name}/gamma"] + (0 if is_rms else self.bias(f"{name}/beta"))
+
+    def bias(self, name, index=...):
+        return self.w[name][index] if self.config.biases else 0
 
     def feed_forward(self, name, x):
         w, activation = self.w, ACTIVATIONS[self.config.activation]
-        hidden = activation(x @ w[f"{name}/inner/kernel"] + w[f"{name}/inner/bias"])
-        return hidden @ w[f"{name}/outer/kernel"] + w[f"{name}/outer/bias"]
+        hidden = activation(x @ w[f"{name}/inner/kernel"] + self.bias(f"{name}/inner/bias"))
+        return hidden @ w[f"{name}/outer/kernel"] + self.bias(f"{name}/outer/bias")
 
     def attention(self, name, x, memory=None, causal=False):
         memory, heads = x if memory is None else memory, []
         for h in range(self.config.num_heads):
             q, k, v = (
-                inputs @ self.w[f"{name}/{part}/kernel"][:, h] + self.w[f"{name}/{part}/bias"][h]
+                inputs @ self.w[f"{name}/{part}/kernel"][:, h] + self.bias(f"{name}/{part}/bias", h)
                 for part, inputs in (("query", x), ("key", memory), ("value", memory))
             )
             scores = q @ k.T / np.sqrt(k.shape[1])
+            if self.config.positions == "relative" and "self" in name:
+                table = self.w["decoder_positions/table" if causal else "encoder_positions/table"]
+                scores += relative_bias(table, len(x), causal)[h]
             if causal:
                 scores[np.triu_indices(len(x), 1)] = -np.inf
             heads.append(softmax(scores) @ v)
         w_o = self.w[f"{name}/attention_output/kernel"].reshape(-1, x.shape[1])
-        return np.concatenate(heads, 1) @ w_o + self.w[f"{name}/attention_output/bias"]
+        return np.concatenate(heads, 1) @ w_o + self.bias(f"{name}/attention_output/bias")

@@ -4,7 +4,8 @@ import pytest
 
 from tests.model import paper_in_numpy
 from tfm_paper import Config, UserError, build_transformer
-from tfm_paper.layers import FeedForward
+from tfm_paper.layers import Attention, FeedForward
+from tfm_paper.layers.relative_positions import RelativePositionBias
 from tfm_paper.storage import checkpoints
 
 SMALL = {"num_layers": 2, "d_model": 12, "d_ff": 20, "num_heads": 3, "vocab_size": 30}
@@ -37,6 +38,9 @@ def model():
         ),
         {"activation": "swish", "encoder_layers": 1, "output_bias": True},
         {"activation": "gelu", "decoder_layers": 1, "norm": "pre", "norm_epsilon": 0.1},
+        {"positions": "relative", "norm_kind": "rms", "norm": "pre", "biases": False},
+        {"norm_kind": "rms"},
+        {"biases": False},
     ],
     ids=str,
 )
@@ -99,10 +103,46 @@ def test_queries_and_keys_start_different():
     assert not np.allclose(attention.query_dense.kernel, attention.key_dense.kernel)
 
 
-def test_the_model_saves_and_loads(tmp_path):
-    model = random_model(
-        norm="pre", positions="learned", d_k=2, output_bias=True, activation="gelu"
-    )
+@pytest.mark.parametrize("causal", [False, True])
+def test_relative_positions_have_t5s_buckets_at_every_distance(causal):
+    layer, x = RelativePositionBias(2, causal), np.zeros((1, 140, 4))
+    layer.build(x.shape)
+    layer.table.assign(table := np.arange(64.0).reshape(32, 2))
+    expected = paper_in_numpy.relative_bias(table, 140, causal)
+    np.testing.assert_array_equal(layer(x)[0], expected)
+    np.testing.assert_array_equal(layer(x[:, :2], start=138)[0], expected[:, 138:])
+
+
+def test_without_biases_there_are_none():
+    names = {weight.name for weight in random_model(biases=False).weights}
+    assert names == {"embeddings", "kernel", "gamma"}
+
+
+def test_a_custom_attention_must_take_the_bias_of_relative_positions():
+    class Unaware(Attention):
+        def attention_weights(self, queries, keys, mask):
+            return super().attention_weights(queries, keys, mask)
+
+    class Aware(Attention):
+        def attention_weights(self, queries, keys, mask, bias=None):
+            return super().attention_weights(queries, keys, mask, bias)
+
+    aware, plain = (random_model(positions="relative", attention=c) for c in (Aware, Attention))
+    np.testing.assert_array_equal(aware([SOURCE, TARGET]), plain([SOURCE, TARGET]))
+    with pytest.raises(UserError, match=r"Unaware\.attention_weights needs .* `bias=None`"):
+        random_model(positions="relative", attention=Unaware)([SOURCE, TARGET])
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"positions": "learned", "d_k": 2, "output_bias": True, "activation": "gelu"},
+        {"positions": "relative", "norm_kind": "rms", "biases": False},
+    ],
+    ids=str,
+)
+def test_the_model_saves_and_loads(tmp_path, settings):
+    model = random_model(norm="pre", **settings)
     model.save(tmp_path / "model.keras")
     loaded = keras.saving.load_model(tmp_path / "model.keras")
     np.testing.assert_array_equal(loaded([SOURCE, TARGET]), model([SOURCE, TARGET]))

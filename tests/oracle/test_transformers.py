@@ -1,4 +1,4 @@
-"""`convert`, fine-tuning and the Hugging Face export, against transformers. See `make test-oracle`.
+"""Marian's conversion, fine-tuning and export, against transformers. See `make test-oracle`.
 
 The vocabulary is learnt from the demo, unless OPUS_MT_VOCABULARY names a real model's folder.
 """
@@ -17,7 +17,7 @@ import torch
 import transformers
 
 import tfm_paper
-from benchmarks.peers.marian_transformers import Marian
+from benchmarks.peers.transformers_model import TransformersModel
 from tests.oracle.train_marian import train_marian
 from tests.pretrained.marian_in_numpy import write_tokenizer
 from tfm_paper import Config, Translator, UserError
@@ -41,7 +41,7 @@ arrays = safetensors.numpy.load_file(f"{sys.argv[1]}/model.safetensors")
 load(model, arrays, allow_missing_keys=True)
 model.save_pretrained(sys.argv[1])
 """
-ODD = ["“Naïve” ﬁsh — 5 €…", "  two  spaces\u00a0and ☃ 🦈", "ＦＵＬＬ width", "你好，世界"]
+ODD = ["Naïve ﬁsh, 5 €…", "  two  spaces\u00a0and ☃ 🦈", "ＦＵＬＬ width", "你好，世界"]
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def check_same(found, expected):
 
 
 def test_every_engine_agrees(run, folder, pairs, cli):
-    expected = check_agreement(run, Marian(folder), pairs[:500])
+    expected = check_agreement(run, TransformersModel(folder), pairs[:500])
     sources, path = [source for source, _ in pairs[:500]], run.folder.path
     export_ctranslate2(run)
     other = Translator.load(path, engine="ctranslate2", **GREEDY)
@@ -109,17 +109,17 @@ def test_every_engine_agrees(run, folder, pairs, cli):
     check_same([h.text for (h,) in SavedModelEngine(saved_model, 32)(sources)], expected)
 
 
-@pytest.mark.parametrize("file", ["tf_model.h5", "pytorch_model.bin"])
-def test_each_format_gives_the_same_weights(run, folder, tmp_path, cli, file):
+@pytest.mark.parametrize("file", ["tf_model.h5", "PyTorch's archive", "PyTorch's older format"])
+def test_each_format_gives_the_same_weights(run, folder, tmp_path, file):
     copy = shutil.copytree(folder, tmp_path / "copy")
     if file == "tf_model.h5":
         subprocess.run([os.environ["TRANSFORMERS_4"], "-c", AS_H5, copy], check=True)
     else:
-        torch.save(transformers.MarianMTModel.from_pretrained(copy).state_dict(), copy / file)
+        tensors = transformers.MarianMTModel.from_pretrained(copy).state_dict()
+        as_archive = file == "PyTorch's archive"
+        torch.save(tensors, copy / "pytorch_model.bin", _use_new_zipfile_serialization=as_archive)
     (copy / "model.safetensors").unlink()
-    done = cli("convert", f"--pretrained={copy}", f"--model_dir={tmp_path}/run")
-    assert done.returncode == 0, done.stderr
-    np.testing.assert_equal(TrainedRun.open(tmp_path / "run").weights, run.weights)
+    np.testing.assert_equal(convert(str(copy), str(tmp_path / "run")).weights, run.weights)
 
 
 def test_a_pickle_of_anything_else_is_not_run(folder, tmp_path):
@@ -141,13 +141,13 @@ def test_a_fine_tuned_model_goes_back(run, pairs, tmp_path):
     result = tfm_paper.train(Config.for_run(tmp_path / "mine", **flags))
     mine = TrainedRun.open(tmp_path / "mine")
     assert result.valid_loss < mine.provenance.parent.valid_loss
-    check_agreement(mine, Marian(export_huggingface(mine)), pairs[:200])
+    check_agreement(mine, TransformersModel(export_huggingface(mine)), pairs[:200])
 
 
 def test_a_run_of_our_own_goes_there_and_comes_back(tmp_path):
     pairs, own = demo.generate()[1][:200], TrainedRun.open(FROZEN)
     folder = export_huggingface(own, str(tmp_path / "export"))
-    expected = check_agreement(own, Marian(folder), pairs)
+    expected = check_agreement(own, TransformersModel(folder), pairs)
     convert(folder, str(tmp_path / "back"))
     back = Translator.load(tmp_path / "back", **GREEDY)
     check_same(back.translate([source for source, _ in pairs], False), expected)

@@ -1,4 +1,4 @@
-"""A small Marian model with random weights and two target languages, and the run made of it."""
+"""A small Marian model and a small T5, with random weights, and the runs made of them."""
 
 import json
 import random
@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.pretrained import marian_in_numpy
+from tests.pretrained import marian_in_numpy, t5_in_numpy
 from tfm_paper.pretrained.convert import convert
 
 WORDS = {"the": "der", "dog": "Hund", "sees": "sieht", "a": "ein", "small": "klein", "old": "alt"}
@@ -40,3 +40,14 @@ def theirs(published, tmp_path):
 @pytest.fixture(scope="session")
 def converted(published, tmp_path_factory):
     return convert(str(published), str(tmp_path_factory.mktemp("converted")))
+
+
+@pytest.fixture(scope="session")
+def published_t5(tmp_path_factory, pairs):
+    t5_in_numpy.write_model(folder := tmp_path_factory.mktemp("t5"), pairs)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def t5(published_t5, tmp_path_factory):
+    return convert(str(published_t5), str(tmp_path_factory.mktemp("t5_run")), "German")

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import json
+import shutil
 import threading
 from pathlib import Path
 
@@ -13,6 +14,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import safetensors.numpy
+import sentencepiece
 
 from tests.pretrained import marian_in_numpy
 from tfm_paper import Translator, UserError
@@ -90,6 +92,22 @@ def with_positions(weights, swap=False):
     return weights | {"model.encoder.embed_positions.weight": table.astype("f2")}
 
 
+def with_wrong_output_matrix(weights):
+    return weights | {"lm_head.weight": weights["model.shared.weight"] + 1}
+
+
+def without(weights, name):
+    return {other: array for other, array in weights.items() if other != name}
+
+
+def with_one_vocabulary(folder):
+    """Each of the target's own pieces is replaced, as if only the source's table were published."""
+    source = sentencepiece.SentencePieceProcessor(str(folder / "source.spm"))
+    table = json.loads((folder / "vocab.json").read_text())
+    kept = {p if source[p] or p[0] in "<>" else f"other {i}": i for p, i in table.items()}
+    (folder / "vocab.json").write_text(json.dumps(kept))
+
+
 def weights_edit(change, *args):
     return lambda folder: edit_weights(folder, lambda weights: change(weights, *args))
 
@@ -103,6 +121,7 @@ FORMS = {
     "other h5": (functools.partial(as_h5, shared="model/tf/model/shared/embeddings:0"), 0),
     "one other name": (weights_edit(renamed, "lm_head.weight"), 0),
     "copies": (weights_edit(renamed, "lm_head.weight", "model.decoder.embed_tokens.weight"), 0),
+    "wrong output matrix": (weights_edit(with_wrong_output_matrix), 0),
     "positions": (weights_edit(with_positions), 0),
     "float16": (weights_edit(cast, "f2"), 1e-3),
     "bfloat16": (weights_edit(cast, ml_dtypes.bfloat16), 1e-2),
@@ -147,11 +166,18 @@ REFUSED = {
     "a vocabulary for each side": write("tokenizer_config.json", '{"separate_vocabs": true}'),
     "config.json is damaged": write("config.json", "{"),
     "without gaps": write("vocab.json", '{"a": 1}'),
-    "target.spm.* damaged": write("target.spm", "version https://git-lfs"),
+    "vocabulary is damaged": write("target.spm", "version https://git-lfs"),
     "safetensors is damaged.*git lfs pull": write("model.safetensors", "version https://git-lfs"),
     "has no source.spm": lambda folder: (folder / "source.spm").unlink(),
     "has no weights": lambda folder: (folder / "model.safetensors").unlink(),
-    "not all one matrix": plus("lm_head.weight", lambda w: w["model.shared.weight"] + 1),
+    "not all one matrix": plus(
+        "model.decoder.embed_tokens.weight", lambda w: w["model.shared.weight"] + 1
+    ),
+    "lack final_logits_bias.*pytorch_model.bin": weights_edit(without, "final_logits_bias"),
+    r"only \d+% of the pieces of target.spm": with_one_vocabulary,
+    "pytorch_model.bin is damaged": lambda folder: (folder / "model.safetensors").rename(
+        folder / "pytorch_model.bin"
+    ),
     "not finite": plus("final_logits_bias", lambda w: w["final_logits_bias"] * np.nan),
     "sines and cosines": weights_edit(with_positions, True),
 }
@@ -165,11 +191,10 @@ def test_a_refusal_gives_its_reason_and_leaves_nothing(theirs, tmp_path, reason)
     assert [path.name for path in tmp_path.iterdir()] == ["theirs"]
 
 
-def test_a_pickle_is_not_opened_without_pytorch(theirs, tmp_path, monkeypatch):
-    monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
-    (theirs / "model.safetensors").rename(theirs / "pytorch_model.bin")
-    with pytest.raises(UserError, match="pip install --upgrade torch"):
-        convert(str(theirs), str(tmp_path / "run"))
+def test_a_target_language_must_be_the_models_own(theirs, tmp_path):
+    with pytest.raises(UserError, match="--target_lang=fr is not this model's, which is deu"):
+        convert(str(theirs), str(tmp_path / "run"), "fr")
+    assert convert(str(theirs), str(tmp_path / "run"), "de").config.target_lang == "deu"
 
 
 def test_a_folder_with_files_is_refused_and_a_full_disk_leaves_none(theirs, tmp_path, full_disk):
@@ -215,7 +240,6 @@ def hub(theirs, tmp_path, monkeypatch):
 
 
 def test_a_name_is_downloaded_in_one_version_and_one_format(hub, theirs, converted, tmp_path):
-    as_h5(theirs, "model/shared/weight:0")
     (theirs / "pytorch_model.bin").write_text("Not needed.")
     run = convert("makers/model", str(tmp_path / "run"))
     assert run.provenance.inputs["weights"] == converted.provenance.inputs["weights"]
@@ -227,4 +251,15 @@ def test_a_name_is_downloaded_in_one_version_and_one_format(hub, theirs, convert
     convert("makers/model", str(tmp_path / "again"))
     assert hub == []
     with pytest.raises(UserError, match="neither a folder nor a model"):
+        convert("makers/other", str(tmp_path / "other"))
+
+
+def test_a_whole_cache_converts_offline(hub, converted, tmp_path, monkeypatch):
+    """The model has no generation_config.json, and offline the Hub cannot be asked for one."""
+    convert("makers/model", str(tmp_path / "online"))
+    for known_to_be_absent in tmp_path.glob("cache/*/.no_exist"):
+        shutil.rmtree(known_to_be_absent)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    assert convert("makers/model", str(tmp_path / "offline")).digest == converted.digest
+    with pytest.raises(UserError, match=r"has no config\.json.*HF_HUB_OFFLINE"):
         convert("makers/other", str(tmp_path / "other"))

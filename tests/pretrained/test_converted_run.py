@@ -18,8 +18,8 @@ from tfm_paper.export.keras_file import export_keras
 from tfm_paper.inference.engines.saved_model import SavedModelEngine
 from tfm_paper.inference.lines import Line
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.text.marian_vocabulary import pack
 from tfm_paper.text.tokenizer import Tokenizer
+from tfm_paper.text.vocabulary_archive import pack
 from trainers.convert import convert
 
 TEXTS = [
@@ -69,6 +69,15 @@ def test_pieces_are_marians_in_python_and_in_the_graph(converted, published):
     assert decoded == [
         "".join(tokenizer.to_pieces(own)).replace("▁", " ").lstrip() for own in written
     ]
+
+
+def test_a_typographic_mark_is_read_as_ascii_only_where_the_vocabulary_lacks_it(tmp_path):
+    marian_in_numpy.write_tokenizer(tmp_path, [("don't «see» a-b.", "geht’s a-b.")] * 9, 40)
+    tokenizer = Tokenizer(pack({path.name: path.read_bytes() for path in tmp_path.iterdir()}))
+    source = tokenizer.encode("don’t «see» a–b。")
+    assert tokenizer.decode(source) == "don't «see» a-b."
+    assert tokenizer.in_graph().encode(["don’t «see» a–b。"])[1].to_list() == [source[:-1]]
+    assert tokenizer.decode(tokenizer.encode("geht’s a–b", target=True)) == "geht’s a-b"
 
 
 def test_a_tag_that_the_model_lacks_is_text(converted):

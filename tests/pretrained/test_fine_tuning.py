@@ -39,7 +39,7 @@ def test_it_scores_the_untouched_model_first_and_improves_on_it(flags, published
     run = TrainedRun.open(flags["model_dir"])
     before, after = run.provenance.parent.valid_loss, run.provenance.valid_loss
     assert after < before
-    assert f"Validation loss  {before:.3f} → {after:.3f}" in capsys.readouterr().out
+    assert f"Validation loss           {before:.3f} → {after:.3f}" in capsys.readouterr().out
 
     first = json.loads(Path(run.folder.metrics).read_text().splitlines()[0])
     sides = (

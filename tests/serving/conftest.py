@@ -20,7 +20,12 @@ from tfm_paper.text.tokenizer import Tokenizer
 
 # A piece for each byte, and EOS.
 BYTES = types.SimpleNamespace(
-    encode=lambda t: [*t.encode(), 3], split_tag=lambda t: ("", t), normalize=str
+    encode=lambda t: [*t.encode(), 3],
+    split_tag=lambda t: ("", t),
+    normalize=str,
+    tags=(),
+    marian=None,
+    t5=None,
 )
 
 
@@ -62,12 +67,15 @@ def start():
     """
     stack = contextlib.ExitStack()
 
-    def start(source_lang="en", target_lang="de", others=(), run=None, port=0, **options):
+    def start(
+        source_lang="en", target_lang="de", others=(), run=None, port=0, tokenizer=BYTES, **options
+    ):
         model = Shouter()
         watcher, *more = (
             types.SimpleNamespace(current=Version(7, engine, BYTES, 3, *pair))
             for engine, *pair in [(model, source_lang, target_lang), *others]
         )
+        watcher.current = Version(7, model, tokenizer, 3, source_lang, target_lang)
         if run:
             card = json.loads((run / "export/1/assets.extra/model_card.json").read_text())
             about = Tokenizer.load(run), 3, source_lang, target_lang, card

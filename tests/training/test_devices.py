@@ -77,6 +77,17 @@ def test_the_sum_that_gpus_use_gives_the_same_losses(run, one_device, xla):
     np.testing.assert_allclose(losses(step, data, lengths), expected, atol=1e-3)
 
 
+@pytest.mark.slow
+def test_t5s_settings_learn_alike_on_one_replica_and_on_two(run):
+    t5 = {"positions": "relative", "norm_kind": "rms", "biases": False}
+    one, two = (step_of(run[0](cpu_replicas=count, **t5)) for count in (1, 2))
+    table = one.weights["decoder_positions/table"].numpy()
+    found = losses(one, run[1])
+    np.testing.assert_allclose(losses(two, run[1]), found, atol=1e-3)
+    assert found[-1] < found[0] - 2
+    assert not np.allclose(one.weights["decoder_positions/table"], table)
+
+
 def test_one_process_sums_the_gradients_of_two_sizes_of_model():
     def summed_ones(size):
         def on_replica():

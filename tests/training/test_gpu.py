@@ -69,6 +69,8 @@ def test_the_docs_say_that_float32_is_tf32_on_a_gpu(run):
         {"precision": "mixed_bfloat16", "norm": "pre", "activation": "swish", "device_tokens": 32},
         {"precision": "mixed_float16", "optimizer": "muon", "weight_decay": 0.1}
         | {"positions": "learned", "output_bias": True, "activation": "gelu", "device_tokens": 32},
+        {"positions": "relative", "norm_kind": "rms", "biases": False}
+        | {"relative_rate": True, "precision": "mixed_bfloat16"},
     ],
     ids=lambda given: given.get("precision", "float32"),
 )

@@ -46,7 +46,15 @@ def test_rows_are_nearly_full():
     assert np.mean([packed.source_lengths, packed.target_lengths]) > 0.94 * 64
 
 
-@pytest.mark.parametrize("given", [{}, {"positions": "learned", "norm": "pre"}], ids=str)
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"positions": "learned", "norm": "pre"},
+        {"positions": "relative", "norm_kind": "rms", "biases": False},
+    ],
+    ids=str,
+)
 def test_a_packed_batch_gives_the_loss_and_gradient_of_its_pairs(config, tmp_path, given):
     settings = config(tmp_path, dropout=0, num_layers=2, xla=True, **given)
     data = prepare_run(settings)

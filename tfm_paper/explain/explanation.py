@@ -35,7 +35,8 @@ class Explanation(Trace):
     decoder_pieces: list[str]
     steps: list[list[Beam]]  # The beams before each step of the search.
     finished: list[Finished]  # Best first.
-    loops_banned: bool  # Whether this is a second search, because the first repeated itself.
+    length_limit: int  # The most pieces that a translation of this source may have, with EOS.
+    loops_banned: bool  # Whether this is a second search, because the first was faulty.
     neighbours: dict[str, list[Neighbour]]  # For each piece of the source and the translation.
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -142,6 +143,7 @@ class Explainer:
             decoder_pieces=tokenizer.to_pieces(decoder_input),
             steps=search.steps,
             finished=search.finished,
+            length_limit=tokenizer.longest_translation(len(source) - 1) + 1,
             loops_banned=search.repetition_banned,
             neighbours=self.embeddings.neighbours_by_piece(
                 [*tokenizer.without_prefix(source), *decoder_input]

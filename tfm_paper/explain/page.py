@@ -12,7 +12,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from tfm_paper.config import Config
-from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.explain.patterns import find_patterns
 from tfm_paper.explain.trace import AttentionTrace
 from tfm_paper.inference.length_penalty import length_penalty
@@ -25,7 +24,7 @@ _SCRIPTS = (
 _SETTINGS = (
     "depths", "num_heads", "d_model", "d_ff", "key_dim", "vocab_size", "norm", "positions",
     "activation", "attention", "beam_size", "alpha", "recase", "source_lang", "target_lang",
-    "feed_forward",
+    "feed_forward", "norm_kind",
 )  # fmt: skip
 
 
@@ -42,7 +41,7 @@ class _Explanation(Protocol):
     def attention(self) -> dict[str, AttentionTrace]: ...
 
     @property
-    def source_ids(self) -> list[int]: ...
+    def length_limit(self) -> int: ...
 
 
 def render(explanation: _Explanation, live: Mapping[str, Any] | None = None) -> str:
@@ -57,7 +56,7 @@ def render(explanation: _Explanation, live: Mapping[str, Any] | None = None) -> 
     attention = explanation.attention
     settings = {name: getattr(config, name) for name in _SETTINGS}
     settings["is_demo"] = config.is_demo and not config.is_converted
-    limit = len(explanation.source_ids) + EXTRA_LENGTH
+    limit = explanation.length_limit
     data = vars(explanation) | {
         "config": settings,
         "follows_formula": all(map(_follows_formula, attention.values())),
@@ -65,7 +64,6 @@ def render(explanation: _Explanation, live: Mapping[str, Any] | None = None) -> 
             kind: [pattern._asdict() for pattern in find_patterns(kind, trace)]
             for kind, trace in attention.items()
         },
-        "length_limit": limit,
         "penalties": [length_penalty(length, config.alpha) for length in range(limit + 1)],
         "live": live,
     }
@@ -100,6 +98,8 @@ def _fill_template(template: str, **parts: str) -> str:
 def _follows_formula(attention: AttentionTrace) -> bool:
     """Returns whether attention weights equal softmax(QKᵀ/√d_k). A custom layer's may differ."""
     scores = attention.queries @ attention.keys.swapaxes(-1, -2) / attention.keys.shape[-1] ** 0.5
+    if attention.bias is not None:
+        scores = scores + attention.bias
     scores = np.where(attention.mask, scores, -np.inf)
     powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return np.allclose(powers / powers.sum(axis=-1, keepdims=True), attention.weights, atol=1e-3)

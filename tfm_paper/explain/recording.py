@@ -25,6 +25,7 @@ class _Call(NamedTuple):
 
     arguments: list[Any]  # In the order in which the method declares them.
     result: Any
+    bias: tf.Tensor | None  # The argument of that name, if the method was given one.
 
 
 _Calls = list[_Call]  # All the calls of one method of one layer.
@@ -85,7 +86,7 @@ def _record_calls(layer: keras.Layer, name: str) -> Iterator[_Calls]:
         result = method(*args, **kwargs)
         bound = inspect.signature(method).bind(*args, **kwargs)
         bound.apply_defaults()
-        calls.append(_Call(list(bound.args), result))
+        calls.append(_Call(list(bound.args), result, kwargs.get("bias")))
         return result
 
     vars(layer)[name] = hook  # This bypasses `setattr`, so that Keras does not track the hook.
@@ -114,7 +115,8 @@ def _attention_trace(
     last_calls = [calls[-1] for calls in weight_calls]
     keys_and_values = [calls[-1].result for calls in value_calls]
     first_layer = last_calls[0]
-    mask = first_layer.arguments[2]
+    _, _, mask, *_ = first_layer.arguments
+    bias = first_layer.bias  # The layers of a stack share it.
     # Each tensor has a batch axis of size 1, which concatenation turns into the layer axis.
     return AttentionTrace(
         weights=np.concatenate([call.result for call in last_calls]),
@@ -122,6 +124,7 @@ def _attention_trace(
         keys=np.concatenate([call.arguments[1] for call in last_calls]),
         values=np.concatenate([values for _, values in keys_and_values]),
         mask=np.broadcast_to(True if mask is None else mask, first_layer.result.shape)[0, 0],
+        bias=None if bias is None else np.array(bias)[0],
     )
 
 

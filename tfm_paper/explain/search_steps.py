@@ -178,5 +178,6 @@ def _scores_by_ids(beams: search.Hypotheses) -> ScoresByIds:
     ids = beams.ids.numpy()
     scores = beams.scores.numpy()
     filled = scores > search.NEVER / 2
-    written = [tuple(i for i in row if i >= Tokenizer.EOS) for row in ids[filled].tolist()]
+    unwritten = (Tokenizer.PAD, Tokenizer.BOS)
+    written = [tuple(i for i in row if i not in unwritten) for row in ids[filled].tolist()]
     return dict(zip(written, scores[filled].tolist(), strict=True))

@@ -18,6 +18,7 @@ class AttentionTrace:
     keys: np.ndarray  # [layers, heads, keys, d_k]
     values: np.ndarray  # [layers, heads, keys, d_v]
     mask: np.ndarray  # [queries, keys], true where a query may see a key.
+    bias: np.ndarray | None = None  # [heads, queries, keys], added to scores by relative positions.
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,9 @@ from collections.abc import Sequence
 
 import langcodes
 
-from tfm_paper.serving.models import Model
+from tfm_paper.serving.models import Model, client_code
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import Json
-from tfm_paper.text.languages import language_code, script
-
-
-def client_code(tag: str) -> str:
-    """Returns a language tag as LibreTranslate spells it: `zh-Hans` or `zh-Hant` for Chinese.
-
-    Other tags are unchanged. Chinese always names its script because of clients such as Weblate: if
-    the server offered just `zh`, Weblate would use that for Traditional Chinese too, and would
-    receive Simplified Chinese.
-    """
-    return f"zh-{script(tag)}" if language_code(tag) == "zh" else tag
 
 
 def languages(models: Sequence[Model]) -> list[Json]:

@@ -52,8 +52,8 @@ class HomeRoutes:
 
         def describe_models() -> list[Json]:
             return [
-                _describe_model(name, model, trusted, self._options.disclose_data)
-                for name, model in self._models.by_name.items()
+                _describe_model(model, trusted, self._options.disclose_data)
+                for model in self._models.all
             ]
 
         # The models' folders may be in a bucket, and slow to read.
@@ -76,11 +76,10 @@ class HomeRoutes:
         return Response(ASSETS[path].read_bytes(), headers=_HEADERS, media_type=media_type)
 
 
-def _describe_model(name: str, model: Model, trusted: bool, disclose: bool) -> Json:
+def _describe_model(model: Model, trusted: bool, disclose: bool) -> Json:
     """Returns what the translator page shows about a model: its languages, data and examples.
 
     Args:
-        name: The model's name in URLs.
         model: The model to describe.
         trusted: False if the request came from a web site that may not use this server. The result
             then says nothing about the training data, even if the data is public.
@@ -93,10 +92,11 @@ def _describe_model(name: str, model: Model, trusted: bool, disclose: bool) -> J
     pretrained = origin.get("name") if trusted else None
     show_examples = trusted and (disclose or privacy.has_public_validation_set(run))
     return {
-        "name": name,
+        "name": model.name,
         "source": model.source,
         "target": model.target,
-        "languages": [version.source_lang, version.target_lang],  # In the run's spelling.
+        # In the run's spelling, where it has one.
+        "languages": [version.source_lang, model.target if model.tag else version.target_lang],
         "pretrained": pretrained,
         "corpora": corpora,
         "is_demo": corpora == [demo.DESCRIPTION] and not pretrained,

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.serving import protocol
 from tfm_paper.serving.detection import Detection
-from tfm_paper.serving.discovery import client_code
+from tfm_paper.serving.models import client_code
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import HTTPError, Json
 from tfm_paper.text.spans import between, find_spans, interleave

@@ -14,7 +14,7 @@ from tfm_paper.serving.versions import Watcher
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.characters import truncate
-from tfm_paper.text.languages import language_code
+from tfm_paper.text.languages import language_code, script
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,15 @@ class Model:
     source: str  # A language tag such as `en` or `pt-BR`, or "" if the run names no language.
     target: str
     folder: str  # The value of --model_dir.
+    name: str = ""
     glossary: Glossary | None = None
+    tag: str = ""  # Asks a multilingual model for `target`, as `>>fra<<` does for French.
+
+    def with_tag(self, sentence: str) -> str:
+        """Returns a sentence that starts with the target language's tag, unless it has its own."""
+        if not self.tag or self.watcher.current.tokenizer.split_tag(sentence)[0]:
+            return sentence
+        return self.tag + sentence
 
     @property
     def pair(self) -> str:
@@ -46,27 +54,30 @@ class Models:
     """All the models that one server serves, one for each `--model_dir`.
 
     The first model is the default, and `--model_name` gives its name in URLs. The others are named
-    after their language pair, such as `fr-de`.
+    after their language pair, such as `fr-de`. In `all`, which requests choose from by language, a
+    multilingual model stands once for each of its target languages.
     """
 
     def __init__(self, watchers: Sequence[Watcher], options: ServerOptions) -> None:
-        self.all: list[Model] = []
+        self.by_name: dict[str, Model] = {}
+        pairs: set[str] = set()
         for watcher, folder in zip(watchers, options.model_dir or [""], strict=True):
-            source = _language_tag(watcher.current.source_lang)
-            target = _language_tag(watcher.current.target_lang)
-            self.all.append(Model(watcher, source, target, folder))
-        self.first = self.all[0]
-        self.by_name = {options.model_name: self.first}
-        pairs = [model.pair for model in self.all]
-        for model in self.all[1:]:
-            if not (model.source and model.target):
+            version = watcher.current
+            source = _language_tag(version.source_lang)
+            target = _language_tag(version.target_lang)
+            model = Model(watcher, source, target, folder)
+            if self.by_name and not (source and (target or version.tokenizer.tags)):
                 raise UserError(
-                    f"{model.folder} does not name its languages, so no request could choose it. "
+                    f"{folder} does not name its languages, so no request could choose it. "
                     "Put source_lang and target_lang in its config.json, and export it again."
                 )
-            if pairs.count(model.pair) > 1 or model.pair == options.model_name:
+            model.name = model.pair if self.by_name else options.model_name
+            if model.pair in pairs or model.name in self.by_name:
                 raise UserError(f"Two models would be named {model.pair}. Serve one of them.")
-            self.by_name[model.pair] = model
+            pairs.add(model.pair)
+            self.by_name[model.name] = model
+        self.all = _one_for_each_target(list(self.by_name.values()))
+        self.first = self.by_name[options.model_name]
         if options.glossary:
             self._load_glossaries(options)
         tags = [tag for model in self.all for tag in (model.source, model.target) if tag]
@@ -78,7 +89,7 @@ class Models:
         A server that has only one model ignores those fields.
         """
         if len(self.all) == 1:
-            return self.first
+            return self.all[0]
         source = str(fields.get("source") or "")
         target = str(fields.get("target") or "")
         return self.choose(source, target)
@@ -127,8 +138,9 @@ class Models:
         failures = []
         for model in self.all:
             version = model.watcher.current
-            source, target = version.source_lang, version.target_lang
-            columns = options.columns if model is self.first else f"{source},{target}"
+            source = version.source_lang
+            target = model.target if model.tag else version.target_lang
+            columns = options.columns if model is self.all[0] else f"{source},{target}"
             flags = dataclasses.replace(options, columns=columns)
             try:
                 terms = read_glossary(flags, source, target, options.encoding)
@@ -140,6 +152,40 @@ class Models:
             raise first_error
         for pair, cause in failures:
             log.warning("%s gets no glossary: %s", pair, cause)
+
+
+def _one_for_each_target(models: list[Model]) -> list[Model]:
+    """Returns the models, with a multilingual one replaced by a copy for each language of its tags.
+
+    A language pair that another model was trained for is left to that model.
+    """
+    result = []
+    taken = {model.pair for model in models if not model.watcher.current.tokenizer.tags}
+    for model in models:
+        # Clients ask for zh-Hans, so `>>cmn_Hans<<` must come before `>>cmn<<` and take its place.
+        tags = sorted(model.watcher.current.tokenizer.tags, key=len, reverse=True)
+        copies = []
+        for tag in tags if model.source else ():
+            target = client_code(_language_tag(tag.strip("<>")))
+            copy = dataclasses.replace(model, target=target, tag=tag)
+            if target and copy.pair not in taken:
+                copy.name = copy.pair
+                taken.add(copy.pair)
+                copies.append(copy)
+        # The run's own target language comes first, and so is the default.
+        copies.sort(key=lambda copy: (_language_distance(model.target, copy.target), copy.target))
+        result += copies or [model]
+    return result
+
+
+def client_code(tag: str) -> str:
+    """Returns a language tag as LibreTranslate spells it: `zh-Hans` or `zh-Hant` for Chinese.
+
+    Other tags are unchanged. Chinese always names its script because of clients such as Weblate: if
+    the server offered just `zh`, Weblate would use that for Traditional Chinese too, and would
+    receive Simplified Chinese.
+    """
+    return f"zh-{script(tag)}" if language_code(tag) == "zh" else tag
 
 
 def is_same_language(requested: str, served: str) -> bool:

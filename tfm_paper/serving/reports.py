@@ -34,6 +34,7 @@ from tfm_paper.serving.protocol import HTTPError, Json
 from tfm_paper.serving.transport import read_body, run_while_connected
 from tfm_paper.serving.versions import Version
 from tfm_paper.text.spans import find_spans
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ class ReportRoutes:
             text = clean_text(text, "The text")
         if name == "words":
             return JSONResponse(await self._find_neighbours(model, text))
-        return HTMLResponse(await self._make_report(model, text))
+        return HTMLResponse(await self._make_report(model, model.with_tag(text)))
 
     async def _make_report(self, model: Model, text: str) -> bytes:
         version = model.watcher.current
@@ -179,13 +180,15 @@ def _translator_may_differ(model: Model, text: str) -> bool:
     """Returns whether `/translate` might give another translation than the `/explain` report.
 
     The report shows the model's direct output. `/translate` also splits a text into sentences,
-    applies the glossary, and repairs markup and numbers. If any of that applies to the text, the
-    report page fetches the result of `/translate` too, and points out any difference.
+    applies the glossary, and repairs markup, numbers and unknown characters. If any of that applies
+    to the text, the report page fetches the result of `/translate` too, and points out any
+    difference.
     """
     has_several_sentences = len(sentences_of(text, model.source)) > 1
     has_terms = bool(model.glossary and model.glossary.find(text))
     has_digits = any(char.isdigit() for char in text)
-    return has_several_sentences or has_terms or has_digits or bool(find_spans(text))
+    has_unknown = Tokenizer.UNK in model.watcher.current.tokenizer.encode(text)
+    return any([has_several_sentences, has_terms, has_digits, has_unknown, find_spans(text)])
 
 
 @contextlib.contextmanager

@@ -64,7 +64,7 @@ class TranslationRoutes:
 
     async def frontend_settings(self, request: Request) -> Response:
         """Answers `GET /frontend/settings` with the server's limits and default languages."""
-        return JSONResponse(discovery.frontend_settings(self._models.first, self._options))
+        return JSONResponse(discovery.frontend_settings(self._models.all[0], self._options))
 
     async def specification(self, request: Request) -> Response:
         """Answers `GET /spec` with a Swagger description of the LibreTranslate routes."""
@@ -102,7 +102,7 @@ class TranslationRoutes:
         lines = await self._translate_lines(model, version, texts, n_best, self._options.protect)
         return {
             "lines": [_format_line(line, translations, n_best) for line, translations in lines],
-            "joiner": joiner(version.target_lang),
+            "joiner": joiner(model.target),
             "version": version.number,
             "milliseconds": round(1000 * (time.perf_counter() - start)),
         }
@@ -144,7 +144,7 @@ class TranslationRoutes:
         all_lines = [line for lines, _ in split_texts for line in lines]
         results = await self._translate_lines(model, version, all_lines, n_best, protect)
 
-        separator = joiner(version.target_lang)
+        separator = joiner(model.target)
         translated_lines = (line.join(result, separator, n_best) for line, result in results)
         translations = []
         for lines, line_breaks in split_texts:
@@ -166,7 +166,7 @@ class TranslationRoutes:
         engine = ProtectedEngine(
             version.engine, version.tokenizer, version.beam_size, protect, model.glossary
         )
-        sentences = [sentence for line in lines for sentence in line.sentences]
+        sentences = [model.with_tag(sentence) for line in lines for sentence in line.sentences]
         results = iter(await self._batcher.run(engine, version.tokenizer, sentences, n_best))
         return [(line, [next(results) for _ in line.sentences]) for line in lines]
 

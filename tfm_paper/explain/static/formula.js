@@ -8,7 +8,8 @@ function showFormula() {
 
   const root = Math.sqrt(config.key_dim);
   const products = keys.map((key) => sum(key.map((x, d) => x * query[d])));
-  const masked = products.map((product, j) => (mask[j] ? product / root : -Infinity));
+  const bias = trace.bias?.row(head, chosen.piece); // Only relative positions have one.
+  const masked = products.map((product, j) => (mask[j] ? product / root + (bias?.[j] ?? 0) : -Infinity));
   const top = Math.max(...masked), powers = masked.map((x) => Math.exp(x - top));
   const output = values[0].map((_, d) => sum(values.map((value, j) => weights[j] * value[d])));
 
@@ -17,7 +18,8 @@ function showFormula() {
   const title = (name, meaning) => [name, element("small", {}, meaning)];
   const ifCustom = (content) => (custom ? [content] : []);
   const row = (className, ...contents) => element("tr", { className }, ...cells("td", ...contents));
-  const gap = (count) => range(count + custom).map(() => "");
+  const extraColumns = custom + Boolean(bias);
+  const gap = (count) => range(count + extraColumns).map(() => "");
 
   const titles = cells(
     "th",
@@ -25,6 +27,7 @@ function showFormula() {
     title("key k", "what it offers"),
     title("q · k", "how well they match"),
     title(`÷ √${config.key_dim}`, "keeps the softmax soft"),
+    ...(bias ? [title("+ bias", "learnt for this distance")] : []),
     title("mask", chosen.kind === "decoder" ? "−∞ hides a later piece" : "hides nothing here"),
     ...ifCustom(title("softmax", "by the paper")),
     custom ? title("weight", "by this model") : title("softmax", "eˣ, scaled to sum to 100%"),
@@ -36,18 +39,19 @@ function showFormula() {
     strip(keys[j], keyColour),
     fixed(products[j]),
     fixed(products[j] / root),
+    ...(bias ? [fixed(bias[j])] : []),
     mask[j] ? fixed(masked[j]) : "−∞",
     ...ifCustom(percent(powers[j] / sum(powers))),
     [percent(weights[j]), bar(weights[j])],
     strip(values[j], valueColour),
   ));
-  const parts = element("td", { colSpan: 7 + custom }, ...components(query, keys[shown], keyPieces[shown]));
+  const parts = element("td", { colSpan: 7 + extraColumns }, ...components(query, keys[shown], keyPieces[shown]));
   rows.splice(shown + 1, 0, element("tr", { className: "components" }, parts));
   const asking = row("query", [element("small", {}, "query q of "), piece(queries[chosen.piece])], strip(query, keyColour), ...gap(5));
   byId("worked").replaceChildren(
     element("thead", {}, asking, element("tr", {}, ...titles)),
     element("tbody", {}, ...rows),
-    element("tfoot", {}, element("tr", {}, element("td", { colSpan: 6 + custom }, "The head's output: Σ weight × v ="), ...cells("td", strip(output, valueColour)))),
+    element("tfoot", {}, element("tr", {}, element("td", { colSpan: 6 + extraColumns }, "The head's output: Σ weight × v ="), ...cells("td", strip(output, valueColour)))),
   );
   byId("custom-note").hidden = !custom;
   byId("formula-note").replaceChildren(

@@ -18,12 +18,15 @@ function showSummary() {
   if (data.source_pieces.some((text) => /^<(0x..|unk)>$/.test(text))) {
     warn("Some characters of this sentence have no piece in the vocabulary, so the model has seldom or never met them.");
   }
+  if (data.source_pieces[0] === "<task>") {
+    warn("T5 can do several tasks. The pieces marked <task> come before every sentence, and tell it to translate.");
+  }
   const [read, typed] = [data.source_pieces.slice(0, -1).join(""), data.text].map((text) => text.replace(/[▁\s]/g, ""));
   if (config.recase && read !== typed && read.toLowerCase() === typed.toLowerCase()) {
     warn("The words get their usual case before the model reads them, since it knows them best that way.");
   }
   if (data.loops_banned) {
-    warn("The first search repeated itself. This is the second, which drops any piece that would carry a repetition on, however likely it is.");
+    warn("The first search repeated itself, or wrote a letter that the vocabulary lacks. This is the second, which drops any piece that would do so, however likely it is.");
   }
   if (BEST.length === data.length_limit) warn(`The model did not end this translation. It was cut at the length limit of ${data.length_limit} pieces.`);
 

@@ -3,11 +3,16 @@
 const POSITION_NOTES = {
   sinusoidal: "So a pattern of sines and cosines is added, which is different at each position: fast waves on the left, slow ones on the right.",
   learned: "So a row for each position is added. This model learnt those rows, in place of the paper's sines and cosines.",
+  relative: "This model adds nothing here. It adds a learnt bias to self-attention's scores instead, for each distance between two pieces, as T5 does. The formula below shows it.",
   none: "This model was trained with nothing to mark the positions, so its encoder cannot tell one order from another.",
 };
 const NORM_NOTES = {
   post: "Each row of the sum is then shifted to mean 0 and scaled to deviation 1, before a learnt gain and bias.",
   pre: "This model normalises what goes into each sub-layer (--norm=pre), where the paper normalises the sum.",
+};
+const RMS_NOTES = {
+  post: "Each row of the sum is then divided by its root mean square, before a learnt gain. The paper also subtracts the mean.",
+  pre: `${NORM_NOTES.pre} It only divides each row by its root mean square, and subtracts no mean.`,
 };
 
 /** Shows matrices `[pieces, d_model]` side by side, on one scale of colour. */
@@ -36,7 +41,7 @@ function showEmbeddings() {
   const positions = inputs.map((row, i) => row.map((x, j) => x - embeddings[i][j]));
   showMaps("embedding-sum", { Embedding: embeddings, "+ Position": positions, "= The first layer's input": inputs });
   byId("positions-note").textContent = POSITION_NOTES[config.positions];
-  if (config.positions !== "none") showWaves(positions);
+  if (["sinusoidal", "learned"].includes(config.positions)) showWaves(positions);
 }
 
 /** Plots a few columns of the positions along the sentence. */
@@ -71,7 +76,7 @@ function showSublayers() {
   });
   show("attention-sum", "Attention's output", sublayer);
   show("feed-forward-sum", "The network's output", last);
-  byId("norm-note").textContent = NORM_NOTES[config.norm];
+  byId("norm-note").textContent = config.norm_kind === "rms" ? RMS_NOTES[config.norm] : NORM_NOTES[config.norm];
   byId("width-note").textContent = `Here a row goes from ${config.d_model} numbers to ${config.d_ff} and back.`;
   if (config.feed_forward) byId("width-note").textContent = `This model has a network of its own, ${config.feed_forward}.`;
   else if (config.activation !== "relu") byId("width-note").append(` This model has ${config.activation} in place of max(0, ·).`);
