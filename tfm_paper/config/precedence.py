@@ -12,7 +12,10 @@ from tfm_paper.config.flags import each
 from tfm_paper.config.presets import (
     DEMO_LANGUAGES,
     FINETUNE,
+    FINETUNE_REPLAY,
+    FINETUNE_THOROUGHLY,
     MINUTES_TO_FILL,
+    MINUTES_TO_FINETUNE,
     PRESETS,
     TINY_ON_THE_DEMO,
 )
@@ -26,6 +29,7 @@ from tfm_paper.config.settings import (
     SearchConfig,
 )
 from tfm_paper.errors import UserError
+from tfm_paper.storage import files
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.languages import is_one_language, language_code
 
@@ -54,7 +58,7 @@ def over_defaults(given: Values) -> Values:
         values |= given
 
     if values["train_steps"] == 0 and values["max_minutes"] is None:
-        values["max_minutes"] = MINUTES_TO_FILL
+        values["max_minutes"] = MINUTES_TO_FINETUNE if preset == FINETUNE else MINUTES_TO_FILL
     return values
 
 
@@ -146,6 +150,7 @@ def _from_parent(parent_run: RunDir, given: Values) -> Values:
     inherited = {"preset": FINETUNE} | _only(parent, ModelConfig.names())
     if given.get("preset", FINETUNE) == FINETUNE:  # Any other preset has its own search settings.
         inherited |= _only(parent, [*SearchConfig.names(), "label_smoothing"])
+        inherited |= _recipe_with_replay(parent_run, parent, given)
     for side, other_side in (LANGUAGES, reversed(LANGUAGES)):
         language = parent.get(side)
         if not language:
@@ -157,6 +162,17 @@ def _from_parent(parent_run: RunDir, given: Values) -> Values:
         if not (is_a_group or is_taken):
             inherited[side] = language
     return inherited
+
+
+def _recipe_with_replay(parent_run: RunDir, parent: Values, given: Values) -> Values:
+    """Returns how the `finetune` preset changes if the parent's own pairs can be replayed."""
+    has_pairs = any(name.endswith(".npz") for name in files.list_dir(parent_run.data))
+    if not (parent and has_pairs and same_languages(parent, given)) or given.get("replay") == 0:
+        return {}
+    recipe = {"replay": FINETUNE_REPLAY}
+    if parent["init_from"]:  # It knows more than the pairs in its folder.
+        return recipe
+    return recipe | FINETUNE_THOROUGHLY | _only(parent, ["optimizer", "vary_pairs"])
 
 
 def _only(settings: Values, names: Iterable[str]) -> Values:

@@ -37,20 +37,28 @@ _TUNED = {
     "alpha": 1.2,
     "recase": True,
 }
-# For a model that knows much, and must not forget it. At d_model 512 the rate peaks at 6.6e-5.
-# It is short, since the model forgets with every further update. docs/training.md has the figures.
+# For a model that knows much, and must not forget it: a few passes over the new pairs, each update
+# changing a weight by a small part of its size. docs/training.md has the figures.
 _FINETUNE = {
     "batch_tokens": 1_024,
-    "warmup_steps": 100,
-    "learning_rate_scale": 0.015,
-    "train_steps": 150,
-    "checkpoint_every": 100,
-    "average_checkpoints": 2,
-    "patience": 2,
+    "schedule": "linear",
+    "warmup_steps": 20,
+    "relative_rate": True,
+    "learning_rate_scale": 0.2,
+    "freeze": "embedding",  # Or Adam would move every piece that the new text lacks away from use.
+    "train_steps": 0,
+    "max_epochs": 3,
+    "checkpoint_every": 500,
+    "average_checkpoints": 1,
 }
 FINETUNE = "finetune"  # The preset of a converted run, and the default with --init_from.
-MINUTES_TO_FILL = 20.0  # With --train_steps=0 and no --max_minutes.
-MOST_EPOCHS = 170  # In those minutes: the most that docs/results.md shows not to overfit.
+FINETUNE_REPLAY = 0.6  # Where the parent's folder has training pairs.
+# If those pairs are all that the parent learnt from, replaying them keeps it from forgetting. It
+# can then learn the new text far more thoroughly.
+FINETUNE_THOROUGHLY = {"learning_rate_scale": 1.2, "freeze": "", "max_epochs": 24}
+# With --train_steps=0 and no --max_minutes.
+MINUTES_TO_FILL = 20.0
+MINUTES_TO_FINETUNE = 15.0
 PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {},
     "base": _BASE,

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from tfm_paper.config.flags import OneOrMore, Settings, each, setting
-from tfm_paper.config.presets import MINUTES_TO_FILL, MOST_EPOCHS, PRESETS
+from tfm_paper.config.presets import MINUTES_TO_FILL, MINUTES_TO_FINETUNE, PRESETS
 from tfm_paper.errors import UserError
 from tfm_paper.text.tokenizer import EXTRA_LENGTH
 
@@ -260,9 +260,13 @@ class TrainingConfig(Settings):
     train_steps: int = setting(
         8_000,
         "Updates in all. Raise it to extend a finished run. "
-        f"0 becomes as many as fit in --max_minutes, or else in {MINUTES_TO_FILL:.0f}, "
-        f"up to {MOST_EPOCHS} epochs.",
+        f"0 becomes as many as fit in --max_minutes, or else in {MINUTES_TO_FILL:.0f} "
+        f"({MINUTES_TO_FINETUNE:.0f} in fine-tuning), up to --max_epochs.",
         least=0,
+    )
+    # The default is the most that docs/results.md shows not to overfit.
+    max_epochs: int = setting(
+        170, "With --train_steps=0, the most passes over the training pairs.", least=1
     )
     max_minutes: float | None = setting(
         None, "A bound on this command alone, export included.", least=0, most=10**9

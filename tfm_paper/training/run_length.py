@@ -12,7 +12,6 @@ import statistics
 
 from tfm_paper.config import Config
 from tfm_paper.config.precedence import is_from_preset
-from tfm_paper.config.presets import MOST_EPOCHS
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
 from tfm_paper.runs.trainer_state import TrainerState
@@ -61,7 +60,11 @@ class RunLength:
         if every != config.checkpoint_every:
             flags += f" --checkpoint_every={every}"
         if train_steps >= self._most_steps():
-            log.info("Going on with %s, since more might overfit so small a corpus.", flags)
+            log.info(
+                "Going on with %s, since more might overfit the corpus (--max_epochs=%d).",
+                flags,
+                config.max_epochs,
+            )
         else:
             log.info("%g minutes allow %s.", config.max_minutes, flags)
         return train_steps, every
@@ -79,16 +82,20 @@ class RunLength:
     def _most_steps(self) -> int:
         """Returns the upper limit on `train_steps`, which guards against overfitting.
 
-        That is the number of steps in `MOST_EPOCHS` passes over the corpus, or twice `warmup_steps`
+        That is the number of steps in `max_epochs` passes over the corpus, or twice `warmup_steps`
         if that is more.
         """
         state = self._state
-        steps = MOST_EPOCHS * self._epoch_tokens * state.step // state.target_tokens
+        steps = self._config.max_epochs * self._epoch_tokens * state.step // state.target_tokens
         return max(steps, 2 * self._config.warmup_steps)
 
     @functools.cached_property
     def _epoch_tokens(self) -> int:
-        """The number of target tokens in one pass over the data, estimated from the first shard."""
-        if self._data.mixture:
-            return self._data.mixture.tokens
-        return len(read_shard(self._data.shards[0]).target_ids) * len(self._data.shards)
+        """About how many target tokens are trained on in one pass over the run's own pairs."""
+        mixture, replay = self._data.mixture, self._config.replay
+        if not mixture:
+            return len(read_shard(self._data.shards[0]).target_ids) * len(self._data.shards)
+        if not replay:
+            return mixture.tokens
+        replayed = sum(mixture.corpora[-1].values())
+        return int((mixture.tokens - replayed) / (1 - replay))
