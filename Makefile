@@ -17,7 +17,8 @@ test: lint
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup -m slow
 
-# Against transformers. Its two versions are installed apart, and `make test` needs neither.
+# Against transformers, with t5-small's published weights, which it downloads. The two versions of
+# transformers are installed apart, and `make test` needs neither.
 test-oracle: $(VENV)/transformers5/.installed $(VENV)/transformers4/.installed
 	TRANSFORMERS_4=$(VENV)/transformers4/bin/python $(VENV)/transformers5/bin/python -m pytest tests/oracle
 

@@ -35,7 +35,7 @@ def flags(converted, pairs, tmp_path, no_export):
 
 
 def test_it_scores_the_untouched_model_first_and_improves_on_it(flags, published, capsys):
-    command.train(flags | SHORT)
+    command.train(flags | SHORT | {"freeze": ""})
     run = TrainedRun.open(flags["model_dir"])
     before, after = run.provenance.parent.valid_loss, run.provenance.valid_loss
     assert after < before

@@ -1,4 +1,4 @@
-"""Whatever its parent, a fine-tuning is gentle, keeps its direction, and scores the parent."""
+"""Whatever its parent, a fine-tuning keeps what it knew and its direction."""
 
 import json
 import shutil
@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from tests.promises import freeze
-from tfm_paper import Config, Translator, UserError, train
-from tfm_paper.config.presets import PRESETS
+from tfm_paper import Config, Translator, UserError
+from tfm_paper.config.presets import FINETUNE_REPLAY, FINETUNE_THOROUGHLY, PRESETS
+from tfm_paper.data import splits
+from tfm_paper.data.shards import read_shard
 from tfm_paper.runs.setup import prepare_run
 from tfm_paper.runs.trained_run import TrainedRun
 from trainers import train as command
@@ -42,14 +44,73 @@ def first_pair(config):
     return tuple(prepare_run(config).report.first_pairs[0])
 
 
-@pytest.mark.parametrize("parent", ["mixed", "tuned", "converted", "fine_tuned"])
+GENTLE = PRESETS["finetune"] | {"optimizer": "adam", "vary_pairs": False, "replay": 0}
+THOROUGH = GENTLE | FINETUNE_THOROUGHLY | {"replay": FINETUNE_REPLAY}
+
+
+def recipe(config):
+    return {name: getattr(config, name) for name in GENTLE}
+
+
+@pytest.mark.parametrize(
+    ("parent", "expected"),
+    [
+        ("mixed", THOROUGH),
+        ("tuned", THOROUGH | {"optimizer": "muon", "vary_pairs": True}),
+        ("converted", GENTLE),
+        ("fine_tuned", GENTLE | {"replay": FINETUNE_REPLAY}),
+    ],
+)
 @pytest.mark.parametrize("make", [Config, Config.for_run])
-def test_every_parent_gives_the_gentle_recipe_with_its_own_model_and_search(parent, make):
+def test_a_parent_gives_its_model_and_search_and_decides_the_recipe(parent, expected, make):
     config = make(model_dir="child", init_from=parent, train_file="de-en.csv")
-    gentle = PRESETS["finetune"] | {"optimizer": "adam", "schedule": "paper", "vary_pairs": False}
-    assert {name: getattr(config, name) for name in gentle} == gentle
+    assert recipe(config) == expected
     for name in ("d_model", "vocab_size", "beam_size", "recase", "source_lang", "target_lang"):
         assert getattr(config, name) == getattr(Config.for_run(parent), name)
+
+
+@pytest.mark.parametrize("flags", [{"replay": 0}, {"target_lang": "fr"}, {"source_lang": "de"}, {}])
+def test_the_recipe_is_gentle_wherever_nothing_is_replayed(flags):
+    if not flags:
+        shutil.rmtree("tuned/data")
+    assert recipe(Config.for_run("child", init_from="tuned", train_file="a.csv", **flags)) == GENTLE
+
+
+def test_another_parent_brings_its_own_recipe_and_data():
+    data = prepare_run(Config.for_run("child", init_from="tuned", train_file="de-en.csv"))
+    assert data.parent_valid == splits.read_stored("tuned/data", "validation")
+    config = Config.for_run("child", init_from="converted")
+    assert recipe(config) == GENTLE
+    data = prepare_run(config)
+    assert (data.mixture, data.parent_valid) == (None, [])
+
+
+def test_the_parents_pairs_get_their_share_even_after_it_has_gone():
+    config = Config.for_run("child", init_from="mixed", train_file="de-en.csv")
+    data = prepare_run(config)
+    old = {
+        tuple(t)
+        for path in Path("mixed/data").glob("*.npz")
+        for _, t in read_shard(str(path)).rows()
+    }
+    shutil.rmtree("mixed")
+    shard, owners = data.mixture.shard(0, seed=1)
+    replayed = shard.take(np.flatnonzero(owners == 1))
+    assert len(replayed.target_ids) / len(shard.target_ids) == pytest.approx(
+        config.replay, abs=0.01
+    )
+    assert {tuple(target) for _, target in replayed.rows()} <= old
+
+
+def test_a_replay_without_pairs_is_refused():
+    with pytest.raises(UserError, match="--replay is for fine-tuning"):
+        prepare_run(Config.for_run("child", train_file="de-en.csv", replay=0.5))
+    next(Path("mixed/data").glob("*.npz")).write_text("Damaged.")
+    for parent in ("converted", "mixed"):
+        with pytest.raises(UserError, match="Restore them, or give --replay=0"):
+            prepare_run(
+                Config.for_run("child", init_from=parent, train_file="de-en.csv", replay=0.5)
+            )
 
 
 def test_another_preset_gives_its_recipe_and_not_its_sizes():
@@ -101,18 +162,23 @@ def test_a_run_that_has_weights_takes_no_parent():
 
 @pytest.mark.usefixtures("no_export")
 @pytest.mark.slow
-def test_the_default_recipe_learns_new_text_and_keeps_most_of_the_old():
+def test_the_default_recipe_learns_new_text_and_keeps_the_old(capsys):
     sides = (Path(f"mixed/data/valid.{side}.txt").read_text() for side in ("source", "target"))
     old = list(zip(*map(str.splitlines, sides), strict=True))
     new = [(f"error {n}: no such file", f"Fehler {n}: keine solche Datei") for n in range(200)]
-    train(Config(model_dir="child", init_from="mixed", cpu_replicas=1, beam_size=1), pairs=new)
+    Path("new.tsv").write_text("en\tde\n" + "".join(f"{en}\t{de}\n" for en, de in new))
+    flags = {"model_dir": "child", "init_from": "mixed", "train_file": "new.tsv"}
+    command.train(flags | {"cpu_replicas": 1, "beam_size": 1})
+    final = TrainedRun.open("child").provenance
+    before, after = final.parent.parent_valid.chrf, final.parent_valid.chrf
+    assert f"Parent's validation chrF  {before:.2f} → {after:.2f}" in capsys.readouterr().out
     parent, child = Translator.load("mixed"), Translator.load("child")
 
     def loss(translator, pairs):
         return -np.mean(translator.score(*zip(*pairs, strict=True)))
 
     assert loss(child, new) < 0.8 * loss(parent, new)
-    assert loss(child, old) < 1.4 * loss(parent, old)  # After 1,000 updates, it has doubled.
+    assert loss(child, old) < 1.1 * loss(parent, old)
 
 
 @pytest.mark.slow

@@ -146,3 +146,13 @@ def test_an_overflow_on_one_replica_skips_the_update_on_both():
     assert float(adam.loss_scale()) == scale / 2
     step(tf.ones([2, 2]))
     np.testing.assert_allclose(copies(), 0.9, rtol=1e-4)  # As a first update, not a second.
+
+
+def test_a_relative_rate_follows_each_weights_size_and_a_frozen_one_stays():
+    sizes = {"embedding/embeddings": 1.0, "large/kernel": 20.0, "small/kernel": 0.05, "bias": 0.0}
+    weights = {name: keras.Variable(np.full((2, 3), size, "f")) for name, size in sizes.items()}
+    optimizer = Optimizer(weights, Config(relative_rate=True, freeze="embedding"))
+    optimizer.apply([tf.ones((2, 3))] * len(weights), tf.constant(0.1))
+    # Adam's first update moves each number by exactly the rate.
+    for weight, expected in zip(weights.values(), [1.0, 18.0, 0.045, -1e-4], strict=True):
+        np.testing.assert_allclose(weight, expected, rtol=1e-4)

@@ -124,10 +124,11 @@ def test_the_minutes_are_filled_whatever_validation_costs(
 
 
 @pytest.mark.slow
-def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, monkeypatch, record, tmp_path):
+def test_a_fast_device_stops_at_the_ceiling(config, fake_clock, record, tmp_path):
     fake_clock(update=0.01, search=1)
-    monkeypatch.setattr(run_length, "MOST_EPOCHS", 5)
-    assert train(config(tmp_path, **TUNED, vary_pairs=False)).step == saved_steps(tmp_path)
+    assert train(config(tmp_path, **TUNED, vary_pairs=False, max_epochs=5)).step == saved_steps(
+        tmp_path
+    )
     epoch = len(read_shard(str(tmp_path / "data/train-00000.npz")).target_ids)
     tokens = max(row.get("target_tokens", 0) for row in record(tmp_path)[0])
     assert tokens / epoch == pytest.approx(5, abs=0.3)

@@ -33,6 +33,8 @@ from tfm_paper.storage import files
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.languages import is_one_language, language_code
 
+_KEPT_WITH_REPLAY = ("optimizer", "vary_pairs")  # The model goes on learning as it did.
+
 
 def over_defaults(given: Values) -> Values:
     """Returns a value for every setting, filling in the settings that `given` lacks.
@@ -137,6 +139,8 @@ def _without_old_model(saved: Values, preset: str) -> Values:
     """
     if saved.get("preset") == preset:
         kept = saved.keys() - set(ModelConfig.names())
+        if saved["init_from"]:  # The former parent decided these too.
+            kept -= {"replay", "label_smoothing", *FINETUNE_THOROUGHLY, *_KEPT_WITH_REPLAY}
     else:  # A recipe for training from scratch would ruin the parent's weights.
         kept = saved.keys() & set(CorpusConfig.names())
     kept -= {"from_corpus", *saved.get("from_corpus", ())}
@@ -172,7 +176,7 @@ def _recipe_with_replay(parent_run: RunDir, parent: Values, given: Values) -> Va
     recipe = {"replay": FINETUNE_REPLAY}
     if parent["init_from"]:  # It knows more than the pairs in its folder.
         return recipe
-    return recipe | FINETUNE_THOROUGHLY | _only(parent, ["optimizer", "vary_pairs"])
+    return recipe | FINETUNE_THOROUGHLY | _only(parent, _KEPT_WITH_REPLAY)
 
 
 def _only(settings: Values, names: Iterable[str]) -> Values:

@@ -55,7 +55,7 @@ FINETUNE = "finetune"  # The preset of a converted run, and the default with --i
 FINETUNE_REPLAY = 0.6  # Where the parent's folder has training pairs.
 # If those pairs are all that the parent learnt from, replaying them keeps it from forgetting. It
 # can then learn the new text far more thoroughly.
-FINETUNE_THOROUGHLY = {"learning_rate_scale": 1.2, "freeze": "", "max_epochs": 24}
+FINETUNE_THOROUGHLY = {"learning_rate_scale": 1.2, "freeze": "", "max_epochs": 36}
 # With --train_steps=0 and no --max_minutes.
 MINUTES_TO_FILL = 20.0
 MINUTES_TO_FINETUNE = 15.0
