@@ -6,12 +6,12 @@ import pytest
 import tensorflow as tf
 
 from tests.ids import BOS, EOS, PAD, UNK
-from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines.ctranslate2 import CTranslate2Engine
 from tfm_paper.inference.engines.ctranslate2_loading import load_weights
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.runs.trained_run import TrainedRun
+from tfm_paper.text.length_limit import EXTRA_LENGTH
 
 NEWLINE = 4 + ord("\n")  # The id of the byte.
 
@@ -98,9 +98,9 @@ def test_a_model_of_line_breaks_gives_one_line_that_is_not_empty(open_engine, ma
 
 
 def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
-    def search(graph, source, lengths, n_best, stop_loops):
+    def search(graph, sources, *options):
         """Scores each sentence with the size of its batch."""
-        size = len(source)
+        size = int(sources.nrows())
         return tf.fill([size, 1], "a"), tf.fill([size, 1], float(size)), tf.zeros(size, tf.bool)
 
     monkeypatch.setattr(TranslationGraph, "_search", search)

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from tests.decoding.graphs import load_graph
 from tests.ids import BOS, EOS
-from tfm_paper.config.settings import EXTRA_LENGTH
 from tfm_paper.inference.chunks import cut
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
+from tfm_paper.text.length_limit import EXTRA_LENGTH
 
 
 @pytest.fixture(scope="module")

@@ -72,12 +72,12 @@ def test_pieces_are_marians_in_python_and_in_the_graph(converted, published):
 
 
 def test_a_typographic_mark_is_read_as_ascii_only_where_the_vocabulary_lacks_it(tmp_path):
-    marian_in_numpy.write_tokenizer(tmp_path, [("don't «see» a-b.", "geht’s a-b.")] * 9, 40)
+    marian_in_numpy.write_tokenizer(tmp_path, [("don't «see» a-b.", "geht's „a-b.")] * 9, 40)
     tokenizer = Tokenizer(pack({path.name: path.read_bytes() for path in tmp_path.iterdir()}))
     source = tokenizer.encode("don’t «see» a–b。")
     assert tokenizer.decode(source) == "don't «see» a-b."
     assert tokenizer.in_graph().encode(["don’t «see» a–b。"])[1].to_list() == [source[:-1]]
-    assert tokenizer.decode(tokenizer.encode("geht’s a–b", target=True)) == "geht’s a-b"
+    assert tokenizer.decode(tokenizer.encode("geht’s „a–b", target=True)) == "geht's „a-b"
 
 
 def test_a_tag_that_the_model_lacks_is_text(converted):

@@ -176,7 +176,7 @@ def test_sigterm_does_not_wait_for_a_search_that_never_ends(command, until):
         "import threading, types; from tfm_paper.serving import server, versions;"
         "engine = lambda *_: threading.Event().wait();"
         "tokenizer = types.SimpleNamespace(encode=str.encode, split_tag=lambda x: ('', x));"
-        "tokenizer.normalize = str;"
+        "vars(tokenizer).update(normalize=str, tags=(), marian=None, t5=None);"
         "version = versions.Version(1, engine, tokenizer, 1, '', '');"
         "server.find_exports = lambda *_: types.SimpleNamespace(folder='');"
         "server.Watcher = lambda _: types.SimpleNamespace(current=version, refresh=engine);"

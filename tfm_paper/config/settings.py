@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tfm_paper.config.flags import OneOrMore, Settings, each, setting
 from tfm_paper.config.presets import MINUTES_TO_FILL, MINUTES_TO_FINETUNE, PRESETS
 from tfm_paper.errors import UserError
-from tfm_paper.text.tokenizer import EXTRA_LENGTH
+from tfm_paper.text.length_limit import EXTRA_LENGTH
 
 # Relative positions have a bias for each of 32 groups of distances, and tell none apart beyond 128.
 RELATIVE_BUCKETS = 32

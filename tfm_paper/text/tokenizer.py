@@ -18,15 +18,13 @@ from tfm_paper.errors import UserError
 from tfm_paper.storage import files
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text import missing_letters, vocabulary_archive
+from tfm_paper.text.length_limit import EXTRA_LENGTH
 from tfm_paper.text.normalization import UnicodeForm, normalize
 
 if TYPE_CHECKING:
     from tfm_paper.text.graph_tokenizer import GraphTokenizer
     from tfm_paper.text.marian_vocabulary import MarianVocabulary
     from tfm_paper.text.t5_vocabulary import T5Vocabulary
-
-EXTRA_LENGTH = 50  # A translation has at most this many more pieces than its source (section 6.1).
-TASK_LABEL = "<task>"
 
 Length = TypeVar("Length", int, Any)  # A number, or a tensor of them.
 
@@ -42,12 +40,9 @@ class Tokenizer:
     PAD = 0
     UNK = 1  # Only pretrained vocabularies use it. Ours spell an unknown character in bytes.
     BOS = 2  # Starts the decoder's input.
-    EOS = 3  # Ends every source and every target. Each id above it is text.
-    NEVER_WRITTEN = (
-        PAD,
-        UNK,
-        BOS,
-    )  # No search outputs these, but for a UNK that `decode` fills in.
+    EOS = 3  # Ends every source and every target. The ids of text come after it.
+    # No search outputs these, but for a UNK whose letter `decode` can fill in.
+    NEVER_WRITTEN = (PAD, UNK, BOS)
 
     def __init__(self, serialized: bytes) -> None:
         import sentencepiece  # Not at the top, since many modules need only the reserved ids.
@@ -213,7 +208,7 @@ class Tokenizer:
     def source_labels(self, source: list[int]) -> list[str]:
         """Returns a source's pieces for display, with `<task>` for each piece of T5's prefix."""
         text = self.without_prefix(source)
-        return [TASK_LABEL] * (len(source) - len(text)) + self.to_pieces(text)
+        return ["<task>"] * (len(source) - len(text)) + self.to_pieces(text)
 
     def to_ids(self, pieces: Iterable[str]) -> list[int]:
         return self._processor.piece_to_id(list(pieces))
