@@ -67,8 +67,8 @@ class RelativePositionBias(keras.layers.Layer):
     def _prefer_near_keys(self, shape: tuple[int, int], dtype: str | None = None) -> tf.Tensor:
         """Returns the table's first values: each head's bias falls with distance, at its own slope.
 
-        From zeros, a short run would end before the model had learnt to tell any order of words.
-        The slopes are those of ALiBi (Press et al. 2022).
+        With zeros, the encoder would at first see a sentence as a bag of words. The slopes follow
+        ALiBi (Press et al. 2022).
         """
         one_side = RELATIVE_BUCKETS if self.causal else RELATIVE_BUCKETS // 2
         slopes = 2.0 ** (-8 * np.arange(self.num_heads) / self.num_heads)

@@ -52,13 +52,13 @@ def save_final_weights(trainer: Trainer) -> TrainingResult:
     log.info("Scoring and exporting %s.", best.name)
 
     weights = best.read()
-    validation.load(weights)
-    after = _evaluate(trainer, best.loss)
-    before = after if parent is best else None
+    compared = [best._replace(read=lambda: weights)]
     if parent and parent is not best:
-        validation.load(parent.read())
-        before = _evaluate(trainer, parent.loss)
-        validation.load(weights)
+        compared.append(parent)
+    evaluations = _evaluate(trainer, compared)
+    after = evaluations[0]
+    before = evaluations[-1] if parent else None
+    validation.load(weights)
 
     final = Provenance(
         step=state.step,
@@ -131,21 +131,28 @@ def _with_loss(candidate: _Candidate, validation: Validation) -> _Candidate | No
         return None
 
 
-def _evaluate(trainer: Trainer, valid_loss: float | None) -> Evaluation:
-    """Scores the validation model's weights on each held-out set, with beam search."""
+def _evaluate(trainer: Trainer, candidates: list[_Candidate]) -> list[Evaluation]:
+    """Scores each candidate on each held-out set, with beam search.
+
+    It takes one set at a time. If the time runs out, a fine-tuning then still has both its scores,
+    before and after, on the earlier sets.
+    """
     config, validation = trainer.config, trainer.validation
 
-    def score(pairs: Pairs, name: str) -> metrics.Scores | None:
+    def score(candidate: _Candidate, pairs: Pairs, name: str) -> metrics.Scores | None:
+        if not pairs:
+            return None
+        validation.load(candidate.read())
         out_of_time = trainer.time_limit.must_stop_scoring
         translations = validation.translate(pairs, config.beam_size, out_of_time)
         if translations is None:
             log.warning("--max_minutes left no time to score the %s set. Use `evaluate`.", name)
-        references = [target for _, target in pairs]
-        return metrics.score(translations, references, config.target_lang) if translations else None
+            return None
+        return metrics.score(translations, [target for _, target in pairs], config.target_lang)
 
-    return Evaluation(
-        valid_loss,
-        valid=score(validation.pairs, "validation"),
-        test=score(trainer.data.test, "test"),
-        parent_valid=score(validation.truncated(trainer.data.parent_valid), "parent's validation"),
-    )
+    parent_pairs = validation.truncated(trainer.data.parent_valid)
+    valid = [score(one, validation.pairs, "validation") for one in candidates]
+    parent_valid = [score(one, parent_pairs, "parent's validation") for one in candidates]
+    test = [score(one, trainer.data.test, "test") for one in candidates]
+    losses = [one.loss for one in candidates]
+    return list(map(Evaluation, losses, valid, test, parent_valid))
