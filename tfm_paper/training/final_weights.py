@@ -51,13 +51,10 @@ def save_final_weights(trainer: Trainer) -> TrainingResult:
     best = min(filter(None, candidates), key=lambda c: math.inf if c.loss is None else c.loss)
     log.info("Scoring and exporting %s.", best.name)
 
-    weights = best.read()
-    compared = [best._replace(read=lambda: weights)]
-    if parent and parent is not best:
-        compared.append(parent)
-    evaluations = _evaluate(trainer, compared)
+    evaluations = _evaluate(trainer, [best, parent] if parent and parent is not best else [best])
     after = evaluations[0]
     before = evaluations[-1] if parent else None
+    weights = best.read()  # Only now, so that no spare copy is in memory during the searches.
     validation.load(weights)
 
     final = Provenance(

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.data.batching import batches_by_length, padded_batches
 from tfm_paper.inference.engines import GPU_FACTOR
@@ -29,7 +28,6 @@ Pairs = Sequence[tuple[str, str]]
 ShouldStop = Callable[[], bool]
 
 _BATCH_TOKENS = 1_024
-_WIDE_MODELS_BATCH = 32  # Sentences in a search. Its memory comes on top of that of training.
 _CHARACTERS_BETWEEN_CHECKS = 12_000  # Of sources, translated before asking whether to stop.
 
 
@@ -50,8 +48,6 @@ class Validation:
             )
         self.translations: list[str] = []  # Of `pairs`, at the last validation.
         self._batch_factor = GPU_FACTOR if kernels.accelerator() == "GPU" else 1
-        is_wide_on_cpu = self._batch_factor == 1 and config.d_model > cpu.NARROW
-        self._search_batch_size = _WIDE_MODELS_BATCH if is_wide_on_cpu else None
         self._graphs: dict[int, TranslationGraph] = {}
 
     def validate(self, weights: Arrays, should_stop: ShouldStop) -> Metrics | None:
@@ -94,9 +90,7 @@ class Validation:
         """
         if beam_size not in self._graphs:
             config = dataclasses.replace(self.config, beam_size=beam_size)
-            self._graphs[beam_size] = TranslationGraph(
-                [self.model], self.tokenizer, config, self._search_batch_size
-            )
+            self._graphs[beam_size] = TranslationGraph([self.model], self.tokenizer, config)
         return self._graphs[beam_size]
 
     def measure(self) -> Metrics:
