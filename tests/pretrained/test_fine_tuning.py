@@ -61,7 +61,9 @@ def test_it_scores_the_untouched_model_first_and_improves_on_it(flags, published
 def test_a_wrecked_model_is_not_kept_even_after_a_stop_and_without_its_parent(
     flags, converted, monkeypatch
 ):
-    wreck = flags | SHORT | {"learning_rate_scale": 1e3, "patience": 0, "keep_checkpoints": 1}
+    wreck = (
+        flags | SHORT | {"learning_rate_scale": 1e3, "relative_rate": False, "keep_checkpoints": 1}
+    )
     config = Config.for_run(wreck.pop("model_dir"), **wreck)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "_take_steps", Mock(side_effect=KeyboardInterrupt))

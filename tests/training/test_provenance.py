@@ -91,7 +91,8 @@ def test_the_card_has_each_stage_that_made_the_weights(copy, config, tmp_path, m
     markdown = card_files(TrainedRun.open(copy))["model_card.md"].decode()
     assert "Updates             20\n    learning_rate_scale 0.2" in markdown
 
-    train(config(child := tmp_path / "child", **RUN | {"train_steps": 3}, init_from=str(copy)))
+    further = RUN | {"train_steps": 3, "preset": "tiny", "init_from": str(copy)}
+    train(config(child := tmp_path / "child", **further))
     assert stages(child) == [(20, 0.2), (5, 0.1), (3, 0.2)]
 
     # An extension that only does harm has no part in the weights that are kept.
