@@ -45,7 +45,7 @@ _FINETUNE = {
     "warmup_steps": 20,
     "relative_rate": True,
     "learning_rate_scale": 0.2,
-    "freeze": "embedding",  # Or Adam would move every piece that the new text lacks away from use.
+    "freeze": "embedding",  # Protects the pieces that the new text never uses.
     "train_steps": 0,
     "max_epochs": 3,
     "checkpoint_every": 500,

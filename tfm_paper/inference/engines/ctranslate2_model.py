@@ -1,5 +1,6 @@
 """Converts a run's weights to CTranslate2's model format, with NumPy and without TensorFlow."""
 
+import functools
 import importlib
 import math
 import sys
@@ -106,15 +107,16 @@ class _WeightCopier:
 
     def _positions(self, stack: Any, name: str) -> None:
         if self._config.positions != "relative":
-            stack.position_encodings.encodings = self._position_table()
+            stack.position_encodings.encodings = self._position_table
             return
         table = self._take(f"{name}_positions/table", RELATIVE_BUCKETS, self._config.num_heads)
         for layer in stack.layer:
             layer.self_attention.relative_attention_bias = table
             layer.self_attention.relative_attention_max_distance = np.int32(MAX_DISTANCE)
 
+    @functools.cached_property
     def _position_table(self) -> np.ndarray:
-        """Returns the table of positional encodings, `[positions, d_model]`, for CTranslate2.
+        """The table of positional encodings, `[positions, d_model]`, for CTranslate2.
 
         The table has to be supplied, because CTranslate2's built-in one differs from the paper's.
         """

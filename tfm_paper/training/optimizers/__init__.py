@@ -97,8 +97,8 @@ class Optimizer:
     def _rate_of(self, name: str, rate: tf.Tensor) -> tf.Tensor:
         """Returns the learning rate for one weight tensor.
 
-        Adam moves each number by about the rate, however large it is. T5's weights are ten times
-        as large as Marian's, so no single rate suits both unless it is relative to their size.
+        Adam moves each number by about the rate, however large it is. T5's weights are about ten
+        times those of a model trained here, so only a rate relative to their size suits both.
         """
         if name in self._frozen:
             return tf.zeros_like(rate)
