@@ -21,8 +21,7 @@ log = logging.getLogger(__name__)
 References = Sequence[Sequence[str]]  # One or more whole translations of the test set.
 
 _TOKENIZERS = dict.fromkeys(UNSPACED_WORDS, "char") | dict.fromkeys(CHINESE, "zh")
-_DIRECTION_MARKS = "[\u200e\u200f\u202a-\u202e\u2066-\u2069]"
-_INVISIBLE = re.compile(f"{INVISIBLE}|{_DIRECTION_MARKS}")
+_INVISIBLE = re.compile(INVISIBLE)
 # The marks that subword-nmt and SentencePiece put into text, each with a pattern that finds it.
 _SUBWORD_MARKS = {"@@": re.compile(r"\S@@(?!\S)"), "▁": re.compile("▁")}
 SIGNIFICANCE_LEVEL = 0.05  # A difference is significant if its p-value is below this.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import Any, Self
 
 import keras
@@ -134,6 +135,22 @@ class Transformer(keras.Model):
                 position_bias=bias,
             )
         return self.decoder_norm(x) if self.decoder_norm else x
+
+    def cross_attention(self, source: tf.Tensor, target: tf.Tensor) -> Iterator[tf.Tensor]:
+        """Yields where each decoder layer looks in the source, from the first layer up.
+
+        Each tensor is `[batch, target length, source length]`, and is the mean over the heads.
+        """
+        memory, source_mask = self.encode(source)
+        x = self.embed(target)
+        bias = self.decoder_positions(x) if self.decoder_positions else None
+        for layer, cache in zip(self.decoder, self.start_caches(memory), strict=True):
+            x = layer(x, None, memory_mask=source_mask, cache=cache, position_bias=bias)
+            weights = cache.memory.weights
+            if weights is None:  # A custom attention that has none looks nowhere.
+                yield ops.zeros((*ops.shape(target), ops.shape(source)[1]))
+            else:
+                yield ops.mean(weights, axis=1)
 
     def start_caches(self, memory: tf.Tensor) -> list[DecoderCache]:
         """Returns each decoder layer's key-value cache for a new search, filled from `memory`."""

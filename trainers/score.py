@@ -25,6 +25,9 @@ class ScoreFlags(Settings):
     encoding: str = setting(
         "", "The files' encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
     )
+    alignments: bool = setting(
+        False, "Add a last column that links source words to target words, as in 0-0 1-2."
+    )
     engine: str = engine_setting()
 
 
@@ -37,6 +40,7 @@ def score(given: command.Given) -> None:
     from tfm_paper.data.pairs import Reading
     from tfm_paper.data.readers.aligned import open_aligned  # NumPy would slow --help down.
     from tfm_paper.inference.translator import Translator
+    from tfm_paper.inference.word_links import pharaoh
 
     flags = ScoreFlags(**given)
     files, reading = (flags.source, flags.target), Reading(encoding=flags.encoding)
@@ -51,8 +55,12 @@ def score(given: command.Given) -> None:
         while block := list(itertools.islice(pairs, _PAIRS_AT_ONCE)):
             sources, targets, _, lines = zip(*block, strict=True)
             found = translator.score(sources, targets, first_line=lines[0])
+            rows = [f"{total:.4f}\t{pieces}" for total, pieces in found]
+            if flags.alignments:
+                links = map(pharaoh, translator.align(sources, targets))
+                rows = ["\t".join(columns) for columns in zip(rows, links, strict=True)]
             bar.clear()
-            print("\n".join(f"{total:.4f}\t{pieces}" for total, pieces in found), flush=True)
+            print("\n".join(rows), flush=True)
             bar.update(len(block))
 
 

@@ -31,6 +31,9 @@ class Options(Settings):
         least=1,
         below=257,
     )
+    alignments: bool = setting(
+        False, "Add a last column that links source words to target words, as in 0-0 1-2."
+    )
     engine: str = engine_setting()
     batch_size: int | None = setting(
         None,
@@ -71,7 +74,9 @@ def translate(given: command.Given) -> None:
         **search,
         **Sampling.of(sampling),
     )
-    lines.translate(translator, options.n_best, options.split_sentences, glossary)
+    lines.translate(
+        translator, options.n_best, options.split_sentences, glossary, options.alignments
+    )
 
 
 def main() -> None:

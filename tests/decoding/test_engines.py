@@ -108,7 +108,7 @@ def test_the_batch_shrinks_as_the_beam_grows(make_run, monkeypatch):
     run = make_run(favourites={EOS: 50}, stop_loops=False)
     for beam_size, size in ((8, 128), (32, 32), (256, 4)):
         wide = TrainedRun.open(run.folder.path, beam_size=beam_size)
-        graph = TranslationGraph([], run.tokenizer, wide.config)
+        graph = TranslationGraph([None], run.tokenizer, wide.config)
         _, scores = graph.run(tf.constant(["a"] * 256), 1, True, graph.budget)
         engine = load_weights(wide)
         engine.translator = mock.Mock(wraps=engine.translator)

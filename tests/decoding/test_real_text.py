@@ -17,7 +17,7 @@ from tfm_paper.inference.engines.ctranslate2_loading import load_weights
 from tfm_paper.inference.repetition import GraphRepetition, Repetition
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text import case
-from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.case import Recaser, in_capitals
 from tfm_paper.text.characters import one_line
 from tfm_paper.text.normalization import normalize, normalize_in_graph, one_line_in_graph
 
@@ -156,6 +156,8 @@ def cased():
         ("The Dog Sees Zbigniew", "The dog sees Zbigniew"),
         ("THE DOG %S <b>SEES</b> {Cat}", "The dog %S <b>sees</b> {Cat}"),
         ("The Dog sees the cat", "The Dog sees the cat"),
+        ("THE DOG", "The dog"),
+        *((line, line) for line in ("BMW XQ", "UNICEF, WHO", "REF QX-77-L", "Dr. Cat", "Zoe Cat")),
     ],
 )
 def test_the_vocabulary_tells_a_words_usual_case(cased, text, expected):
@@ -165,9 +167,10 @@ def test_the_vocabulary_tells_a_words_usual_case(cased, text, expected):
 def test_the_graph_changes_case_as_python_does(cased):
     rng, extra = random.Random(0), ["", "Straße", "ÉCOLE", "NASA", "Berlin", "The", "of", "Οδός"]
     lines = [" ".join([random_line(rng).strip(), *rng.choices(extra, k=3)]) for _ in range(150)]
-    lines = [change(line) for line in lines for change in (str, str.title, in_capitals)] + [""]
+    lines = [change(line) for line in lines for change in (str, str.title, in_capitals)]
+    lines += ["", "BMW XQ", "THE DOG", "Dr. Cat", "Zoe Cat", "The Cat Zoe", "THE/OLD/DOG"]
     usual, capitals = case.recase_in_graph(tf.constant(lines), cased.in_graph())
     assert [text.decode() for text in usual.numpy()] == [*map(Recaser(cased), lines)]
-    assert capitals.numpy().tolist() == [*map(is_in_capitals, lines)]
+    assert capitals.numpy().tolist() == [*map(Recaser(cased).is_shouted, lines)]
     upper = case.in_capitals_in_graph(tf.constant(lines)).numpy()
     assert [text.decode() for text in upper] == [*map(in_capitals, lines)]

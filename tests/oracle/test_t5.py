@@ -83,3 +83,12 @@ def test_a_fine_tuned_one_goes_back(run, tmp_path):
     mine = TrainedRun.open(tmp_path)
     assert result.valid_loss < mine.provenance.parent.valid_loss
     check_agreement(mine, TransformersModel(export_huggingface(mine), "de"))
+
+
+def test_its_attention_aligns_words_and_places_tags(run):
+    assert run.alignment_rule.read_back
+    translator = Translator.load(run.folder.path)
+    pair = ["Yesterday I bought the red car"], ["Ich habe gestern das rote Auto gekauft"]
+    assert {(0, 2), (1, 0), (2, 6), (4, 4), (5, 5)} <= set(translator.align(*pair)[0])
+    (found,) = translator.translate(["We have <b>sold</b> the <i>old</i> house."])
+    assert found == "Wir haben das <i>alte</i> Haus <b>verkauft</b>."

@@ -98,7 +98,10 @@ def test_every_engine_translates_alike_with_the_tag_on_each_part(run, translator
     graph = translator._engine
     found = graph(TEXTS)
     served = SavedModelEngine(f"{run.folder.export}/1", run.config.d_model)
-    assert served(TEXTS) == [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
+    expected = [[(h.text, pytest.approx(h.score, abs=1e-4))] for (h,) in found]
+    assert served.translate_sentences(TEXTS) == expected
+    with_tags, with_snowman = served(TEXTS[:2]), served(TEXTS[2:3])
+    assert with_tags == expected[:2] and "☃" in with_snowman[0][0].text
     assert len(served.tokenizer.encode("the dog")) == len(run.tokenizer.encode("the dog"))
     line = Line.split(" >>nld<< A dog. The dog.", served.tokenizer, "en", split=True, protect=True)
     assert line.sentences == [">>nld<<A dog.", ">>nld<<The dog."]

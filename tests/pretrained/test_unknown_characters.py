@@ -29,9 +29,9 @@ def copier(tokenizer, seen, change=str):
         ("Mr Muñoz sees Søren.", "Mr Munoz sees Soren."),
         ("Peña sees Pena, and Pena sees Peña", "Pena sees Pena, and Pena sees Pena"),
         ("Łódź has 293 km²", "Lodz has 293 km2"),
-        (r"Open C:\Temp or ~/a.txt.", "Open 23 or 26."),
-        ("It says 北京 and Привет мир.", "It says 23 and 26."),
-        ("Run `git commit` with %s", "Run 23 with 26"),
+        (r"Open C:\Temp or ~/a.txt.", "Open 37 or 40."),
+        ("It says 北京 and Привет мир.", "It says 37 and 40."),
+        ("Run `git commit` with %s", "Run 37 with 40"),
         ("a plain dog", "a plain dog"),
     ],
 )
@@ -55,7 +55,7 @@ def test_unknown_punctuation_is_read_as_ascii(t5):
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from([*"ñøÅ~^\\<北Я¥ ,.", " dog ", "a", "23", "%s", "²"]), max_size=9))
+@given(st.lists(st.sampled_from([*"ñøÅ~^\\<北Я¥ ,.", " dog ", "a", "37", "%s", "²"]), max_size=9))
 def test_no_unknown_character_is_lost(t5, parts):
     text = f"the {''.join(parts)} sees"
     ((best,),) = ProtectedEngine(copier(t5.tokenizer, []), t5.tokenizer, 2)([text])

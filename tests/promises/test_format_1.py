@@ -3,6 +3,7 @@
 Nothing in `format_1/` may ever change. `freeze.py` says how it was made.
 """
 
+import copy
 import json
 import shutil
 import zipfile
@@ -55,8 +56,14 @@ def test_it_explains():
 def test_it_exports_a_saved_model():
     export({"model_dir": "finished"})
     answers = freeze.signatures("finished/export/2")
-    assert answers.pop("plain_search") == near(EXPECTED["signatures"]["n_best"])
-    assert answers == near(EXPECTED["signatures"])
+    assert answers.pop("plain_search") == answers["n_best"]
+    expected = copy.deepcopy(EXPECTED["signatures"])
+    # The third text has two sentences, which are now translated apart, as `translate` did then.
+    paragraph = [answers["serving_default"][name][2] for name in ("translation", "score")]
+    assert paragraph == near(EXPECTED["finished translations"][2][0])
+    for outputs in (*answers.values(), *expected.values()):
+        del outputs["translation"][2], outputs["score"][2]
+    assert answers == near(expected)
     old, new = (Path(f"finished/export/{n}/assets.extra/model_card.json") for n in (1, 2))
     assert json.loads(old.read_text()).items() <= json.loads(new.read_text()).items()
 

@@ -35,7 +35,8 @@ def test_the_watcher_follows_the_newest_export_that_works(tmp_path, monkeypatch)
 
     def export(name, content="whole"):
         (tmp_path / name / "assets.extra").mkdir(parents=True, exist_ok=True)
-        card = {"d_model": 8, "beam_size": 4, "source_lang": "zh", "target_lang": "en"}
+        card = {"d_model": 8, "max_length": 9, "beam_size": 4}
+        card |= {"source_lang": "zh", "target_lang": "en"}
         (tmp_path / name / "assets.extra/model_card.json").write_text(json.dumps(card))
         (tmp_path / name / "saved_model.pb").write_text(content)
 
@@ -206,8 +207,7 @@ def test_ctranslate2_is_served_without_an_export_and_renewed_by_one(
     run = shutil.copytree(trained_run, tmp_path / "run", ignore=shutil.ignore_patterns("export"))
     _, port = command(f"--model_dir={run}", "--engine=ctranslate2", without="tensorflow")
     model = f"http://127.0.0.1:{port}/v1/models/translator"
-    bare = Translator.load(run, engine="ctranslate2", protect=False)
-    expected = bare.translate(TEXTS, split_sentences=False)
+    expected = Translator.load(run, engine="ctranslate2").translate(TEXTS)
     assert predict(model)["translation"] == expected
     export_ctranslate2(TrainedRun.open(run))
     until(lambda: requests.get(f"{model}/versions/2").ok)

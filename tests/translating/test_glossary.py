@@ -86,3 +86,18 @@ def test_no_model_can_lose_a_term_or_the_markup_round_it(translating_with):
     found = translator.translate(lines, glossary={"dog": "Köter"})
     assert [facts(line) for line in found] == [facts(line) for line in lines]
     assert all("Köter" in line for line in found)
+
+
+def test_a_term_counts_only_where_it_is_aligned(translating_with, by_dictionary):
+    align = by_dictionary({"autor": "author", "wagen": "car", "der": "the", "mag": "likes"})
+    translator = translating_with(lambda *_: "Der Autor mag Wagen", align=align)
+    found = translator.translate(["The author likes car"], glossary={"car": "Auto"})
+    assert found == ["Der Autor mag Auto"]
+
+
+def test_a_percent_sign_as_a_term_keeps_a_format_string_working(translating_with):
+    translator = translating_with(lambda text, _: text.replace("of", "von"))
+    plain, formatted = translator.translate(
+        ["Six percent of it.", "Six percent of %s."], glossary={"percent": "%"}
+    )
+    assert (plain, formatted % "x") == ("Six % von it.", "Six % von x.")

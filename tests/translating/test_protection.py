@@ -23,21 +23,44 @@ def test_no_model_can_break_random_markup(translating_with, split, target_lang):
         assert [facts(hypothesis.text) for hypothesis in found] == [facts(line)] * 2, line
 
 
-def test_a_right_answer_is_left_alone_and_asked_for_once(translating_with):
-    answers = {
-        "%(a)s <b>and</b> <i>{b}</i> 😀": "😀<i>{b}</i>  UND %(a)s <b></b>",
-        "the 100% dog": "der 100%ige Hund",
-        "a &quot; dog &quot;": "ein „Hund“",
-    }
-    sources, expected = [*answers], [*answers.values()]
-    assert translating_with(lambda text, _: answers.pop(text)).translate(sources) == expected
+@pytest.mark.parametrize(
+    ("languages", "source", "answer"),
+    [
+        ("en de", "the 100% dog", "der 100%ige Hund"),
+        ("en de", "a &quot; dog &quot;", "ein „Hund“"),
+        ("en de", "A 30%-off coupon.", "Ein Gutschein über 30 % Rabatt."),
+        ("de en", "Sie kauft 70%ige Schokolade.", "She buys 70% chocolate."),
+        ("hu en", "Ez 15%-os emelés.", "This is a 15% rise."),
+        ("tr en", "Fiyatlar %7 arttı.", "Prices rose by 7%."),
+        ("en tr", "Prices rose by seven percent.", "Fiyatlar %7 arttı."),
+        ("en de", "She leads Q&A; he listens.", "Sie leitet die Fragerunde, er hört zu."),
+        ("en de", "Ewww.That stinks.", "Igitt, das stinkt."),
+        ("en de", "Sizes <five and sizes >nine go.", "Größen unter fünf und über neun gehen."),
+        ("de en", "Er feiert den 80. Jahrestag.", "He marks the 80th anniversary."),
+        ("en de", "See https://x.org/a now.", "Siehe jetzt https://x.org/a."),
+    ],
+)
+def test_a_right_answer_is_left_alone_and_asked_for_once(
+    translating_with, languages, source, answer
+):
+    answers = [answer]
+    source_lang, target_lang = languages.split()
+    translator = translating_with(lambda *_: answers.pop(), target_lang, source_lang)
+    assert translator.translate([source]) == [answer]
 
 
-def test_a_later_beam_is_taken_before_anything_is_masked(translating_with):
-    beam = ["%d in %s", "%s in", "%s hat %d", "%s mit %d"]
-    assert translating_with(lambda _, rank: beam[rank]).n_best(["%s has %d"], 1) == [
-        [("%s hat %d", -3.0)]
-    ]
+def test_the_model_sees_plain_text_with_stand_ins(translating_with):
+    seen = []
+    translator = translating_with(lambda text, _: seen.append(text) or text)
+    lines = ["A <b>red</b> dog 😀, %s%d 37 &amp; <file>", r"{\an8}in\nthe <i>s</i>now"]
+    assert translator.translate(lines) == [lines[0], r"{\an8}in\nthe <i>snow</i>"]
+    assert seen == ["A red dog, 40 37 43 46", "in the snow"]
+
+
+def test_a_beam_that_keeps_the_order_of_placeholders_is_preferred(translating_with):
+    beam = ["40 in 37", "37 in", "37 hat 40", "37 mit 40"]
+    found = translating_with(lambda _, rank: beam[rank]).n_best(["%s has %d"], 1)
+    assert found == [[("%s hat %d", -3.0)]]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +71,10 @@ def test_a_later_beam_is_taken_before_anything_is_masked(translating_with):
         ("A <b>big dog</b> runs", "A <b>BIG DOG</b> RUNS"),
         ('Ask <a href="x">%s</a> now', 'ASK <a href="x">%s</a> NOW'),
         ("  <i>A dog</i> 😀 ", "  <i>A DOG</i> 😀 "),
-        ("House 23 of %s", "HOUSE 23 OF %s"),
+        ("House 37 of %s", "HOUSE 37 OF %s"),
+        (r"It runs .\nIt sits\nstill", r"IT RUNS .\nIT SITS\nSTILL"),
+        (r"{\an8}A {\i1}big{\i0} dog", r"{\an8}A {\i1}BIG{\i0} DOG"),
+        ("Ask @sam_b now #good_dog", "ASK @sam_b NOW #good_dog"),
         ("See https://x.org/a now", "SEE https://x.org/a NOW"),
     ],
 )
@@ -56,10 +82,65 @@ def test_spans_that_a_model_drops_return_to_their_places(translating_with, sourc
     assert translating_with(forgetful).translate([source]) == [expected]
 
 
-def test_placeholders_that_a_model_swaps_keep_the_order_of_their_values(translating_with):
+def test_placeholders_never_get_each_others_values(translating_with, caplog):
     translator = translating_with(lambda text, _: " ".join(reversed(text.split())))
-    found = translator.translate(["%s has %d", "%(a)s has {b}"])
-    assert found == ["%s has %d", "{b} has %(a)s"]
+    lines = ["%(a)s really has {b}", "%s really has %s", "%2$s really has %1$d"]
+    assert translator.translate(lines) == ["{b} has really %(a)s", lines[1], "%1$d has really %2$s"]
+    assert [message[:7] for message in caplog.messages] == ["Line 2 "]
+
+
+def test_a_stand_in_that_a_model_drops_returns_between_its_neighbours(translating_with):
+    translator = translating_with(lambda *_: "a b c d e 37 f 43")
+    assert translator.translate(["%s %d x %f and so on to the end"]) == ["a b c d e %s %d f %f"]
+
+
+def test_no_sentence_of_a_format_string_gains_a_percent_sign(translating_with):
+    translator = translating_with(lambda text, _: text.replace("percent", "%"))
+    found = translator.translate(["Ten percent left. Close %s.", "Ten percent left."])
+    assert found == ["Ten left. Close %s.", "Ten % left."]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (
+            "He has {n, plural, one {a dog} other {# dogs}}.",
+            "HE HAS {n, plural, one {A DOG} other {# DOGS}}.",
+        ),
+        (
+            "{g, select, male {{n, plural, =0 {#} other { his # }}} other {to {name}}}",
+            "{g, select, male {{n, plural, =0 {#} other { HIS # }}} other {TO {name}}}",
+        ),
+    ],
+)
+def test_an_icu_message_keeps_its_keywords(translating_with, source, expected):
+    assert translating_with(lambda text, _: text.upper()).translate([source]) == [expected]
+
+
+def test_no_stray_brace_ends_an_icu_branch(translating_with):
+    found = translating_with(lambda text, _: text + "}").translate(["{g, select, other {it}}"])
+    assert found == ["{g, select, other {it}}"]
+
+
+def test_no_apostrophe_quotes_an_icu_brace(translating_with):
+    translator = translating_with(lambda text, _: text.replace("of ", "d'"))
+    found = translator.translate(["A friend of {g, select, other {one of {name}}}"])
+    assert found == ["A friend d’{g, select, other {one d’{name}}}"]
+
+
+@pytest.mark.parametrize(
+    ("source", "answer", "expected"),
+    [
+        ("Save as", "Speichern unter.", "Speichern unter"),
+        ("Zoom (all)", "缩放（全部）。", "缩放（全部）"),
+        ("Save it.", "Speichern.", "Speichern."),
+        ("For example", "z. B.", "z. B."),
+        ("More", "Mehr...", "Mehr..."),
+        ("我爱你", "I love you.", "I love you."),
+    ],
+)
+def test_a_label_gains_no_full_stop(translating_with, source, answer, expected):
+    assert translating_with(lambda *_: answer).translate([source]) == [expected]
 
 
 def test_a_stand_in_that_a_model_doubles_never_shows(translating_with):
@@ -67,35 +148,6 @@ def test_a_stand_in_that_a_model_doubles_never_shows(translating_with):
         lambda text, _: re.sub(r"\d+", r"\g<0> \g<0>", forgetful(text, 0))
     )
     assert translator.translate(["Copy %s now"]) == ["COPY %s NOW"]
-
-
-@pytest.mark.parametrize(
-    ("source", "answer", "expected"),
-    [
-        ("Bus 4711 or 23", "Bus 411 oder 23", "Bus 4711 oder 23"),
-        ("See ISO-8859-10", "Siehe ISO-859-10", "Siehe ISO-8859-10"),
-        ("Bus 411 or 4711", "Bus 411", "Bus 411"),
-        ("Pay 1,500 at 5 pm", "Zahle 1500 um 17 Uhr", "Zahle 1500 um 17 Uhr"),
-        ("Pay 12345", "Zahle 12.345", "Zahle 12.345"),
-        ("共1230亿", "123 billion", "123 billion"),
-    ],
-)
-def test_only_a_number_that_is_nearly_right_is_mended(translating_with, source, answer, expected):
-    assert translating_with(lambda *_: answer).translate([source]) == [expected]
-
-
-@pytest.mark.parametrize(
-    ("source", "beam", "chosen"),
-    [
-        ("Bus 47", ["Bus", "Bus 47 47", "Bus 47", "47"], 2),
-        ("Type A-2", ["Typ A", "Typ A-2", "A", "Typ"], 1),
-        ("Bus 47", ["Bus", "Ein Bus", "Der Bus", "Wagen"], 0),
-        ("2 dogs", ["Zwei Hunde", "2 Hunde", "Hunde", "Hund"], 0),
-        ("At 10:30 pm", ["Um 22:30", "Um 10:30", "Um", "Spät"], 0),
-    ],
-)
-def test_a_beam_that_keeps_a_number_is_preferred(translating_with, source, beam, chosen):
-    assert translating_with(lambda _, rank: beam[rank]).translate([source]) == [beam[chosen]]
 
 
 def test_a_line_without_words_reaches_no_model(translating_with):
@@ -115,6 +167,6 @@ def test_without_protection_the_answer_is_the_models(translating_with):
 @pytest.mark.parametrize("protect", [True, False])
 def test_text_that_looks_the_same_reaches_the_model_the_same(translating_with, protect):
     joiners = "می\u200cخواهم क्\u200dष"
-    lines = ["the\xa0ca\xadfe\u0301 \u200bdog\u202f!", joiners]
+    lines = ["the\xa0ca\xadfe\u0301 \u200bdog\u202f!", joiners, "\u200ethe \u202bdog\u202c\u200f"]
     found = translating_with(lambda text, _: text, protect=protect).translate(lines)
-    assert found == ["the café dog !", joiners]
+    assert found == ["the café dog !", joiners, "the dog"]

@@ -20,6 +20,22 @@ from tfm_paper.text.spans import find_spans, fraction_kept
         ("(www.x.org/A_(b)), ann.lee@x.co.uk!", ["www.x.org/A_(b)", "ann.lee@x.co.uk"]),
         ("见https://x.org了解。", ["https://x.org"]),
         ("👩\u200d🔬👍🏽🇩🇪1\ufe0f\u20e3", ["👩\u200d🔬", "👍🏽", "🇩🇪", "1\ufe0f\u20e3"]),
+        ("%<n>d, %12 and $count, for $5", ["%<n>d", "%12", "$count"]),
+        (
+            r"In /var/log/a.txt, ~/b or D:\My Files\c.txt.",
+            ["/var/log/a.txt", "~/b", r"D:\My Files\c.txt"],
+        ),
+        (r"Run `ls -l`. Usage:\nsee `%s' or `b'", ["`ls -l`", r"\n", "%s"]),
+        (
+            "At http://x.org/?a[]=1&b=c|d or http://x.jp/wiki/そば.",
+            ["http://x.org/?a[]=1&b=c|d", "http://x.jp/wiki/そば"],
+        ),
+        (
+            "<input disabled> <video loop muted src=a> <a %s>",
+            ["<input disabled>", "<video loop muted src=a>", "<a %s>"],
+        ),
+        ("5%ld, 1%s, <new name>", ["%ld", "%s", "<new name>"]),
+        ("and/or/else, km/h, C#, #1, 3/4/2020, 5%-off, 9%iger, AT&T; <a few men>", []),
         ("50% of us, 3 < 4 > 2, R&D, © me @ home {a, b c", []),
     ],
 )

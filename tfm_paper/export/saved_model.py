@@ -6,9 +6,10 @@ It uses only ops that TensorFlow Serving has built in.
 import os
 
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from tfm_paper.export import warm_up
-from tfm_paper.inference.engines import Budget
+from tfm_paper.export import signatures, warm_up
+from tfm_paper.inference.engines.saved_model import LINES
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.runs import model_card
 from tfm_paper.runs.trained_run import TrainedRun
@@ -37,28 +38,8 @@ def export_graph(
         has_lock: Whether the caller holds the lock that keeps other processes from writing to the
             run. If so, temporary files that an interrupted export left behind may be deleted.
     """
-    text = tf.TensorSpec([None], tf.string, name="text")
-    beam_size = graph.config.beam_size
-    budget = Budget.of(None, beam_size, on_gpu=False)  # It may be served on any device.
-
-    def search(text: tf.Tensor, n: int, stop_loops: bool) -> dict[str, tf.Tensor]:
-        found = graph.translate(text, *tf.nest.map_structure(tf.constant, (n, stop_loops, budget)))
-        translations, scores = (tf.ensure_shape(x, [None, n]) for x in found)
-        return {"translation": translations, "score": scores}
-
-    @tf.function(input_signature=[text], autograph=False)
-    def best(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {name: x[:, 0] for name, x in search(text, 1, graph.config.stop_loops).items()}
-
-    @tf.function(input_signature=[text], autograph=False)
-    def n_best(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return search(text, beam_size, graph.config.stop_loops)
-
-    @tf.function(input_signature=[text], autograph=False)
-    def plain_search(text: tf.Tensor) -> dict[str, tf.Tensor]:
-        return search(text, beam_size, stop_loops=False)
-
-    signatures = {"serving_default": best, "n_best": n_best, "plain_search": plain_search}
+    private = signatures.for_serve(graph, run)
+    public = signatures.for_clients(private[LINES], graph.config.beam_size)
 
     # Plain variables, without their layers: the weights are then stored once, and Keras is not
     # needed to load them.
@@ -75,12 +56,27 @@ def export_graph(
     ):
         unnumbered = os.path.join(draft, "model")
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(module, unnumbered, signatures, options)
+        tf.saved_model.save(module, unnumbered, public | private, options)
+        _hide_signatures(os.path.join(unnumbered, SAVED_MODEL_PARTS[0]), set(private))
         assets = os.path.join(unnumbered, ASSETS)
         model_card.write_card(run, assets)
         files.write(os.path.join(assets, VOCABULARY), run.tokenizer.serialized)
-        warm_up.write_requests(assets, signatures)
+        warm_up.write_requests(assets, public)
         # The number is chosen last, since another process may have exported meanwhile.
         version = str(max(numbered_versions(folder), default=0) + 1)
         files.rename(unnumbered, os.path.join(draft, version))
     return os.path.join(folder, version)
+
+
+def _hide_signatures(graph_file: str, names: set[str]) -> None:
+    """Takes some signatures off the list that `tf.saved_model.load` gives its callers.
+
+    Every signature on that list takes a text and returns its translation, and programs rely on it.
+    A session, which `serve` uses, can still run the hidden ones.
+    """
+    saved_model = SavedModel.FromString(files.read(graph_file))
+    objects = saved_model.meta_graphs[0].object_graph_def.nodes
+    (listed,) = (objects[c.node_id] for c in objects[0].children if c.local_name == "signatures")
+    for child in [child for child in listed.children if child.local_name in names]:
+        listed.children.remove(child)
+    files.write(graph_file, saved_model.SerializeToString())

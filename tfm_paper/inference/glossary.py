@@ -122,19 +122,19 @@ class Glossary:
         return ""
 
 
-def contains_term(translation: str, term: str) -> bool:
-    """Returns whether a translation uses a glossary term.
+def find_term(translation: str, term: str) -> Iterator[tuple[int, int, bool]]:
+    """Yields where a translation uses a glossary term, and whether it is a whole word there.
 
     The term may be capitalised, have an inflected ending, or be the last part of a compound word.
     """
+    forms = (term, term[0].upper() + term[1:], in_capitals(term))
+    word_start = rf"(?<!{_LETTER})" if regex.match(_LETTER, term) else ""
+    patterns = [word_start + regex.escape(form) for form in forms]
     if len(term) >= _MIN_COMPOUND_PART and term.istitle():
-        compounds = regex.finditer(rf"\p{{L}}{regex.escape(term.lower())}", translation)
-        if any(compounds):
-            return True
-    capitalised = term[0].upper() + term[1:]
-    forms = (term, capitalised, in_capitals(term))
-    start = rf"(?<!{_LETTER})" if regex.match(_LETTER, term) else ""
-    return any(regex.search(start + regex.escape(form), translation) for form in forms)
+        patterns.append(rf"(?<=\p{{L}}){regex.escape(term.lower())}")
+    for found in regex.finditer("|".join(patterns), translation):
+        has_ending = regex.match(_LETTER, translation, pos=found.end())
+        yield found.start(), found.end(), found[0] in forms and not has_ending
 
 
 def _fold_case(token: str) -> str:

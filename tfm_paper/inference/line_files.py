@@ -6,18 +6,18 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO
 
 from tfm_paper.errors import UserError
-from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.progress_bar import progress_bar
 from tfm_paper.storage import files
 from tfm_paper.text.reading import check_encoding, read_line_blocks
 
 if TYPE_CHECKING:
+    from tfm_paper.inference.engines import Hypothesis
     from tfm_paper.inference.glossary import Terms
-    from tfm_paper.inference.translator import Translator
+    from tfm_paper.inference.translator import AlignedHypothesis, Translator
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +47,13 @@ class LineFile:
         n_best: int | None,
         split: bool,
         glossary: "Terms | None" = None,
+        alignments: bool = False,
     ) -> None:
         """Translates the input file, and writes one line of output for each line of input.
 
         If `n_best` is given, each input line gets that many output lines instead. Each of those
-        holds the input's line number, a score and a translation, separated by tabs.
+        holds the input's line number, a score and a translation, separated by tabs. With
+        `alignments`, each output line ends in a further tab and the word alignment.
         """
         typed = self.source == "-" and sys.stdin.isatty()
         if typed:
@@ -69,7 +71,7 @@ class LineFile:
 
             bar.disable = typed or output.isatty()  # A bar would run through the text.
             for lines in _chunks(self._blocks()):
-                found = translator.n_best(
+                found = (translator.aligned if alignments else translator.n_best)(
                     lines,
                     n_best or 1,
                     split,
@@ -77,8 +79,7 @@ class LineFile:
                     first_line=done + 1,
                     progress=within_lines,
                 )
-                rows = _scored(found, done + 1) if n_best else (f"{h.text}\n" for (h,) in found)
-                output.write("".join(rows).encode())
+                output.write("".join(_rows(found, done + 1, bool(n_best))).encode())
                 output.flush()
                 done += len(lines)
                 bar.update(len(lines))
@@ -157,7 +158,14 @@ def _chunks(blocks: Iterable[list[str]]) -> Iterator[list[str]]:
             lines, size = lines[size:], min(4 * size, _LARGEST_CHUNK)
 
 
-def _scored(found: list[list[Hypothesis]], first_line: int) -> Iterator[str]:
+def _rows(
+    found: "Sequence[Sequence[Hypothesis | AlignedHypothesis]]", first_line: int, scored: bool
+) -> Iterator[str]:
+    """Yields a line of output for each translation. Where it has columns, its text has no tabs."""
+    from tfm_paper.inference.word_links import pharaoh  # NumPy would slow --help down.
+
     for number, hypotheses in enumerate(found, first_line):
-        for text, score in hypotheses:
-            yield f"{number}\t{score:.4f}\t{text.expandtabs(1)}\n"
+        for text, score, *links in hypotheses:
+            before = [str(number), f"{score:.4f}"] if scored else []
+            text = text.expandtabs(1) if before or links else text
+            yield "\t".join([*before, text, *map(pharaoh, links)]) + "\n"

@@ -13,7 +13,7 @@ from typing import Self
 
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.sentences import join_translations, sentences_of
-from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, one_line
+from tfm_paper.text.characters import BLANKS, DIRECTION_MARK, INVISIBLE, LINE_BREAKS, one_line
 from tfm_paper.text.spans import (
     Span,
     SpanKind,
@@ -28,13 +28,9 @@ from tfm_paper.text.tokenizer import Tokenizer
 # Cuts text with no sentence end into chunks of at most 20,000 characters, at a space if possible.
 _CHUNK = re.compile(r"[^ ].{0,19999}(?= |$)|[^ ]{20000}")
 _VISIBLE = re.compile(f"(?!{BLANKS}|{INVISIBLE}).")
+_ESCAPE = re.compile(r"\\.")
+_FINAL_MARKS = tuple(".!?:。！？：")
 _BREAKS_BUT_TABS = re.compile(f"(?:(?!\t){LINE_BREAKS.removesuffix('+')})+")
-# A sentence never continues across one of these HTML tags.
-_BLOCK_TAGS = {
-    "p", "div", "br", "hr", "li", "ul", "ol", "dl", "dt", "dd", "table", "tr", "td", "th",
-    "h1", "h2", "h3", "h4", "h5", "h6", "title", "head", "body", "html", "script", "style",
-    "blockquote", "pre", "section", "article", "option", "caption", "figcaption",
-}  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +45,13 @@ class Line:
             so does each sentence.
         gaps: The text before each sentence, and after the last. None stands for whatever the target
             language puts between sentences: a space, or nothing.
+        is_format_string: Whether the line has a placeholder such as `%s`, and no plain `%`. No
+            translation of any of its sentences may then have one.
     """
 
     sentences: list[str]
     gaps: list[str | None]
+    is_format_string: bool = dataclasses.field(default=False, compare=False)
 
     @classmethod
     def split(
@@ -84,18 +83,23 @@ class Line:
         sentences: list[str] = []
         gaps: list[str | None] = []
         gap = ""  # All the text since the last sentence.
-        for block, block_tag in _split_blocks(body, find_spans(body) if split else []):
+        all_spans = find_spans(body, language)
+        for block, block_tag in _split_blocks(body, all_spans if split else []):
             leading, content, trailing = _split_edges(block)
             plain = _normalize_outside_spans(content, tokenizer)
-            spans = find_spans(plain)
-            if has_words(plain, spans):
+            spans = find_spans(plain, language)
+            if has_words(plain, spans) or any(span.kind is SpanKind.CHOICE for span in spans):
+                # Direction marks go, since the target's script may run the other way.
+                leading, trailing = (re.sub(DIRECTION_MARK, "", s) for s in (leading, trailing))
                 parts = _split_sentences(plain, spans, language, split)
                 sentences += [tag + part for part in parts]
                 gaps += [gap + leading, *_separators(parts)]
                 gap = trailing + block_tag
             else:
                 gap += block + block_tag
-        return cls(sentences, [*gaps, gap])
+        has_placeholder = any(span.text.startswith("%") for span in all_spans)
+        is_format_string = has_placeholder and "%" not in "".join(between(body, all_spans))
+        return cls(sentences, [*gaps, gap], is_format_string)
 
     def add_gaps(self, translations: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
         """Attaches a line's untranslated text, such as `<p>`, to the translations of its sentences.
@@ -106,7 +110,7 @@ class Line:
         """
         results = []
         before = self.gaps[0] or ""
-        for hypotheses, gap in zip(translations, self.gaps[1:], strict=True):
+        for hypotheses, gap in zip(self._safe(translations), self.gaps[1:], strict=True):
             after = gap or ""
             results.append([Hypothesis(before + text + after, score) for text, score in hypotheses])
             before = ""
@@ -125,7 +129,7 @@ class Line:
 
         def join_with(separator: str) -> list[Hypothesis]:
             gaps = [separator if gap is None else gap for gap in self.gaps]
-            return join_translations(translations, gaps, n)
+            return join_translations(self._safe(translations), gaps, n)
 
         lines = join_with(joiner)
         if joiner or None not in self.gaps:
@@ -135,6 +139,21 @@ class Line:
             unspaced if _have_same_spans(unspaced.text, spaced.text) else spaced
             for unspaced, spaced in zip(lines, join_with(" "), strict=True)
         ]
+
+    def _safe(self, translations: Sequence[list[Hypothesis]]) -> Sequence[list[Hypothesis]]:
+        """Removes stray percent signs, which would break the placeholders of another sentence."""
+        if not self.is_format_string:
+            return translations
+        return [
+            [Hypothesis(_without_percent(text), score) for text, score in found]
+            for found in translations
+        ]
+
+
+def _without_percent(text: str) -> str:
+    spans = find_spans(text)
+    stretches = [re.sub(" ?%", "", stretch) for stretch in between(text, spans)]
+    return interleave(stretches, (span.text for span in spans))
 
 
 def _have_same_spans(text: str, other: str) -> bool:
@@ -178,8 +197,16 @@ def _remove_line_breaks(text: str) -> str:
 
 
 def _split_blocks(text: str, spans: Sequence[Span]) -> Iterator[tuple[str, str]]:
-    """Splits a text at block-level HTML tags, and yields each part with the tag that ends it."""
-    tags = [span for span in spans if span.tag_name in _BLOCK_TAGS]
+    r"""Splits a text at block-level HTML tags, and yields each part with the tag that ends it.
+
+    An escape such as `\n` counts as such a tag if it follows the end of a sentence.
+    """
+    tags = [
+        span
+        for span in spans
+        if span.is_block_tag
+        or (_ESCAPE.fullmatch(span.text) and text.endswith(_FINAL_MARKS, 0, span.start))
+    ]
     endings = [tag.text for tag in tags] + [""]
     return zip(between(text, tags), endings, strict=True)
 

@@ -1,41 +1,40 @@
-"""Makes sure that placeholders, tags, links, emoji and glossary terms survive translation.
+"""Makes sure that markup, numbers and glossary terms survive translation.
 
-The model first sees a sentence unchanged. If the translation breaks the markup or lacks a glossary
-term, the sentence is translated again, and each attempt hides more of the markup from the model.
-The last resort is to leave the sentence untranslated.
+1. The model translates the sentence as plain text, with stand-ins for placeholders and links.
+2. If the translation has a fault, such as a lost stand-in, number or term, there is one more
+   search. It looks at the whole beam, and gives the model what help it can.
+3. Whatever is still missing, and every tag, goes where the word alignment says.
+
+A sentence whose markup cannot be made to work stays untranslated.
 """
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
-from tfm_paper.inference.digits import keeps_numbers, repair_numbers
+from tfm_paper.inference.alignment import Align, Alignment, align_by_position
+from tfm_paper.inference.draft import Draft
 from tfm_paper.inference.engines import Engine, Hypothesis
-from tfm_paper.inference.glossary import Glossary, contains_term
-from tfm_paper.inference.masking import SYNTAX_CHARACTERS, MaskedSentence, MaskLevel, strip_markup
+from tfm_paper.inference.glossary import Glossary
+from tfm_paper.inference.labels import without_added_full_stop
+from tfm_paper.inference.markup import choices
+from tfm_paper.inference.markup.masking import SYNTAX_CHARACTERS, MaskedSentence
+from tfm_paper.inference.markup.restoring import restore
+from tfm_paper.inference.numbers import localised, mend_numbers
 from tfm_paper.inference.unknown_characters import RespellingEngine, UnknownCharacters
-from tfm_paper.text.spans import (
-    Span,
-    SpanKind,
-    between,
-    count_spans,
-    find_spans,
-    has_words,
-    have_same_structure,
-    interleave,
-)
+from tfm_paper.text.spans import Span, SpanKind, find_spans, has_words, replace
 from tfm_paper.text.tokenizer import Tokenizer
 
-# In characters. No model copies a longer span, such as an image that is embedded in a link.
-_MAX_UNMASKED_SPAN = 300
+_PRINTF = re.compile(r"%(?![0-9]+$|\{)")  # A placeholder that is neither Qt's `%1` nor `%{name}`.
 
 
 @dataclasses.dataclass(frozen=True)
 class ProtectedEngine:
     """Wraps a translation engine so that translations keep their markup and obey the glossary.
 
-    Like any `Engine`, it is called with texts and returns `n_best` translations of each. If fewer
-    than `n_best` translations of a text meet these conditions, the last is repeated.
+    Like any `Engine`, it is called with texts and returns `n_best` translations of each. Those are
+    the ones with the fewest faults. If there are fewer than `n_best`, the last is repeated.
     """
 
     engine: Engine
@@ -43,148 +42,168 @@ class ProtectedEngine:
     beam_size: int
     protect: bool = True  # If False, only the glossary is enforced.
     glossary: Glossary | None = None
+    align: Align = align_by_position
+    languages: tuple[str, str] = ("", "")  # Of the source and of the target.
+    # Is told of each text that stays untranslated.
+    on_untranslated: Callable[[str], object] = dataclasses.field(default=lambda text: None)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
-        engine = RespellingEngine(self.engine, self._unknown) if self._unknown else self.engine
-        sentences = [self._analyse(text) for text in texts]
-        results: dict[int, list[Hypothesis]] = {}  # By row, for the sentences that are done.
-        # The engine's output by its input and `n`, since two levels often give the same input.
-        cache: dict[tuple[str, int], list[Hypothesis]] = {}
-        # The first attempt is an ordinary translation. Each later one looks at the whole beam.
-        attempts = [(MaskLevel.NONE, n_best)] + [(level, self.beam_size) for level in MaskLevel]
-        for level, n in attempts:
-            pending = {
-                row: sentence.mask(level)
-                for row, sentence in enumerate(sentences)
-                if row not in results
-            }
-            inputs = {
-                row: sentences[row].language_tag + masked.text
-                for row, masked in pending.items()
-                if masked
-            }
-            new_inputs = [text for text in dict.fromkeys(inputs.values()) if (text, n) not in cache]
-            if new_inputs:
-                for text, outputs in zip(new_inputs, engine(new_inputs, n), strict=True):
-                    cache[text, n] = outputs
-            for row, masked in pending.items():
-                sentence = sentences[row]
-                outputs = cache[inputs[row], n] if masked else []
-                valid = sentence.accept(masked, outputs, is_last_attempt=level is MaskLevel.PLAIN)
-                if self.protect:
-                    # Wrong numbers are accepted only if nothing in the whole beam has them right.
-                    exact = [h for h in valid if keeps_numbers(h.text, sentence.text)]
-                    if exact or n < self.beam_size:
-                        valid = exact
-                if valid:
-                    padding = [valid[-1]] * (n_best - len(valid))
-                    results[row] = valid[:n_best] + padding
-        return [results[row] for row in range(len(texts))]
+        if not (self.protect or self.glossary):
+            return self.engine(texts, n_best)
+        sentences = self._with_choices_translated([self._mask(text) for text in texts])
+        rows = [row for row, sentence in enumerate(sentences) if _needs_the_model(sentence)]
+        drafts = dict(zip(rows, self._search([sentences[r] for r in rows], n_best), strict=True))
+
+        faulty = [row for row in rows if any(drafts[row][0].faults(self.protect))]
+        helped = [self._with_help(drafts[row][0]) for row in faulty]
+        for row, second in zip(faulty, self._search(helped, self.beam_size), strict=True):
+            choice = [self._least_faulty(drafts[row]), self._least_faulty(second)]
+            drafts[row] = min(choice, key=lambda best: best[0].faults(self.protect))
+
+        chosen = [self._least_faulty(drafts[row])[:n_best] for row in rows]
+        finished = iter(self._finish([draft for best in chosen for draft in best]))
+        results = [[Hypothesis(replace(s.source, s.spans), 0.0)] for s in sentences]
+        for row, best in zip(rows, chosen, strict=True):
+            if working := [hypothesis for _ in best if (hypothesis := next(finished))]:
+                results[row] = working
+            else:
+                results[row] = [results[row][0]._replace(score=best[0].score)]
+                self.on_untranslated(texts[row])
+        return [found + found[-1:] * (n_best - len(found)) for found in results]
 
     @functools.cached_property
     def _unknown(self) -> UnknownCharacters | None:
         is_pretrained = self.tokenizer.marian or self.tokenizer.t5
         return UnknownCharacters(self.tokenizer) if self.protect and is_pretrained else None
 
-    def _analyse(self, text: str) -> "_Sentence":
+    def _mask(self, text: str) -> MaskedSentence:
         language_tag, text = self.tokenizer.split_tag(text)
-        spans = find_spans(text) if self.protect else None
-        terms = self.glossary.find(text) if self.glossary else []
-        must_hide = any(len(span.text) > _MAX_UNMASKED_SPAN for span in (spans or []) + terms)
+        spans = find_spans(text, self.languages[0]) if self.protect else []
+        if self.glossary:
+            terms = self.glossary.find(text)
+            spans = sorted(spans + [_as_markup(t, spans) if self.protect else t for t in terms])
         if self._unknown and self._unknown.is_unreadable(text):
-            # These must come through as a glossary's untranslated terms do.
-            terms = sorted(
-                terms + self._unknown.find_unreadable(text, sorted((spans or []) + terms))
-            )
-            must_hide = True
-        return _Sentence(language_tag, text, spans, terms, must_hide)
+            spans = sorted(spans + self._unknown.find_unreadable(text, spans))
+        return MaskedSentence(text, spans, language_tag)
 
+    def _with_choices_translated(self, sentences: list[MaskedSentence]) -> list[MaskedSentence]:
+        """Translates the branches of any ICU choices, which their sentences then only carry."""
+        with_choices = {row: s for row, s in enumerate(sentences) if s.has(SpanKind.CHOICE)}
+        for row, sentence in with_choices.items():
+            spans = list(sentence.spans)
+            for index, span in enumerate(spans):
+                if span.kind is SpanKind.CHOICE:
+                    branches = choices.branches_of(span.text)
+                    found = self([sentence.language_tag + branch for branch in branches])
+                    text = choices.with_branches(span.text, [best.text for (best,) in found])
+                    spans[index] = span._replace(text=text)
+            sentences[row] = MaskedSentence(sentence.source, spans, sentence.language_tag)
+        return sentences
 
-@dataclasses.dataclass
-class _Sentence:
-    """A source sentence, with the markup and glossary terms that its translation must contain."""
+    def _with_help(self, draft: Draft) -> MaskedSentence:
+        """Masks a sentence anew, so that the model finds easier what its first draft got wrong.
 
-    language_tag: str  # Selects a multilingual model's target language, as `>>deu<<` does.
-    text: str
-    spans: list[Span] | None  # None if markup is not protected.
-    terms: list[Span]
-    must_hide: bool  # Whether the model cannot copy some span: it is too long, or is unreadable.
-
-    def mask(self, level: MaskLevel) -> MaskedSentence | None:
-        """Returns the sentence with as much markup hidden from the model as `level` says.
-
-        Returns None if translating at this level is pointless: either the model would have to copy
-        what it cannot, or the sentence has no words besides glossary terms.
+        If a glossary term was missing, the terms are shown in the target language. A long number
+        that was lost gets a stand-in.
         """
-        spans = sorted((self.spans or []) + self.terms)
-        if self.must_hide and level < MaskLevel.NUMBERED:
-            return None
-        if level is not MaskLevel.NONE and self.terms and not has_words(self.text, spans):
-            return None  # The glossary covers every word, so nothing is left to translate.
-        return MaskedSentence(self.text, spans, level)
+        sentence = draft.sentence
+        lost = draft.numbers.lost if self.protect else []
+        starts = {number: sentence.position_in_source(number.start) for number in lost}
+        in_terms = {i for term in sentence.terms for i in range(term.span.start, term.span.end)}
+        numbers = [
+            Span(start, start + len(text), SpanKind.NUMBER, localised(text, self.languages))
+            for (_, _, text, _), start in starts.items()
+            if len(text) > 2
+            and sentence.source.startswith(text, start)  # No tag is inside it.
+            and in_terms.isdisjoint(range(start, start + len(text)))
+        ]
+        return MaskedSentence(
+            sentence.source,
+            sorted([*sentence.spans, *numbers]),
+            sentence.language_tag,
+            translate_terms=len(draft.terms) < len(sentence.terms),
+        )
 
-    def accept(
-        self, masked: MaskedSentence | None, outputs: list[Hypothesis], is_last_attempt: bool
-    ) -> list[Hypothesis]:
-        """Returns those of a model's translations that keep the markup and obey the glossary.
+    def _search(self, sentences: list[MaskedSentence], n: int) -> list[list[Draft]]:
+        """Returns `n` drafts of each sentence, with near misses of numbers mended."""
+        if not sentences:
+            return []
+        engine = RespellingEngine(self.engine, self._unknown) if self._unknown else self.engine
+        outputs = engine([sentence.language_tag + sentence.text for sentence in sentences], n)
+        drafts = [
+            self._draft(sentence, hypothesis)
+            for sentence, hypotheses in zip(sentences, outputs, strict=True)
+            for hypothesis in hypotheses
+        ]
+        if self.protect:
+            self._update(drafts, lambda d: d.numbers.lost and d.numbers.new, self._mend_numbers)
+        self._update(drafts, lambda draft: draft.sentence.terms, Draft.with_terms_found)
+        return [drafts[start : start + n] for start in range(0, len(drafts), n)]
 
-        Any markup that was hidden from the model is put back into each translation first.
+    def _draft(self, sentence: MaskedSentence, output: Hypothesis) -> Draft:
+        if not self.protect:
+            return Draft(sentence, *output)
+        text = sentence.with_stand_ins(output.text)
+        clean = sentence.clean(text, self.languages[1])
+        label = without_added_full_stop(clean, sentence.text)
+        return Draft(sentence, label, output.score, invented=clean != text)
 
-        Args:
-            masked: The sentence as the model saw it, or None if this attempt skipped the model.
-            outputs: The model's translations of that sentence.
-            is_last_attempt: If True and no translation passes, one fallback is returned: a repaired
-                translation, or else the source sentence.
-        """
-        valid = []
-        if masked:
-            if self.spans is not None:
-                outputs = [h._replace(text=repair_numbers(h.text, masked.text)) for h in outputs]
-            for text, score in outputs:
-                restored = masked.restore(text)
-                if restored is not None and self._is_valid(restored):
-                    valid.append(Hypothesis(restored, score))
-        if is_last_attempt and not valid:
-            return [self._fallback(masked, outputs)]
-        return valid
+    def _mend_numbers(self, draft: Draft, alignment: Alignment) -> Draft:
+        text = mend_numbers(draft.text, draft.numbers, alignment, self.languages)
+        return dataclasses.replace(draft, text=text)
 
-    def _fallback(self, masked: MaskedSentence | None, outputs: list[Hypothesis]) -> Hypothesis:
-        """Makes a translation for a sentence whose markup the model broke at every attempt.
+    def _least_faulty(self, drafts: list[Draft]) -> list[Draft]:
+        faults = [draft.faults(self.protect) for draft in drafts]
+        fewest = min(faults)
+        return [draft for draft, own in zip(drafts, faults, strict=True) if own == fewest]
 
-        The markup is forced into the least damaged output. If that fails too, the result is the
-        source sentence, with only its glossary terms translated.
-        """
-        if masked:
-            text, score = min(outputs, key=lambda output: masked.count_missing(output.text))
-            if self.spans is not None:
-                text = strip_markup(text, self.text)
-            text = masked.force_restore(text)
-            if text and self._is_valid(text):
-                return Hypothesis(text, score)
-        with_terms = interleave(between(self.text, self.terms), (term.text for term in self.terms))
-        score = outputs[0].score if outputs else 0.0
-        return Hypothesis(with_terms if self._is_valid(with_terms) else self.text, score)
+    def _finish(self, drafts: list[Draft]) -> list[Hypothesis | None]:
+        """Completes drafts and restores their markup. None stands for one that would not work."""
+        self._update(drafts, lambda d: d.missing and d.text and not d.is_swapped, Draft.completed)
+        alignments = self._alignments(drafts, lambda draft: draft.sentence.has_inner_markup)
+        finished: list[Hypothesis | None] = []
+        for index, draft in enumerate(drafts):
+            sentence = draft.sentence
+            text = None if draft.is_swapped else draft.text
+            if text and (sentence.stand_ins or sentence.markup):
+                alignment = alignments.get(index) or Alignment.by_position(sentence.text, text)
+                text = restore(sentence, text, alignment, self.languages[0])
+            if text and sentence.has(SpanKind.CHOICE):
+                text = choices.without_new_quoting(text, sentence.source)
+            finished.append(Hypothesis(text, draft.score) if text else None)
+        return finished
 
-    def _is_valid(self, translation: str) -> bool:
-        """Returns whether a translation obeys the glossary and has the same markup as its source.
+    def _update(
+        self,
+        drafts: list[Draft],
+        is_due: Callable[[Draft], object],
+        change: Callable[[Draft, Alignment], Draft],
+    ) -> None:
+        """Replaces each draft for which `is_due` is true with the result of `change`."""
+        for index, alignment in self._alignments(drafts, is_due).items():
+            drafts[index] = change(drafts[index], alignment)
 
-        No tag, placeholder or link may be missing or added, and their order must still work.
-        """
-        if not all(contains_term(translation, term.text) for term in self.terms):
-            return False
-        if self.spans is None:
-            return True
-        found = find_spans(translation)
-        if not self.spans:
-            # No span may be invented. But German writes "100%ig", which looks like a placeholder,
-            # and is harmless if the source has a plain percent sign and so is no format string.
-            return all("%" in self.text and span.text.startswith("%") for span in found)
-        if count_spans(self.spans) != count_spans(found):
-            return False
-        if not have_same_structure(self.spans, found):
-            return False
-        if not any(span.kind in (SpanKind.PLACEHOLDER, SpanKind.TAG) for span in found):
-            return True
-        source_text = "".join(between(self.text, self.spans))
-        target_text = "".join(between(translation, found))
-        return all(char in source_text for char in SYNTAX_CHARACTERS if char in target_text)
+    def _alignments(
+        self, drafts: list[Draft], is_due: Callable[[Draft], object]
+    ) -> dict[int, Alignment]:
+        """Aligns the drafts for which `is_due` is true in one batch. The keys are their indices."""
+        due = {index: draft for index, draft in enumerate(drafts) if is_due(draft)}
+        pairs = [(d.sentence.language_tag + d.sentence.text, d.text) for d in due.values()]
+        return dict(zip(due, self.align(pairs), strict=True)) if due else {}
+
+
+def _needs_the_model(sentence: MaskedSentence) -> bool:
+    markup = [span for span in sentence.spans if span.kind is not SpanKind.TERM]
+    return bool(sentence.source) and (not markup or has_words(sentence.source, markup))
+
+
+def _as_markup(term: Span, spans: Sequence[Span]) -> Span:
+    """Gives a glossary term a stand-in if it would be taken for markup, as `%` or `<br>` would.
+
+    In a format string such as `Ten percent of %s`, a percent sign is written twice.
+    """
+    if not (find_spans(term.text) or set(term.text) & set(SYNTAX_CHARACTERS)):
+        return term
+    is_format = any(s.kind is SpanKind.PLACEHOLDER and _PRINTF.match(s.text) for s in spans)
+    text = term.text.replace("%", "%%") if is_format else term.text
+    return term._replace(kind=SpanKind.LITERAL, text=text)

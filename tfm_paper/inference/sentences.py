@@ -8,11 +8,12 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
+import regex
 import sentencex
 
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.text.characters import one_line
-from tfm_paper.text.languages import language_code
+from tfm_paper.text.languages import ORDINAL, WITH_ORDINAL_DOTS, language_code
 from tfm_paper.text.spans import interleave
 
 # How many characters sentencex sees at once. On Chinese, its time grows with the square of this.
@@ -21,6 +22,7 @@ _QUOTATION = re.compile('"[^"]+"|“[^“”]+”|„[^„“]+“|«[^«»]+»|
 _LETTER = re.compile(r"[^\W\d_]")
 # sentencex wrongly ends a sentence inside a word such as "O.K.", and after "Ms."
 _FALSE_END = re.compile(r"(?<=[.!?])[A-Za-z0-9]|(?<=\bMs\. ).")
+_AFTER_ORDINAL = regex.compile(rf"(?<=(?<![\w.,:/-]){ORDINAL} ?)")
 
 
 def sentences_of(line: str, language: str) -> list[str]:
@@ -32,12 +34,14 @@ def sentences_of(line: str, language: str) -> list[str]:
     if not line:
         return []
     candidates = _sentence_ends(line, language_code(language))
+    has_ordinal_dots = language_code(language) in WITH_ORDINAL_DOTS
     ends = []
     has_words = False
     for start, end in itertools.pairwise([0, *candidates, len(line)]):
         # A list's number or a stray quotation mark is no sentence: it stays with its neighbour.
         has_words = has_words or bool(_LETTER.search(line, start, end))
-        if has_words and not _FALSE_END.match(line, end):
+        is_ordinal = has_ordinal_dots and _AFTER_ORDINAL.match(line, end) and end < len(line)
+        if has_words and not (_FALSE_END.match(line, end) or is_ordinal):
             ends.append(end)
             has_words = False
     cuts = [0, *ends[:-1], len(line)]  # The last sentence takes whatever follows it.

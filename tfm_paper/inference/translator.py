@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
+from tfm_paper.inference.alignment import Align, align_by_position
 from tfm_paper.inference.engines import (
     Engine,
     Hypothesis,
@@ -23,6 +24,7 @@ from tfm_paper.inference.lines import Line
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.protection import ProtectedEngine
 from tfm_paper.inference.sample_counter import SampleCounter
+from tfm_paper.inference.word_links import Link, TranslatedLine, word_links
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text.characters import SURROGATES, one_line, truncate
 from tfm_paper.text.languages import joiner, language_code
@@ -43,6 +45,35 @@ class PairScore(NamedTuple):
     pieces: int  # The target's, with EOS.
 
 
+class AlignedHypothesis(NamedTuple):
+    """A translation, its score, and which of its words translates which of the source's."""
+
+    text: str
+    score: float
+    links: list[Link]  # Pairs of a source word's and a target word's index, as in `align`.
+
+
+class _LineResult(NamedTuple):
+    """A line's translations, and those of its sentences from which they were put together."""
+
+    source: str
+    sentences: list[str]
+    by_sentence: list[list[Hypothesis]]
+    translations: list[Hypothesis]
+
+    def paired_with(self, translation: str) -> TranslatedLine:
+        """Works out which translation of each sentence one of the line's translations has."""
+        pairs = []
+        position = 0
+        for sentence, hypotheses in zip(self.sentences, self.by_sentence, strict=True):
+            starts = {h.text: translation.find(h.text, position) for h in hypotheses}
+            present = [text for text, start in starts.items() if start >= 0]
+            text = min(present, key=lambda text: (starts[text], -len(text)), default="")
+            position = starts.get(text, position) + len(text)
+            pairs.append((sentence, text))
+        return TranslatedLine(self.source, translation, pairs)
+
+
 class Translator:
     """Translates lines of any length: `Translator.load("runs/demo").translate(["你好。"])`."""
 
@@ -56,6 +87,7 @@ class Translator:
     ) -> None:
         self.config = config
         self._engine = engine
+        self._align: Align = getattr(engine, "align", align_by_position)
         self._tokenizer = tokenizer
         self._protect = protect
         self._sample_counter = sample_counter  # Only with an engine that samples.
@@ -131,13 +163,14 @@ class Translator:
             from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_for_decoding
 
             models, tokenizer, config = load_for_decoding(runs)
+            rule = run.alignment_rule
             graph: TranslationGraph
             counter = None
             if top_k:
-                graph = SampledGraph(models, tokenizer, config, batch_size, sampling)
+                graph = SampledGraph(models, tokenizer, config, batch_size, sampling, rule)
                 counter = SampleCounter(graph.for_occurrence)
             else:
-                graph = TranslationGraph(models, tokenizer, config, batch_size)
+                graph = TranslationGraph(models, tokenizer, config, batch_size, rule)
             graph([""])  # TensorFlow logs more at a graph's first call.
             return cls(graph, tokenizer, config, protect, counter)
 
@@ -173,21 +206,40 @@ class Translator:
             progress: Called now and then with two numbers: the sentences translated so far, and the
                 sentences in all.
         """
-        n = self.config.beam_size if n is None else n
-        check_n_best(n, self.config.beam_size)
+        lines = self._translate(texts, n, split_sentences, glossary, first_line, progress)
+        return [line.translations for line in lines]
+
+    def aligned(
+        self,
+        texts: Iterable[str],
+        n: int = 1,
+        split_sentences: bool = True,
+        *,
+        glossary: Terms | None = None,
+        first_line: int = 1,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> list[list[AlignedHypothesis]]:
+        """Translates as `n_best` does, and gives each translation its word alignment too."""
+        lines = self._translate(texts, n, split_sentences, glossary, first_line, progress)
+        pairs = [line.paired_with(found.text) for line in lines for found in line.translations]
+        links = iter(word_links(pairs, self._align, self._tokenizer))
+        return [[AlignedHypothesis(*h, next(links)) for h in line.translations] for line in lines]
+
+    def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[Link]]:
+        """Returns the word alignment of each source and its given translation.
+
+        A link `(i, j)` says that the target's word j translates the source's word i. Words are
+        split at white space, and counted from 0. Texts are not split into sentences.
+        """
+
+        def as_sentence(text: str) -> str:
+            return one_line(self._tokenizer.normalize(text))
+
         lines = [
-            Line.split(
-                text, self._tokenizer, self.config.source_lang, split_sentences, self._protect
-            )
-            for text in _checked(texts)
+            TranslatedLine(source, target, [(as_sentence(source), as_sentence(target))])
+            for source, target in zip(*_checked_pairs(sources, targets), strict=True)
         ]
-        for number, line in enumerate(lines, first_line):
-            self._warn_if_long(number, line.sentences)
-            self._warn_if_untagged(number, line.sentences)
-        engine = self._protected(Glossary(glossary, self._tokenizer) if glossary else None)
-        found = iter(_search(engine, [s for line in lines for s in line.sentences], n, progress))
-        between = joiner(self.config.target_lang)
-        return [line.join([next(found) for _ in line.sentences], between, n) for line in lines]
+        return word_links(lines, self._align, self._tokenizer)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 1
@@ -200,14 +252,11 @@ class Translator:
         """
 
         def encode(texts: Iterable[str], target: bool) -> list[list[int]]:
-            lines = (one_line(self._tokenizer.normalize(text)) for text in _checked(texts))
+            lines = (one_line(self._tokenizer.normalize(text)) for text in texts)
             return self._tokenizer.encode_batch(lines, target)
 
+        sources, targets = _checked_pairs(sources, targets)
         source_ids, target_ids = encode(sources, target=False), encode(targets, target=True)
-        if len(source_ids) != len(target_ids):
-            raise UserError(
-                f"There are {len(source_ids):,} sources for {len(target_ids):,} targets."
-            )
         longest_source, longest_target = self.config.max_length, self.config.max_positions
         rows_that_fit = []
         for row, (source, target) in enumerate(zip(source_ids, target_ids, strict=True)):
@@ -230,10 +279,52 @@ class Translator:
             PairScore(found.get(row, -math.inf), len(ids)) for row, ids in enumerate(target_ids)
         ]
 
-    def _protected(self, terms: Glossary | None) -> Engine:
+    def _translate(
+        self,
+        texts: Iterable[str],
+        n: int | None,
+        split: bool,
+        glossary: Terms | None,
+        first_line: int,
+        progress: Callable[[int, int], None] | None,
+    ) -> list[_LineResult]:
+        n = self.config.beam_size if n is None else n
+        check_n_best(n, self.config.beam_size)
+        texts = _checked(texts)
+        language = self.config.source_lang
+        lines = [Line.split(t, self._tokenizer, language, split, self._protect) for t in texts]
+        for number, line in enumerate(lines, first_line):
+            self._warn_if_long(number, line.sentences)
+            self._warn_if_untagged(number, line.sentences)
+
+        untranslated: set[str] = set()
+        terms = Glossary(glossary, self._tokenizer) if glossary else None
+        engine = self._protected(terms, untranslated.add)
+        found = iter(_search(engine, [s for line in lines for s in line.sentences], n, progress))
+        results = []
+        for number, (text, line) in enumerate(zip(texts, lines, strict=True), first_line):
+            by_sentence = [next(found) for _ in line.sentences]
+            translations = line.join(by_sentence, joiner(self.config.target_lang), n)
+            results.append(_LineResult(text, line.sentences, by_sentence, translations))
+            if untranslated.intersection(line.sentences):
+                log.warning(
+                    "Line %d has a sentence that stays untranslated: no translation kept its "
+                    "markup working. If it has several placeholders such as %%s, number them.",
+                    number,
+                )
+        return results
+
+    def _protected(self, terms: Glossary | None, on_untranslated: Callable[[str], None]) -> Engine:
         def protected(engine: Engine) -> Engine:
             return ProtectedEngine(
-                engine, self._tokenizer, self.config.beam_size, self._protect, terms
+                engine,
+                self._tokenizer,
+                self.config.beam_size,
+                self._protect,
+                terms,
+                self._align,
+                (self.config.source_lang, self.config.target_lang),
+                on_untranslated,
             )
 
         if self._sample_counter:
@@ -293,6 +384,13 @@ def _checked(texts: Iterable[str]) -> list[str]:
     if isinstance(texts, str | bytes):
         raise TypeError("Give a list of texts, such as translator.translate([text]).")
     return [SURROGATES.sub("\ufffd", text) for text in texts]
+
+
+def _checked_pairs(sources: Iterable[str], targets: Iterable[str]) -> tuple[list[str], list[str]]:
+    sources, targets = _checked(sources), _checked(targets)
+    if len(sources) != len(targets):
+        raise UserError(f"There are {len(sources):,} sources for {len(targets):,} targets.")
+    return sources, targets
 
 
 def _check_ensemble(runs: Sequence[TrainedRun]) -> None:

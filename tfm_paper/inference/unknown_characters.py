@@ -26,7 +26,7 @@ from tfm_paper.text.tokenizer import Tokenizer
 _WORD = regex.compile(r"[\p{Latin}\p{M}\p{N}™]+")
 _LATIN_LETTER = regex.compile(r"\p{Latin}")
 # A string such as `~/a.txt`: not spaces, quotes or brackets, and no punctuation at its end.
-_IN_A_STRING = rf"""(?:(?!{UNSPACED_SCRIPTS})[^\s"'‘’“”()\[\]，。、；：！？（）])"""
+_IN_A_STRING = rf"""(?:(?!{UNSPACED_SCRIPTS})[^\s"'‘’“”()\[\]<>，。、；：！？（）])"""
 _STRING = regex.compile(rf"{_IN_A_STRING}+(?<![.,;:!?])|\S")
 
 

@@ -22,6 +22,8 @@ class KeyValueCache:
 
     keys: tf.Tensor | None = None
     values: tf.Tensor | None = None
+    # How the latest queries weighed them, `[batch, heads, queries, length]`. It aligns words.
+    weights: tf.Tensor | None = None
 
     def extend(self, keys: tf.Tensor, values: tf.Tensor) -> None:
         if self.keys is None:
@@ -137,7 +139,7 @@ class Attention(keras.layers.MultiHeadAttention):
         if mask is not None and len(mask.shape) < 4:
             mask = ops.expand_dims(mask, -3)
 
-        weights = self._checked_weights(queries, cache.keys, mask, bias)
+        cache.weights = weights = self._checked_weights(queries, cache.keys, mask, bias)
         kept = self.weights_dropout(weights, training=training) if self.dropout else weights
         heads = ops.transpose(tf.matmul(kept, cache.values), (0, 2, 1, 3))
         concatenated = ops.reshape(heads, (-1, self.num_heads * self.value_dim))

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from typing import Any
 
+from tfm_paper import log_filter
 from tfm_paper.config import Config
 from tfm_paper.config.presets import FINETUNE
 from tfm_paper.errors import UserError
@@ -13,14 +14,16 @@ from tfm_paper.pretrained.description import Description
 from tfm_paper.pretrained.repository import Repository
 from tfm_paper.pretrained.weight_files import read_weights
 from tfm_paper.runs import provenance
+from tfm_paper.runs.alignment_rule import AlignmentRule
 from tfm_paper.runs.model_card import write_card
 from tfm_paper.runs.provenance import Provenance
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.storage import files
-from tfm_paper.storage.arrays import weights_digest
+from tfm_paper.storage import checkpoints, files
+from tfm_paper.storage.arrays import Arrays, weights_digest
 from tfm_paper.storage.checkpoints import Checkpoint
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.characters import truncate
+from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +55,14 @@ def convert(pretrained: str, model_dir: str, target_lang: str = "") -> TrainedRu
     inputs = provenance.current_inputs(run, config)
     inputs |= {"vocabulary": tokenizer.digest, "weights": weights_digest(weights)}
     data = f"that of {origin.name}"
-    final = Provenance(0, data, inputs=inputs, weights="the pretrained weights", origin=origin)
+    final = Provenance(
+        0,
+        data,
+        inputs=inputs,
+        weights="the pretrained weights",
+        origin=origin,
+        alignment=_alignment_rule(config, tokenizer, weights),
+    )
     with files.atomic_writes(run.path, last="config.json", shared=True) as folder:
         draft = RunDir(folder)
         Checkpoint.final(draft).save(dataclasses.asdict(final), weights=weights)
@@ -61,6 +71,17 @@ def convert(pretrained: str, model_dir: str, target_lang: str = "") -> TrainedRu
         dataclasses.replace(config, model_dir=folder).save()
         write_card(TrainedRun.open(folder), folder)
     return TrainedRun.open(run.path)
+
+
+def _alignment_rule(config: Config, tokenizer: Tokenizer, weights: Arrays) -> AlignmentRule:
+    """Runs the model in TensorFlow, to choose the attention that aligns its words."""
+    with log_filter.hide_native_logs():
+        from tfm_paper.model import new_model
+        from tfm_paper.runs.alignment_choice import choose_alignment_rule
+
+        model = new_model(config, tokenizer)
+        checkpoints.assign(checkpoints.by_name(model.weights), weights)
+        return choose_alignment_rule(model, tokenizer)
 
 
 def _check_is_new(run: RunDir) -> None:

@@ -16,6 +16,7 @@ from tfm_paper.config.settings import DROPOUTS, LearningConfig, ModelConfig, Sea
 from tfm_paper.data import splits
 from tfm_paper.errors import CorruptFileError
 from tfm_paper.metrics import Scores
+from tfm_paper.runs.alignment_rule import AlignmentRule
 from tfm_paper.storage import records
 from tfm_paper.storage.records import Count, Json
 from tfm_paper.storage.run_dir import RunDir
@@ -113,6 +114,7 @@ class Provenance:
     overlap: dict[str, Count] = field(default_factory=dict)  # By set: sources also in training.
     parent: Evaluation | None = None  # Of the weights that a fine-tuning started from.
     origin: Origin | None = None
+    alignment: AlignmentRule | None = None  # It is chosen only for final weights.
 
     @classmethod
     def from_state(cls, state: Json) -> Self:

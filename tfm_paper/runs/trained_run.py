@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError
 from tfm_paper.runs import trust
+from tfm_paper.runs.alignment_rule import AlignmentRule
 from tfm_paper.runs.provenance import Provenance, current_inputs
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.arrays import Arrays, weights_digest
@@ -76,6 +77,13 @@ class TrainedRun:
         """
         inputs = current_inputs(self.folder, self.config) | {"weights": self.digest}
         return self._newest[0].without_stale_metrics(inputs)
+
+    @property
+    def alignment_rule(self) -> AlignmentRule:
+        """Which attention aligns words: the one chosen for these weights, or else a fixed one."""
+        chosen = self.provenance.alignment
+        fits = chosen and chosen.layer < self.config.depths[1]
+        return chosen if chosen and fits else AlignmentRule.default(self.config)
 
     def load_model(self) -> "Transformer":
         """Returns the Keras model with its trained weights, in float32 however it was trained."""

@@ -110,13 +110,13 @@ class _Service:
     async def predict(self, request: Request) -> Response:
         """Answers `POST /v1/models/NAME:predict` with the translation of each text in the request.
 
-        Each text goes to the model as it is, without being split into sentences.
+        The SavedModel itself splits each text and keeps its markup, as in TensorFlow Serving.
         """
         body = await read_body(request, self._options.max_body_bytes)
         version = self._requested_version(request)
         asked = protocol.parse_predict(body, self._options)
         n_best = version.beam_size if asked.alternatives else 1
-        work = self.batcher.run(version.engine, version.tokenizer, asked.texts, n_best)
+        work = self.batcher.run(version.predict, version.tokenizer, asked.texts, n_best)
         translations = await run_while_connected(request, work)
         return JSONResponse(asked.format_response(translations))
 

@@ -17,9 +17,10 @@ _VARIABLES = """
 _TEXT = """
     AsString CaseFoldUTF8 NormalizeUTF8 ReduceJoin RegexFullMatch RegexReplace RegexSplitWithOffsets
     SentencepieceDetokenizeOp SentencepieceIdToStringOp SentencepieceOp SentencepieceStringToIdOp
-    SentencepieceTokenizeOp StaticRegexFullMatch StaticRegexReplace StringFormat StringJoin
-    StringLength StringLower StringSplitV2 StringStrip StringUpper Substr UnicodeDecode
-    UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode UnsortedSegmentJoin
+    SentencepieceTokenizeOp SentencepieceTokenizeWithOffsetsOp StaticRegexFullMatch
+    StaticRegexReplace StringFormat StringJoin StringLength StringLower StringSplitV2 StringStrip
+    StringUpper Substr UnicodeDecode UnicodeDecodeWithOffsets UnicodeEncode UnicodeTranscode
+    UnsortedSegmentJoin
 """
 _ARRAYS = """
     BatchToSpaceND Bitcast BroadcastArgs BroadcastTo Cast CheckNumerics ConcatV2 Const

@@ -1,7 +1,7 @@
 """The routes that translate whole texts: `/translate`, and the rest of LibreTranslate's API.
 
-Unlike the `:predict` route, they split a text into sentences, protect its markup and apply the
-glossary.
+They split a text and protect its markup by `translate`'s rules, which are fuller than those of the
+`:predict` route. They also apply the glossary.
 """
 
 import asyncio
@@ -164,7 +164,13 @@ class TranslationRoutes:
 
         lines = await map_without_blocking(split_line, texts)
         engine = ProtectedEngine(
-            version.engine, version.tokenizer, version.beam_size, protect, model.glossary
+            version.engine,
+            version.tokenizer,
+            version.beam_size,
+            protect,
+            model.glossary,
+            version.align,
+            (version.source_lang, version.target_lang),
         )
         sentences = [model.with_tag(sentence) for line in lines for sentence in line.sentences]
         results = iter(await self._batcher.run(engine, version.tokenizer, sentences, n_best))

@@ -5,15 +5,17 @@ import dataclasses
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tfm_paper import cpu
 from tfm_paper.config import Config
 from tfm_paper.config.settings import SearchConfig
 from tfm_paper.errors import CorruptFileError, UserError
-from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine, ctranslate2_model
+from tfm_paper.inference.alignment import Align, align_by_position
+from tfm_paper.inference.engines import WARM_UP_TEXTS, Engine, Hypothesis, ctranslate2_model
 from tfm_paper.inference.engines.choice import choose_engine
+from tfm_paper.inference.translator import Translator
 from tfm_paper.runs import model_card, trust
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.serving.batching import QUEUES
@@ -37,12 +39,25 @@ class Version:
     """One loaded version of a served model."""
 
     number: int
-    engine: Engine
+    engine: Engine  # Translates single sentences of plain text.
     tokenizer: Tokenizer  # To count what a text costs, and to take a line apart.
     beam_size: int
     source_lang: str
     target_lang: str
     card: dict[str, Any] = dataclasses.field(default_factory=dict)  # With the search as served.
+    align: Align = align_by_position
+    line_engine: Engine | None = None  # For `:predict`: it takes paragraphs and markup.
+
+    @property
+    def predict(self) -> Engine:
+        return self.line_engine or self.engine
+
+    def warm_up(self) -> None:
+        """Runs each of a SavedModel's graphs, since the first call takes seconds to optimise it."""
+        for n_best in {1, self.beam_size}:
+            self.predict(WARM_UP_TEXTS, n_best)
+        self.engine(WARM_UP_TEXTS)
+        self.align([(text, text) for text in WARM_UP_TEXTS])
 
 
 class Watcher:
@@ -68,9 +83,7 @@ class Watcher:
                 continue
             try:
                 version = self._exports.load(stamp)
-                # Each signature's first call optimises its graph, which no client should wait for.
-                for n_best in {1, version.beam_size}:
-                    version.engine(WARM_UP_TEXTS, n_best)
+                version.warm_up()
             except Exception as error:  # Half-copied files fail in more ways than can be listed.
                 self._broken[stamp] = str(error)
                 log.warning("Passing over an export until it changes: %s", error)
@@ -152,7 +165,9 @@ class _SavedModels:
             plain_search = card["stop_loops"] and not self._stop_loops
             engine = SavedModelEngine(path, card["d_model"], plain_search)
             card["stop_loops"] = card["stop_loops"] and self._stop_loops
-            return Version(number, engine, engine.tokenizer, *about, card)
+            sentences = engine.translate_sentences
+            align = engine.aligner(card["max_length"], card["recase"])
+            return Version(number, sentences, engine.tokenizer, *about, card, align, engine)
 
 
 @contextlib.contextmanager
@@ -209,7 +224,12 @@ class _CTranslate2:
         card |= SearchConfig.of(config) | {"max_length": config.max_length}
         card = migration.upgrade_model_card(card, self.folder)
         about = config.beam_size, config.source_lang, config.target_lang
-        return Version(self._loaded, engine, engine.tokenizer, *about, card)
+        translator = Translator(engine, engine.tokenizer, config)
+
+        def lines(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
+            return translator.n_best(texts, n_best)
+
+        return Version(self._loaded, engine, engine.tokenizer, *about, card, engine.align, lines)
 
 
 def _stamp(folder: str, *names: str) -> Stamp:

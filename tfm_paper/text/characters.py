@@ -6,8 +6,10 @@ import re
 BLANKS = "[\\x00-\\x20\\x7f\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 LINE_BREAKS = "[\\x00-\\x1f\\x7f\x85\u2028\u2029]+"
 ODD_SPACES = "[\xa0\u2000-\u200a\u202f\u205f]"  # No-break, and of other widths.
-# Soft hyphens and zero-width spaces. Not the joiners, which change how a word or an emoji looks.
-INVISIBLE = "[\xad\u200b\u2060\ufeff]"
+_ZERO_WIDTH = "\xad\u200b\u2060\ufeff"  # Not the joiners, which change how a word or emoji looks.
+_DIRECTION_MARKS = "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
+DIRECTION_MARK = f"[{_DIRECTION_MARKS}]"
+INVISIBLE = f"[{_ZERO_WIDTH}{_DIRECTION_MARKS}]"
 SURROGATES = re.compile("[\ud800-\udfff]")  # A Python string can hold them, and UTF-8 cannot.
 
 
@@ -17,8 +19,8 @@ def one_line(text: str) -> str:
 
 
 def plainly_spaced(text: str) -> str:
-    """Removes invisible characters, and replaces unusual spaces with plain ones."""
-    return re.sub(ODD_SPACES, " ", re.sub(INVISIBLE, "", text))
+    """Removes soft hyphens and zero-width spaces, and makes unusual spaces plain."""
+    return re.sub(ODD_SPACES, " ", re.sub(f"[{_ZERO_WIDTH}]", "", text))
 
 
 def escaped(text: str) -> str:

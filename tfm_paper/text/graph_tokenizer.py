@@ -14,6 +14,7 @@ class GraphTokenizer(tf.Module):
         vocabulary: The SentencePiece model that defines the ids.
         source: A separate SentencePiece model that splits the source text into tokens, as converted
             Marian models have. If it is empty, `vocabulary` splits the text.
+        target: Likewise for the target text.
         tag_pattern: A regular expression for the tags, such as `>>fra<<`, with which a source text
             may start in order to choose the target language.
         marks: Punctuation marks that the vocabulary lacks, and the ASCII to read in place of each.
@@ -24,6 +25,7 @@ class GraphTokenizer(tf.Module):
         self,
         vocabulary: bytes,
         source: bytes = b"",
+        target: bytes = b"",
         tag_pattern: str = "",
         marks: Mapping[str, str] | None = None,
         letter_rules: Iterable[tuple[str, str]] = (),
@@ -33,6 +35,7 @@ class GraphTokenizer(tf.Module):
         self._letter_rules = dict(letter_rules)
         self._vocabulary, self._tag_pattern = sentencepiece(vocabulary), tag_pattern
         self._source = sentencepiece(source, tf.string) if source else None
+        self._target = sentencepiece(target, tf.string) if target else None
 
     def encode(self, text: tf.Tensor) -> tuple[tf.RaggedTensor, tf.RaggedTensor]:
         """Tokenizes a batch of strings, and returns two ragged tensors with a row for each string.
@@ -40,10 +43,7 @@ class GraphTokenizer(tf.Module):
         The first has the id of the string's target-language tag, such as `>>fra<<`, or an empty row
         if there is no tag. The second has the ids of the rest of the string.
         """
-        tags = tf.zeros_like(text)
-        if self._tag_pattern:
-            tags = tf.strings.regex_replace(text, f"(?s)^({self._tag_pattern})?.*", r"\1")
-            text = tf.strings.regex_replace(text, f"^({self._tag_pattern})", "")
+        tags, text = self.split_tag(text)
         for mark, plain in self._marks.items():
             text = tf.strings.regex_replace(text, mark, plain)
         if self._source:
@@ -54,6 +54,20 @@ class GraphTokenizer(tf.Module):
         return tf.RaggedTensor.from_row_lengths(
             tag_ids, tf.cast(tags != "", tf.int64), validate=False
         ), ids
+
+    def split_tag(self, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the target-language tag that starts each string, or "", and the rest of it."""
+        if not self._tag_pattern:
+            return tf.zeros_like(text), text
+        tags = tf.strings.regex_replace(text, f"(?s)^({self._tag_pattern})?.*", r"\1")
+        return tags, tf.strings.regex_replace(text, f"^({self._tag_pattern})", "")
+
+    def encode_with_ends(self, text: tf.Tensor, target: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the ids of a single string, and the byte at which each of its pieces ends."""
+        splitter = self._target if target else self._source
+        pieces, _, ends = (splitter or self._vocabulary).tokenize_with_offsets(text[None])
+        ids = self._vocabulary.string_to_id(pieces.values) if splitter else pieces.values
+        return ids, tf.cast(ends.values, tf.int32)
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
         text = self._vocabulary.detokenize(ids)

@@ -25,6 +25,14 @@ CHINESE = ("zh", "yue")
 _UNSPACED_SENTENCES = (*CHINESE, "ja")
 UNSPACED_WORDS = (*_UNSPACED_SENTENCES, "th", "lo", "km", "my")
 UNSPACED_SCRIPTS = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+SIGN_BEFORE_PERCENTAGE = ("tr", "eu")  # These languages write 5% as %5.
+# These languages write "50th" as "50.", so a dot after a short number seldom ends a sentence.
+WITH_ORDINAL_DOTS = (
+    "bs", "cs", "da", "de", "et", "eu", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk",
+    "sl", "sr", "tr",
+)  # fmt: skip
+TITLE_OF_A_PERSON = "(?:Mrs?|Ms|Dr|Prof|St|Mme|Mlle|Sra?|Hr|Fr)"
+ORDINAL = r"(?:[0-9]{1,3}|[IVX]{1,5})\."
 
 
 @functools.lru_cache(maxsize=1024)

@@ -63,6 +63,14 @@ class MarianVocabulary:
             for (tag, _), pieces in zip(split, encoded, strict=True)
         ]
 
+    def encode_with_ends(self, text: str, target: bool) -> tuple[list[int], list[int]]:
+        """Returns the ids of a text that has no language tag, and where each piece ends in it."""
+        processor = self._target if target else self._source
+        marks = str.maketrans(self._target_marks if target else self.source_marks)
+        encoded = processor.encode(text.translate(marks), return_type="offset_mapping")
+        ids = [self._ids.get(piece, self._unknown) for piece in encoded["pieces"]]
+        return ids, [end for _, end in encoded["offsets"]]
+
     def split_tag(self, text: str) -> tuple[str, str]:
         """Splits a text into the language tag at its start, such as `>>fra<<`, and the rest."""
         match = _LANGUAGE_TAG.match(text)

@@ -5,11 +5,19 @@ The same logic is written twice: in Python, and as TensorFlow ops for the export
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from typing import Literal
 
 from tfm_paper.text import lazy_tensorflow as tf
-from tfm_paper.text.characters import BLANKS, INVISIBLE, LINE_BREAKS, ODD_SPACES, plainly_spaced
+from tfm_paper.text.characters import (
+    BLANKS,
+    DIRECTION_MARK,
+    INVISIBLE,
+    LINE_BREAKS,
+    ODD_SPACES,
+    plainly_spaced,
+)
 
 UnicodeForm = Literal["NFC", "NFD"]
 
@@ -18,7 +26,7 @@ def normalize(text: str, form: UnicodeForm) -> str:
     """Removes invisible characters, replaces unusual spaces, and applies a Unicode normal form."""
     if text.isascii():
         return text
-    return unicodedata.normalize(form, plainly_spaced(text))
+    return unicodedata.normalize(form, plainly_spaced(re.sub(DIRECTION_MARK, "", text)))
 
 
 def normalize_in_graph(text: tf.Tensor, form: UnicodeForm) -> tf.Tensor:

@@ -1,6 +1,6 @@
 """Finds the parts of a text that must not be translated, which this package calls spans.
 
-They are placeholders such as `%s`, HTML tags and entities, links and emoji.
+They are placeholders such as `%s`, HTML tags and entities, links, paths, hashtags and emoji.
 """
 
 import collections
@@ -11,58 +11,55 @@ from typing import NamedTuple
 
 import regex
 
-# The patterns up to `CODE` also run in TensorFlow graphs, so they use only syntax that RE2 has.
-_WIDTH = r"(?:[0-9]{1,9}|\*(?:[0-9]+\$)?)"
-_FORMAT = rf"[-+#0']{{0,5}}{_WIDTH}?(?:\.{_WIDTH})?(?:hh|ll|[hlLqjzt])?[A-Za-z@]"
-_PLACEHOLDER = "|".join(
-    [
-        rf"%(?:[0-9]+\$|\([^()%]+\))?{_FORMAT}|%%|%[1-9]\b",
-        r"[$%]?(?:\{\{[^{}]*\}\}|\{ ?[^{} ]* ?\}|\{\w*[:,!][^{}]*\})",
-        r"\[X[0-9]+X\]",  # Weblate sends its placeholders in this form.
-    ]
-)
-_TAG = r"""</?[A-Za-z][\w:.-]*(?:\s(?:"[^"]*"|'[^']*'|[^<>"'])*)?/?>|</?[0-9]+/?>|<[!?][^<>]*>"""
-_ENTITY = r"&(?:[A-Za-z][A-Za-z0-9]*|#[0-9]{1,7}|#[xX][0-9A-Fa-f]{1,6});"
-# Chinese text follows a link without a space, so it is part of the link only after `/` or `=`.
-_URL_END = (
-    r"[/=]\p{Han}+|[0-9\p{Latin}\p{Cyrillic}\p{Greek}\p{M}_/=#%&+~@$-]|\([^\s()<>]*\)|\{\w*\}"
-)
-_LINK = "|".join(
-    [
-        rf"(?:[A-Za-z]{{2,10}}://|mailto:|www\.|WWW\.)(?:[.,:;!?'*]{{0,3}}(?:{_URL_END}))+",
-        r"[0-9\p{Latin}][0-9\p{Latin}_.+-]{0,63}@[0-9\p{Latin}-]+(?:\.[0-9\p{Latin}-]+)+",
-    ]
-)
-CODE = f"{_TAG}|{_LINK}|{_PLACEHOLDER}|{_ENTITY}"  # Every kind of span that can hold letters.
-
-_NO_TEXT_INSIDE = r"(?is:<!--.{0,9999}?-->|<(?P<name>script|style)\b.{0,99999}?</(?P=name)>)"
-_PICTURE = r"(?![©®™](?!\ufe0f))[\p{Extended_Pictographic}\p{Emoji_Modifier}]"
-_EMOJI = (
-    r"\p{Regional_Indicator}{1,2}|[0-9#*]\ufe0f?\u20e3|"
-    rf"{_PICTURE}(?:[\p{{Emoji_Modifier}}\ufe0e\ufe0f\U000e0020-\U000e007f]|\u200d{_PICTURE})*"
-)
-_SPAN = regex.compile(
-    f"(?P<TAG>{_NO_TEXT_INSIDE}|{_TAG})|(?P<LINK>{_LINK})|(?P<PLACEHOLDER>{_PLACEHOLDER})"
-    f"|(?P<ENTITY>{_ENTITY})|(?P<EMOJI>{_EMOJI})"
-)
-# A quick test, which spares most sentences the full search.
-_MAY_HAVE_SPAN = regex.compile(r"[%{<&@\[\u20e3\ufe0f\p{ExtPict}\p{EMod}\p{RI}]|://|mailto:|[wW]\.")
-_POSITIONAL = regex.compile(rf"%%(*SKIP)(*FAIL)|%{_FORMAT}|\{{(?:[:!][^{{}}]*)?\}}")
-_TAG_NAME = regex.compile(r"<(/?)([\w:.-]+)")
-_QUOTES = set("\"'‘’‚“”„«»‹›")
-_LETTER = regex.compile(r"\p{L}")
+from tfm_paper.text import span_patterns as patterns
+from tfm_paper.text.languages import SIGN_BEFORE_PERCENTAGE, language_code
 
 
 class SpanKind(enum.Enum):
     """The kinds of text that a translation must contain exactly, such as HTML tags and links."""
 
-    PLACEHOLDER = enum.auto()
     TAG = enum.auto()
-    ENTITY = enum.auto()
     LINK = enum.auto()  # A URL or an e-mail address.
+    CHOICE = enum.auto()  # An ICU message's `{n, plural, …}`, whose branches are text.
+    PLACEHOLDER = enum.auto()
+    LITERAL = enum.auto()  # A path, a `$variable`, a hashtag, a mention, or code in backticks.
+    SPACER = enum.auto()  # Code for white space, such as `\n` or `&nbsp;`.
+    ENTITY = enum.auto()
     EMOJI = enum.auto()
-    TERM = enum.auto()  # A glossary term. `Glossary.find` returns these, and `find_spans` never.
-    UNKNOWN = enum.auto()  # Likewise from elsewhere: text that a pretrained vocabulary cannot read.
+    # `find_spans` never returns the following.
+    TERM = enum.auto()  # A glossary term.
+    UNKNOWN = enum.auto()  # Text that a pretrained vocabulary cannot read.
+    NUMBER = enum.auto()  # One that the model has failed to copy.
+
+
+def _compile_like_re2(pattern: str) -> regex.Pattern[str]:
+    r"""Compiles a pattern of `span_patterns`, so that `\b` and `\B` know only ASCII, as in RE2."""
+    return regex.compile(regex.sub(r"\\[bB]", "(?<![A-Za-z0-9_])", pattern))
+
+
+_NO_TEXT_INSIDE = r"(?is:<!--.{0,9999}?-->|<(?P<name>script|style)\W.{0,99999}?</(?P=name)>)"
+_SPAN = _compile_like_re2(
+    patterns.any_of(
+        f"(?P<TAG>{_NO_TEXT_INSIDE}|{patterns.TAG})",
+        f"(?P<LINK>{patterns.LINK})",
+        f"(?P<CHOICE>{patterns.CHOICE})",
+        f"(?P<PLACEHOLDER>{patterns.PLACEHOLDER})",
+        f"(?P<LITERAL>{patterns.LITERAL})",
+        f"(?P<SPACER>{patterns.SPACER})",
+        f"(?P<ENTITY>{patterns.ENTITY})",
+        f"(?P<EMOJI>{patterns.EMOJI})",
+        f"{patterns.PERCENTAGE}(*SKIP)(*FAIL)",
+    )
+)
+# A quick test, which spares most sentences the full search.
+_MAY_HAVE_SPAN = regex.compile(
+    r"[%{<&@#$/`\\\[\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|mailto:|[wW]\."
+)
+_POSITIONAL = regex.compile(rf"%%(*SKIP)(*FAIL)|{patterns.POSITIONAL}")
+_TAG_NAME = regex.compile(r"</?([\w:.-]+)|\{\\([ibus])[01]\}")
+_CLOSING_TAG = regex.compile(r"</|\{\\[ibus]0\}")
+_QUOTES = set("\"'‘’‚“”„«»‹›")
+_LETTER = regex.compile(r"\p{L}")
 
 
 class Span(NamedTuple):
@@ -79,37 +76,51 @@ class Span(NamedTuple):
 
         Examples are `%s`, `{}` and `<a href="%s">`. A translation must keep these in order.
         """
+        if self.kind is SpanKind.LINK:  # The `%C3` of an address is no placeholder.
+            return bool(_POSITIONAL.search(regex.sub("%[0-9A-F]{2}|%2[0-9a-f]", "", self.text)))
         return bool(_POSITIONAL.search(self.text))
 
     @property
     def acts_as_word(self) -> bool:
-        """Whether the span takes the place of a word in its sentence. Tags and emoji do not."""
-        return self.kind not in (SpanKind.TAG, SpanKind.EMOJI)
+        """Whether the span takes the place of a word. Tags, emoji and white space do not."""
+        return self.kind not in (SpanKind.TAG, SpanKind.EMOJI, SpanKind.SPACER)
 
     @property
     def tag_name(self) -> str:
-        """The name of an HTML tag in lower case, such as `a` for `</A>`, or "" for other spans."""
+        """The name of a tag in lower case, such as `a` for `</A>`, or "" for other spans."""
         found = _TAG_NAME.match(self.text) if self.kind is SpanKind.TAG else None
-        return found[2].lower() if found else ""
+        return (found[1] or found[2]).lower() if found else ""
+
+    @property
+    def is_block_tag(self) -> bool:
+        """Whether the span is an HTML tag that no sentence continues across, such as `<p>`."""
+        return self.tag_name in patterns.BLOCK_TAG_NAMES
 
     @property
     def is_closing_tag(self) -> bool:
-        """Whether the span is a closing HTML tag, such as `</b>`."""
-        return self.kind is SpanKind.TAG and self.text.startswith("</")
+        r"""Whether the span is a closing tag, such as `</b>` or a subtitle's `{\i0}`."""
+        return self.kind is SpanKind.TAG and bool(_CLOSING_TAG.match(self.text))
 
 
-def find_spans(text: str) -> list[Span]:
-    """Returns the placeholders, tags, entities, links and emoji in a text, from left to right.
+def find_spans(text: str, language: str = "") -> list[Span]:
+    """Returns the placeholders, tags, links and other spans in a text, from left to right.
 
-    Entities for quotation marks, such as `&quot;`, count as ordinary text.
+    Entities for quotation marks, such as `&quot;`, count as ordinary text. So does `%5`, if the
+    text's `language` writes percentages that way.
     """
     if not _MAY_HAVE_SPAN.search(text):
         return []
     return [
         Span(found.start(), found.end(), SpanKind[str(found.lastgroup)], found[0])
         for found in _SPAN.finditer(text)
-        if html.unescape(found[0]) not in _QUOTES  # Tokenised corpora are full of `&quot;`.
+        if not _is_prose(found[0], language)
     ]
+
+
+def _is_prose(text: str, language: str) -> bool:
+    if text.startswith("%") and text[1:].isdecimal():
+        return language_code(language) in SIGN_BEFORE_PERCENTAGE
+    return html.unescape(text) in _QUOTES  # Tokenised corpora are full of `&quot;`.
 
 
 def between(text: str, spans: Sequence[Span]) -> list[str]:
@@ -129,6 +140,11 @@ def interleave(texts: Sequence[str], spans: Iterable[str]) -> str:
     return "".join(text + span for text, span in zip(texts, [*spans, ""], strict=True))
 
 
+def replace(text: str, spans: Sequence[Span]) -> str:
+    """Overwrites the part of a text that each span covers with the span's own `text`."""
+    return interleave(between(text, spans), (span.text for span in spans))
+
+
 def count_spans(spans: Iterable[Span]) -> collections.Counter[str]:
     """Counts how often each distinct tag, placeholder or other span occurs in a list of spans."""
     return collections.Counter(span.text for span in spans)
@@ -140,16 +156,6 @@ def has_words(text: str, spans: Sequence[Span]) -> bool:
     A text without such a letter needs no translation.
     """
     return any(map(_LETTER.search, between(text, spans)))
-
-
-def have_same_structure(source: Sequence[Span], translation: Sequence[Span]) -> bool:
-    """Returns whether a translation's markup is arranged so that it works as its source's does.
-
-    Positional placeholders such as `%s` must be in the same order, and tags must nest the same way.
-    """
-    in_source = [span.text for span in source if span.is_positional]
-    in_translation = [span.text for span in translation if span.is_positional]
-    return in_source == in_translation and _tag_structure(source) == _tag_structure(translation)
 
 
 def fraction_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
@@ -166,27 +172,3 @@ def fraction_kept(sources: Iterable[str], translations: Iterable[str]) -> float:
         kept += sum(count for text, count in wanted.items() if found[text] == count)
         total += wanted.total()
     return kept / total if total else 1.0
-
-
-def _tag_structure(spans: Sequence[Span]) -> collections.Counter[tuple[str, str]] | list[str]:
-    """Summarises how a text's HTML tags are nested, for comparing a source with its translation.
-
-    If the tags are balanced, it returns a count of each (tag, enclosing tag), which stays equal
-    when neighbouring elements swap places. Otherwise it returns the tags in a list, so that their
-    order must match exactly.
-    """
-    tags = [span for span in spans if span.kind is SpanKind.TAG]
-    in_order = [tag.text for tag in tags]
-    closed = {tag.tag_name for tag in tags if tag.is_closing_tag}
-    open_tags: list[Span] = []
-    parents: collections.Counter[tuple[str, str]] = collections.Counter()
-    for tag in tags:
-        parent = open_tags[-1].text if open_tags else ""
-        parents[tag.text, parent] += 1
-        if tag.is_closing_tag and open_tags and open_tags[-1].tag_name == tag.tag_name:
-            open_tags.pop()
-        elif tag.tag_name in closed and not tag.is_closing_tag:
-            open_tags.append(tag)
-        elif not tag.text.endswith("/>"):
-            return in_order
-    return in_order if open_tags else parents

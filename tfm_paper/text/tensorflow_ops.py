@@ -7,7 +7,8 @@ import tensorflow as tf
 from tfm_paper.errors import UserError
 
 try:
-    from tensorflow_text import SentencepieceTokenizer, normalize_utf8, regex_split
+    from tensorflow_text import SentencepieceTokenizer, normalize_utf8
+    from tensorflow_text.python.ops.regex_split_ops import gen_regex_split_ops
     from tensorflow_text.python.ops.sentencepiece_tokenizer import gen_sentencepiece_tokenizer
 except tf.errors.NotFoundError as error:  # All that it names is an undefined symbol.
     series = ".".join(tf.__version__.split(".")[:2])
@@ -16,7 +17,21 @@ except tf.errors.NotFoundError as error:  # All that it names is an undefined sy
         f"pair that matches: pip install 'tensorflow=={series}.*' 'tensorflow-text=={series}.*'"
     ) from error
 
-__all__ = ["normalize_utf8", "regex_split", "sentencepiece"]
+__all__ = ["normalize_utf8", "select", "sentencepiece", "split_keeping"]
+
+
+def split_keeping(text: tf.Tensor, pattern: str) -> tf.RaggedTensor:
+    """Splits strings `[batch]` into the matches of a pattern and the stretches between them."""
+    # The public `regex_split` adds some 200 ops that check its result, and slow down loading.
+    parts, _, _, row_splits = gen_regex_split_ops.regex_split_with_offsets(
+        text, f"({pattern})", "(?s:.*)"
+    )
+    return tf.RaggedTensor.from_row_splits(parts, row_splits, validate=False)
+
+
+def select(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """Returns `values[mask]`, with a tenth of the ops."""
+    return tf.gather_nd(values, tf.where(mask))
 
 
 def sentencepiece(model: bytes, out_type: tf.DType = tf.int32) -> SentencepieceTokenizer:

@@ -121,6 +121,17 @@ class Tokenizer:
             return self.marian.encode([text], target)[0]
         return self._processor.encode(text)
 
+    def encode_with_ends(self, text: str, target: bool = False) -> tuple[list[int], list[int]]:
+        """Returns a text's ids as `encode_bare` does, and where in the text each piece ends.
+
+        The text must not start with a language tag. Of the pieces that spell one character in
+        bytes, all but the last end where that character starts.
+        """
+        if self.marian:
+            return self.marian.encode_with_ends(text, target)
+        encoded = self._processor.encode(text, return_type="offset_mapping")
+        return encoded["ids"], [end for _, end in encoded["offsets"]]
+
     def encode_batch(self, texts: Iterable[str], target: bool = False) -> list[list[int]]:
         """Returns the token ids of many texts, each ending in EOS, using every core."""
         if self.marian:
@@ -223,6 +234,6 @@ class Tokenizer:
 
         if not self.marian:
             return GraphTokenizer(self._model, letter_rules=self.letter_rules)
-        source_model = self.marian.files["source.spm"]
+        source, target = self.marian.files["source.spm"], self.marian.files["target.spm"]
         tag_pattern = "|".join(self.tags)
-        return GraphTokenizer(self._model, source_model, tag_pattern, self.marian.source_marks)
+        return GraphTokenizer(self._model, source, target, tag_pattern, self.marian.source_marks)

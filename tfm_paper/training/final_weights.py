@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tfm_paper import metrics
 from tfm_paper.errors import CorruptFileError
 from tfm_paper.runs import provenance
+from tfm_paper.runs.alignment_choice import choose_alignment_rule
 from tfm_paper.runs.provenance import Evaluation, Provenance, Stage
 from tfm_paper.runs.trainer_state import TrainingResult
 from tfm_paper.storage import checkpoints
@@ -56,6 +57,9 @@ def save_final_weights(trainer: Trainer) -> TrainingResult:
     before = evaluations[-1] if parent else None
     weights = best.read()  # Only now, so that no spare copy is in memory during the searches.
     validation.load(weights)
+    # A pretrained model keeps to the test that `convert` gave it, so that its rule seldom changes.
+    pairs = [] if state.origin else validation.pairs
+    alignment = choose_alignment_rule(validation.model, validation.tokenizer, pairs)
 
     final = Provenance(
         step=state.step,
@@ -70,6 +74,7 @@ def save_final_weights(trainer: Trainer) -> TrainingResult:
         overlap=trainer.data.report.overlap,
         parent=before,
         origin=state.origin,
+        alignment=alignment,
     )
     Checkpoint.final(trainer.run).save(dataclasses.asdict(final), weights=weights)
     return TrainingResult.of(final)

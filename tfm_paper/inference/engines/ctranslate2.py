@@ -7,13 +7,18 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tfm_paper.config import Config
 from tfm_paper.data.batching import batches_by_length
 from tfm_paper.inference import chunks, engines
+from tfm_paper.inference.aligner import Aligner
+from tfm_paper.inference.alignment import Align, align_by_position
 from tfm_paper.inference.engines import Budget, Hypothesis, Ids
 from tfm_paper.inference.length_penalty import length_penalty
 from tfm_paper.inference.repetition import Allowance, Repetition
-from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.runs.alignment_rule import AlignmentRule
+from tfm_paper.text.case import Recaser, in_capitals
 from tfm_paper.text.characters import one_line
 from tfm_paper.text.languages import joiner
 from tfm_paper.text.tokenizer import Tokenizer
@@ -34,6 +39,8 @@ class CTranslate2Engine:
     """Translates sentences with CTranslate2: tokenizes them, runs beam search and detokenizes.
 
     Args:
+        rule: The one that the model was converted with, which decides whose attention it returns.
+            If it is not known, words are aligned by their positions.
         searches: The number of parts into which a batch is split, to be translated in parallel.
     """
 
@@ -43,6 +50,7 @@ class CTranslate2Engine:
         tokenizer: Tokenizer,
         config: Config,
         budget: Budget,
+        rule: AlignmentRule | None,
         searches: int = 1,
     ) -> None:
         self.translator = translator
@@ -52,6 +60,10 @@ class CTranslate2Engine:
         self._searches = searches
         self._recase = Recaser(tokenizer)
         self._repetition = Repetition(tokenizer)
+        self.align: Align = align_by_position
+        if rule:
+            attend = functools.partial(self._attend, rule)
+            self.align = Aligner(attend, tokenizer, config.max_length, config.recase)
 
     def __call__(self, texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
         engines.check_n_best(n_best, self._config.beam_size)
@@ -74,6 +86,32 @@ class CTranslate2Engine:
         )
         return [sum(result.log_probs) for result in results]
 
+    def _attend(
+        self, rule: AlignmentRule, sources: Sequence[Ids], targets: Sequence[Ids]
+    ) -> list[np.ndarray]:
+        """Returns the cross-attention `[target pieces, source pieces]` of given translations.
+
+        CTranslate2's scoring returns none, so this is a greedy search that is forced to write them.
+        """
+        pending: dict[int, Any] = {}
+        lengths = [max(len(target), self._budget.shortest) for target in targets]
+        for rows in batches_by_length(lengths, self._budget.pieces):
+            results = self.translator.translate_batch(
+                [self.tokenizer.to_pieces(sources[row][:-1]) for row in rows],
+                target_prefix=[self.tokenizer.to_pieces(targets[row]) for row in rows],
+                asynchronous=True,
+                max_batch_size=math.ceil(len(rows) / self._searches),
+                beam_size=1,
+                max_decoding_length=max(len(targets[row]) for row in rows),
+                max_input_length=0,
+                return_end_token=True,
+                return_attention=True,
+            )
+            pending |= zip(rows, results, strict=True)
+        # The search may take a step more than it was forced to.
+        by_step = (pending[row].result().attention[0][: len(t)] for row, t in enumerate(targets))
+        return [rule.rows_by_piece(np.array(weights, np.float32)) for weights in by_step]
+
     def _encode(self, line: str) -> list[Pieces]:
         """Tokenizes a line, and returns it as a list of token sequences that each fit the model.
 
@@ -94,7 +132,7 @@ class CTranslate2Engine:
         The line's k-th best translation is made of the k-th best translation of each part.
         """
         between = joiner(self._config.target_lang) if len(found) > 1 else ""
-        capitals = self._config.recase and is_in_capitals(line)
+        capitals = self._config.recase and self._recase.is_shouted(line)
         hypotheses = []
         for k in range(n_best):
             text = one_line(between.join(chunk[k].text for chunk in found))

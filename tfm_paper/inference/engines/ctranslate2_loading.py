@@ -13,9 +13,10 @@ from tfm_paper import cpu
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import Budget
 from tfm_paper.inference.engines.ctranslate2 import CTranslate2Engine
-from tfm_paper.inference.engines.ctranslate2_model import DIGEST_FILE, write_model
+from tfm_paper.inference.engines.ctranslate2_model import DIGEST_FILE, RULE_FILE, write_model
+from tfm_paper.runs.alignment_rule import AlignmentRule
 from tfm_paper.runs.trained_run import TrainedRun
-from tfm_paper.storage import checkpoints, files, migration
+from tfm_paper.storage import checkpoints, files, migration, records
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -35,9 +36,9 @@ def load_weights(
         callers: The number of threads that may use the engine at the same time.
     """
     with tempfile.TemporaryDirectory(prefix="tfm-paper-") as folder:
-        write_model(run.config, run.weights, run.tokenizer.pieces, folder)
+        write_model(run, folder)
         run.free_weights()
-        return _load(folder, run, run.tokenizer, batch_size, callers)
+        return _load(folder, run, run.tokenizer, run.alignment_rule, batch_size, callers)
 
 
 def load_export(
@@ -51,9 +52,14 @@ def load_export(
     remedy = f"Make it anew with: {_export_command(run.folder)}"
     files.check_utf8_name(folder)
     tokenizer = Tokenizer.load(folder)
+    rule = None
+    if files.exists(rule_path := os.path.join(folder, RULE_FILE)):
+        rule = records.read_record(rule_path, lambda stored: records.convert(stored, AlignmentRule))
+    else:
+        log.warning("%s cannot align words, so tags are placed by position. %s", folder, remedy)
     try:
         pieces = json.loads(files.read(os.path.join(folder, "shared_vocabulary.json")))
-        engine = _load(folder, run, tokenizer, batch_size, callers)
+        engine = _load(folder, run, tokenizer, rule, batch_size, callers)
     except (OSError, RuntimeError, ValueError, IndexError, MemoryError) as error:
         raise UserError(f"CTranslate2 cannot open {folder} ({error}). {remedy}") from error
     if tokenizer.pieces != pieces:
@@ -86,7 +92,12 @@ def has_current_export(run: TrainedRun) -> bool:
 
 
 def _load(
-    folder: str, run: TrainedRun, tokenizer: Tokenizer, batch_size: int | None, callers: int
+    folder: str,
+    run: TrainedRun,
+    tokenizer: Tokenizer,
+    rule: AlignmentRule | None,
+    batch_size: int | None,
+    callers: int,
 ) -> CTranslate2Engine:
     """Loads a CTranslate2 model's folder, and returns an engine that translates with the model.
 
@@ -102,7 +113,7 @@ def _load(
             log.warning("CTranslate2 cannot use the GPU (%s), so it takes the CPU.", error)
         else:
             budget = Budget.of(batch_size, config.beam_size, on_gpu=True)
-            return CTranslate2Engine(translator, tokenizer, config, budget)
+            return CTranslate2Engine(translator, tokenizer, config, budget, rule)
 
     # A narrow model's ops are over before a second thread has woken, so it is faster to give each
     # core its own part of a batch.
@@ -114,7 +125,7 @@ def _load(
         folder, "cpu", inter_threads=callers * searches, intra_threads=threads_a_search
     )
     budget = Budget.of(batch_size, config.beam_size, on_gpu=False)
-    return CTranslate2Engine(translator, tokenizer, config, budget, searches)
+    return CTranslate2Engine(translator, tokenizer, config, budget, rule, searches)
 
 
 def _open(folder: str, device: str, **threads: int) -> Any:

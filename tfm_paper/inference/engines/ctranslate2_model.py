@@ -10,12 +10,14 @@ import numpy as np
 
 from tfm_paper import cpu
 from tfm_paper.config.settings import MAX_DISTANCE, RELATIVE_BUCKETS, ModelConfig
+from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import checkpoints
 from tfm_paper.storage.arrays import Arrays
 from tfm_paper.storage.checkpoints import EMBEDDINGS, OUTPUT_BIAS
 from tfm_paper.text.tokenizer import Tokenizer
 
 DIGEST_FILE = "weights.fingerprint"  # In an export: a hash of the weights that it was made from.
+RULE_FILE = "alignment.json"  # In an export: the `AlignmentRule` that it was made with.
 MODEL_FILE = "model.bin"
 
 _SUPPORTED = (
@@ -34,10 +36,9 @@ def obstacles(config: ModelConfig) -> list[str]:
     return config.unsupported_by(_SUPPORTED)
 
 
-def write_model(
-    config: ModelConfig, weights: Arrays, pieces: list[str], folder: str, int8: bool = False
-) -> None:
+def write_model(run: TrainedRun, folder: str, int8: bool = False) -> None:
     """Writes the files that `ctranslate2.Translator` loads into a local folder."""
+    config, weights, pieces = run.config, run.weights, run.tokenizer.pieces
     specs = _import_specs()
     spec = specs.TransformerSpec.from_config(
         config.depths,
@@ -46,6 +47,8 @@ def write_model(
         activation=specs.Activation[config.activation.upper()],
         relative_attention_bias=config.positions == "relative",
         rms_norm=config.norm_kind == "rms",
+        alignment_layer=run.alignment_rule.layer,
+        alignment_heads=config.num_heads,
     )
     spec.register_source_vocabulary(pieces)
     spec.register_target_vocabulary(pieces)

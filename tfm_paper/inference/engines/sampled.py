@@ -14,6 +14,7 @@ from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.sampling import top_k_sampler, uniforms_of
 from tfm_paper.inference.search import LogitsProcessor
 from tfm_paper.model import Transformer
+from tfm_paper.runs.alignment_rule import AlignmentRule
 from tfm_paper.text.tokenizer import Tokenizer
 
 
@@ -27,8 +28,10 @@ class SampledGraph(TranslationGraph):
         config: Config,
         batch_size: int | None,
         sampling: Sampling,
+        rule: AlignmentRule | None = None,
     ) -> None:
-        super().__init__(models, tokenizer, dataclasses.replace(config, beam_size=1), batch_size)
+        greedy = dataclasses.replace(config, beam_size=1)
+        super().__init__(models, tokenizer, greedy, batch_size, rule)
         self._sampling = sampling
         self._key = tf.Variable("")  # The random numbers are hashes of it.
         self._key_in_use = threading.Lock()  # Another thread's key would change these samples.

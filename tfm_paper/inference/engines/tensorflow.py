@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from tfm_paper.config import Config
 from tfm_paper.inference import chunks, decoder_step, engines
+from tfm_paper.inference.aligner import Aligner, in_padded_batches
+from tfm_paper.inference.cross_attention import cross_attention
 from tfm_paper.inference.engines import Budget, Hypothesis
 from tfm_paper.inference.engines.threads import in_threads, tune_for_decoding
 from tfm_paper.inference.repetition import Allowance, GraphRepetition
@@ -17,6 +19,7 @@ from tfm_paper.inference.scoring import Scorer
 from tfm_paper.inference.search import LogitsProcessor, beam_search
 from tfm_paper.layers import kernels
 from tfm_paper.model import Transformer
+from tfm_paper.runs.alignment_rule import AlignmentRule
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text import case
 from tfm_paper.text.languages import joiner
@@ -42,12 +45,16 @@ class TranslationGraph:
         tokenizer: Tokenizer,
         config: Config,
         batch_size: int | None = None,
+        rule: AlignmentRule | None = None,
     ) -> None:
         self.models = models
         self.config = config
         self.budget = Budget.of(batch_size, config.beam_size, kernels.accelerator() == "GPU")
         self.tokenizer = tokenizer.in_graph()
         self.log_probabilities = Scorer(models)
+        # Of an ensemble, the first model aligns.
+        attend = cross_attention(models[0], rule or AlignmentRule.default(config))
+        self.align = Aligner(in_padded_batches(attend), tokenizer, config.max_length, config.recase)
         self.translate = tf.function(self.run, input_signature=_INPUTS, autograph=False)
         self._repetition = GraphRepetition(tokenizer)
         self._vocabulary = tokenizer
