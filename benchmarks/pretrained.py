@@ -87,7 +87,7 @@ def _compare_exactly(
         greedy[engine] = translator.translate(sources, split_sentences=False)
     _cost("export", f"--model_dir={run}", "--beam_size=1", "--nostop_loops")
     saved_model = SavedModelEngine(f"{run}/export/2", translator.config.d_model)
-    greedy["SavedModel"] = [best.text for (best,) in saved_model(sources)]
+    greedy["SavedModel"] = [best.text for (best,) in saved_model.translate_sentences(sources)]
     expected = theirs.greedy(sources)
     for engine, found in greedy.items():
         same = sum(map(str.__eq__, found, expected))

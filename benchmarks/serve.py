@@ -34,8 +34,8 @@ from tfm_paper.text.reading import read_lines
 PREDICT = "/v1/models/translator:predict"
 HEAVIEST = {
     "104 texts of 10,000 characters": [("A dog runs on the beach. " * 400)] * 104,
-    "1,024 texts of 250 emoji": ["🙂" * 250] * 1_024,
-    "26 texts of 10,000 emoji": ["🙂" * 10_000] * 26,
+    "1,024 texts of 250 rare letters": ["𠮷" * 250] * 1_024,  # Each letter takes four pieces.
+    "26 texts of 10,000 rare letters": ["𠮷" * 10_000] * 26,
 }
 DRAIN_SECONDS = 5
 
