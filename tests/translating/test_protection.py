@@ -71,6 +71,7 @@ def test_a_beam_that_keeps_the_order_of_placeholders_is_preferred(translating_wi
         ("A <b>big dog</b> runs", "A <b>BIG DOG</b> RUNS"),
         ('Ask <a href="x">%s</a> now', 'ASK <a href="x">%s</a> NOW'),
         ("  <i>A dog</i> 😀 ", "  <i>A DOG</i> 😀 "),
+        ("A <b> big </b> dog", "A <b> BIG </b> DOG"),
         ("House 37 of %s", "HOUSE 37 OF %s"),
         (r"It runs .\nIt sits\nstill", r"IT RUNS .\nIT SITS\nSTILL"),
         (r"{\an8}A {\i1}big{\i0} dog", r"{\an8}A {\i1}BIG{\i0} DOG"),
