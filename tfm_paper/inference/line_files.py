@@ -17,7 +17,8 @@ from tfm_paper.text.reading import check_encoding, read_line_blocks
 if TYPE_CHECKING:
     from tfm_paper.inference.engines import Hypothesis
     from tfm_paper.inference.glossary import Terms
-    from tfm_paper.inference.translator import AlignedHypothesis, Translator
+    from tfm_paper.inference.translator import Translator
+    from tfm_paper.inference.word_links import AlignedHypothesis
 
 log = logging.getLogger(__name__)
 

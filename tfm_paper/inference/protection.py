@@ -10,6 +10,7 @@ A sentence whose markup cannot be made to work stays untranslated.
 
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Sequence
 
@@ -52,23 +53,16 @@ class ProtectedEngine:
             return self.engine(texts, n_best)
         sentences = self._with_choices_translated([self._mask(text) for text in texts])
         rows = [row for row, sentence in enumerate(sentences) if _needs_the_model(sentence)]
-        drafts = dict(zip(rows, self._search([sentences[r] for r in rows], n_best), strict=True))
+        chosen = self._best_drafts([sentences[row] for row in rows], n_best)
+        finished = iter(self._finish([draft for drafts in chosen for draft in drafts]))
 
-        faulty = [row for row in rows if any(drafts[row][0].faults(self.protect))]
-        helped = [self._with_help(drafts[row][0]) for row in faulty]
-        for row, second in zip(faulty, self._search(helped, self.beam_size), strict=True):
-            choice = [self._least_faulty(drafts[row]), self._least_faulty(second)]
-            drafts[row] = min(choice, key=lambda best: best[0].faults(self.protect))
-
-        chosen = [self._least_faulty(drafts[row])[:n_best] for row in rows]
-        finished = iter(self._finish([draft for best in chosen for draft in best]))
+        # An untranslated sentence still gets its glossary terms, and its choices' branches.
         results = [[Hypothesis(replace(s.source, s.spans), 0.0)] for s in sentences]
-        for row, best in zip(rows, chosen, strict=True):
-            if working := [hypothesis for _ in best if (hypothesis := next(finished))]:
-                results[row] = working
-            else:
-                results[row] = [results[row][0]._replace(score=best[0].score)]
+        for row, drafts in zip(rows, chosen, strict=True):
+            working = list(filter(None, itertools.islice(finished, len(drafts))))
+            if not working:
                 self.on_untranslated(texts[row])
+            results[row] = working or [results[row][0]._replace(score=drafts[0].score)]
         return [found + found[-1:] * (n_best - len(found)) for found in results]
 
     @functools.cached_property
@@ -100,6 +94,17 @@ class ProtectedEngine:
             sentences[row] = MaskedSentence(sentence.source, spans, sentence.language_tag)
         return sentences
 
+    def _best_drafts(self, sentences: list[MaskedSentence], n: int) -> list[list[Draft]]:
+        """Returns up to `n` drafts of each sentence, from the better of at most two searches."""
+        first = self._search(sentences, n)
+        best = [self._least_faulty(drafts) for drafts in first]
+        faulty = [row for row, drafts in enumerate(first) if any(drafts[0].faults(self.protect))]
+        second = self._search([self._with_help(first[row][0]) for row in faulty], self.beam_size)
+        for row, drafts in zip(faulty, map(self._least_faulty, second), strict=True):
+            if drafts[0].faults(self.protect) < best[row][0].faults(self.protect):
+                best[row] = drafts[:n]
+        return best
+
     def _with_help(self, draft: Draft) -> MaskedSentence:
         """Masks a sentence anew, so that the model finds easier what its first draft got wrong.
 
@@ -108,11 +113,11 @@ class ProtectedEngine:
         """
         sentence = draft.sentence
         lost = draft.numbers.lost if self.protect else []
-        starts = {number: sentence.position_in_source(number.start) for number in lost}
+        places = [(sentence.position_in_source(number.start), number.text) for number in lost]
         in_terms = {i for term in sentence.terms for i in range(term.span.start, term.span.end)}
         numbers = [
             Span(start, start + len(text), SpanKind.NUMBER, localised(text, self.languages))
-            for (_, _, text, _), start in starts.items()
+            for start, text in places
             if len(text) > 2
             and sentence.source.startswith(text, start)  # No tag is inside it.
             and in_terms.isdisjoint(range(start, start + len(text)))

@@ -24,7 +24,13 @@ from tfm_paper.inference.lines import Line
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.protection import ProtectedEngine
 from tfm_paper.inference.sample_counter import SampleCounter
-from tfm_paper.inference.word_links import Link, TranslatedLine, word_links
+from tfm_paper.inference.word_links import (
+    AlignedHypothesis,
+    LineResult,
+    Link,
+    TranslatedLine,
+    word_links,
+)
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text.characters import SURROGATES, one_line, truncate
 from tfm_paper.text.languages import joiner, language_code
@@ -43,35 +49,6 @@ class PairScore(NamedTuple):
 
     log_probability: float  # Of the target, given the source. It has no length penalty.
     pieces: int  # The target's, with EOS.
-
-
-class AlignedHypothesis(NamedTuple):
-    """A translation, its score, and which of its words translates which of the source's."""
-
-    text: str
-    score: float
-    links: list[Link]  # Pairs of a source word's and a target word's index, as in `align`.
-
-
-class _LineResult(NamedTuple):
-    """A line's translations, and those of its sentences from which they were put together."""
-
-    source: str
-    sentences: list[str]
-    by_sentence: list[list[Hypothesis]]
-    translations: list[Hypothesis]
-
-    def paired_with(self, translation: str) -> TranslatedLine:
-        """Works out which translation of each sentence one of the line's translations has."""
-        pairs = []
-        position = 0
-        for sentence, hypotheses in zip(self.sentences, self.by_sentence, strict=True):
-            starts = {h.text: translation.find(h.text, position) for h in hypotheses}
-            present = [text for text, start in starts.items() if start >= 0]
-            text = min(present, key=lambda text: (starts[text], -len(text)), default="")
-            position = starts.get(text, position) + len(text)
-            pairs.append((sentence, text))
-        return TranslatedLine(self.source, translation, pairs)
 
 
 class Translator:
@@ -287,7 +264,7 @@ class Translator:
         glossary: Terms | None,
         first_line: int,
         progress: Callable[[int, int], None] | None,
-    ) -> list[_LineResult]:
+    ) -> list[LineResult]:
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
         texts = _checked(texts)
@@ -305,7 +282,7 @@ class Translator:
         for number, (text, line) in enumerate(zip(texts, lines, strict=True), first_line):
             by_sentence = [next(found) for _ in line.sentences]
             translations = line.join(by_sentence, joiner(self.config.target_lang), n)
-            results.append(_LineResult(text, line.sentences, by_sentence, translations))
+            results.append(LineResult(text, line.sentences, by_sentence, translations))
             if untranslated.intersection(line.sentences):
                 log.warning(
                     "Line %d has a sentence that stays untranslated: no translation kept its "

@@ -8,11 +8,20 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tfm_paper.inference.alignment import Align, Alignment, Words
+from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.markup.masking import MaskedSentence
 from tfm_paper.text.spans import find_spans
 from tfm_paper.text.tokenizer import Tokenizer
 
 Link = tuple[int, int]  # The index of a source word and of a target word, from 0.
+
+
+class AlignedHypothesis(NamedTuple):
+    """A translation, its score, and which of its words translates which of the source's."""
+
+    text: str
+    score: float
+    links: list[Link]
 
 
 class TranslatedLine(NamedTuple):
@@ -21,6 +30,27 @@ class TranslatedLine(NamedTuple):
     source: str
     target: str
     sentences: list[tuple[str, str]]
+
+
+class LineResult(NamedTuple):
+    """A line's translations, and those of its sentences from which they were put together."""
+
+    source: str
+    sentences: list[str]
+    by_sentence: list[list[Hypothesis]]
+    translations: list[Hypothesis]
+
+    def paired_with(self, translation: str) -> TranslatedLine:
+        """Works out which translation of each sentence one of the line's translations has."""
+        pairs = []
+        position = 0
+        for sentence, hypotheses in zip(self.sentences, self.by_sentence, strict=True):
+            starts = {h.text: translation.find(h.text, position) for h in hypotheses}
+            present = [text for text, start in starts.items() if start >= 0]
+            text = min(present, key=lambda text: (starts[text], -len(text)), default="")
+            position = starts.get(text, position) + len(text)
+            pairs.append((sentence, text))
+        return TranslatedLine(self.source, translation, pairs)
 
 
 def pharaoh(links: Sequence[Link]) -> str:

@@ -6,6 +6,7 @@ They split a text and protect its markup by `translate`'s rules, which are fulle
 
 import asyncio
 import collections
+import logging
 import time
 from collections.abc import Sequence
 
@@ -27,6 +28,8 @@ from tfm_paper.serving.transport import read_body, run_while_connected
 from tfm_paper.serving.versions import Version
 from tfm_paper.text.language_id import load_identifier
 from tfm_paper.text.languages import joiner
+
+log = logging.getLogger(__name__)
 
 Translations = list[list[Hypothesis]]  # For each text, its translations, best first.
 
@@ -171,10 +174,16 @@ class TranslationRoutes:
             model.glossary,
             version.align,
             (version.source_lang, version.target_lang),
+            _warn_of_untranslated,
         )
         sentences = [model.with_tag(sentence) for line in lines for sentence in line.sentences]
         results = iter(await self._batcher.run(engine, version.tokenizer, sentences, n_best))
         return [(line, [next(results) for _ in line.sentences]) for line in lines]
+
+
+def _warn_of_untranslated(sentence: str) -> None:
+    """Logs that a sentence stays untranslated, without its text, which may be private."""
+    log.warning("A sentence stays untranslated, since no translation kept its markup working.")
 
 
 def _format_line(line: Line, translations: Translations, n_best: int) -> list[Json]:
