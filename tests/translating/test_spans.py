@@ -1,6 +1,7 @@
 """What counts as a span, and how a line with spans is taken apart."""
 
 import pytest
+import regex
 
 from tfm_paper.inference.lines import Line
 from tfm_paper.text.spans import find_spans, fraction_kept
@@ -41,6 +42,11 @@ from tfm_paper.text.spans import find_spans, fraction_kept
 )
 def test_spans(text, expected):
     assert [span.text for span in find_spans(text)] == expected
+
+
+def test_every_pictograph_of_unicode_is_a_span():
+    pictographs = regex.findall(r"\p{Extended_Pictographic}", "".join(map(chr, range(0x20000))))
+    assert [sign for sign in pictographs if not find_spans(sign)] == ["©", "®", "™"]
 
 
 def test_a_span_is_kept_only_if_it_stands_exactly_as_often():

@@ -98,9 +98,7 @@ class GraphLines:
         def of_next(values: tf.Tensor) -> tf.Tensor:
             return tf.roll(values, -1, axis=0)
 
-        ends_line = tf.ragged.range(split.row_lengths()).values + 1 == tf.gather(
-            split.row_lengths(), lines
-        )
+        ends_line = tf.range(tf.size(parts, tf.int64)) + 1 == tf.gather(split.row_limits(), lines)
         is_block_tag = matches(parts, _BLOCK_TAG)
         ends_block = ends_line | is_block_tag | of_next(is_block_tag)
         starts_sentence = ~matches(parts, r"(?s)\p{Ll}.*")

@@ -77,7 +77,7 @@ class Aligner:
 
 
 def in_padded_batches(attend: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Attend:
-    """Makes an `Attend` of a function that takes padded ids, as `cross_attention` returns one."""
+    """Wraps a function that takes padded batches of ids, so that it takes lists of any length."""
 
     def attend_to_all(sources: Sequence[Ids], targets: Sequence[Ids]) -> list[np.ndarray]:
         found = {}

@@ -83,7 +83,9 @@ class Draft:
             by_text[term.span.text].append(term)
         found: dict[Hidden, Place] = {}
         for text, terms in by_text.items():
-            term_at = {w: term for term in terms for w in alignment.source.within(*term[1:])}
+            term_at = {
+                w: term for term in terms for w in alignment.source.within(term.start, term.end)
+            }
             spare = []
             for start, end, is_whole_word in find_term(self.text, text):
                 words = alignment.target.within(start, end)
@@ -110,15 +112,17 @@ class Draft:
         for place in taken:
             is_free[alignment.target.within(*place)] = False
         # Placeholders that are filled by position stay between their neighbours of that kind.
-        positional = [(h.start, place) for h, place in located.items() if h.span.is_positional]
+        positional = [hidden for hidden in located if hidden.span.is_positional]
+        starts = [located[hidden][0] for hidden in positional] + [len(self.text)]
+        ends = [0] + [located[hidden][1] for hidden in positional]
         earliest = 0
 
         for hidden, text in self.missing:
             start, end = self._place_for(hidden, alignment, is_free)
             if hidden.span.is_positional:
-                index = bisect.bisect(positional, hidden.start, key=lambda item: item[0])
-                earliest = max(earliest, positional[index - 1][1][1] if index else 0)
-                latest = positional[index][1][0] if index < len(positional) else len(self.text)
+                index = bisect.bisect(positional, hidden.start, key=lambda other: other.start)
+                earliest = max(earliest, ends[index])
+                latest = starts[index]
                 if not earliest <= start <= end <= latest:
                     start = end = min(max(start, earliest), latest)
                 earliest = end

@@ -18,6 +18,7 @@ from tfm_paper.text.spans import (
     Span,
     SpanKind,
     between,
+    change_outside_spans,
     count_spans,
     find_spans,
     has_words,
@@ -126,10 +127,11 @@ class Line:
             joiner: What the target language puts between sentences: a space, or nothing.
             n: How many translations of the line to return.
         """
+        safe = self._safe(translations)
 
         def join_with(separator: str) -> list[Hypothesis]:
             gaps = [separator if gap is None else gap for gap in self.gaps]
-            return join_translations(self._safe(translations), gaps, n)
+            return join_translations(safe, gaps, n)
 
         lines = join_with(joiner)
         if joiner or None not in self.gaps:
@@ -151,9 +153,7 @@ class Line:
 
 
 def _without_percent(text: str) -> str:
-    spans = find_spans(text)
-    stretches = [re.sub(" ?%", "", stretch) for stretch in between(text, spans)]
-    return interleave(stretches, (span.text for span in spans))
+    return change_outside_spans(text, lambda stretch: re.sub(" ?%", "", stretch))
 
 
 def _have_same_spans(text: str, other: str) -> bool:
@@ -216,9 +216,8 @@ def _normalize_outside_spans(text: str, tokenizer: Tokenizer) -> str:
 
     Tags, links, placeholders and other markup stay exactly as they are.
     """
-    spans = find_spans(text)
-    plain = [re.sub("\t+", " ", tokenizer.normalize(stretch)) for stretch in between(text, spans)]
-    return interleave(plain, (span.text for span in spans)).strip(" ")
+    plain = change_outside_spans(text, lambda part: re.sub("\t+", " ", tokenizer.normalize(part)))
+    return plain.strip(" ")
 
 
 def _split_sentences(text: str, spans: Sequence[Span], language: str, split: bool) -> list[str]:

@@ -17,7 +17,7 @@ from tfm_paper.serving.detection import Detection
 from tfm_paper.serving.models import client_code
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import HTTPError, Json
-from tfm_paper.text.spans import between, find_spans, interleave
+from tfm_paper.text.spans import between, change_outside_spans, find_spans
 
 AUTO = "auto"  # As the source language, it asks the server to detect the language.
 _LINE_END = re.compile("(\r\n|[\n\r\x85\u2028\u2029])")
@@ -177,9 +177,6 @@ def _unescape_quotes(text: str) -> str:
     The model translates plain quotation marks better. Other entities, such as `&amp;`, are left as
     they are, since they are treated as markup and copied into the translation.
     """
-    spans = find_spans(text)
-    plain = [
-        re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), stretch)
-        for stretch in between(text, spans)
-    ]
-    return interleave(plain, (span.text for span in spans))
+    return change_outside_spans(
+        text, lambda stretch: re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), stretch)
+    )

@@ -86,13 +86,17 @@ LITERAL = any_of(
 # A percentage with an ending, which is no placeholder: 50%-off, 100%igen, 20%-os, but not 5%ld.
 PERCENTAGE = r"[0-9]%(?:-\p{L}|[a-gikm-su-y]\p{Ll}|[hjlzt][aefgjkmnprtvwyz]|i?\p{Lu}\p{Ll})"
 
-_PICTURE = "[\u231a\u231b\u23e9-\u23fa\u2600-\u27bf\u2b05-\u2b55\U0001f000-\U0001faff]"
+# RE2 lacks Unicode's property Extended_Pictographic. These are the blocks and signs that have it.
+PICTURE = (
+    "[\u203c\u2049\u2139\u2194-\u2199\u21a9\u21aa\u231a\u231b\u2328\u23cf\u23e9-\u23fa\u24c2"
+    "\u25aa\u25ab\u25b6\u25c0\u25fb-\u25fe\u2600-\u27bf\u2934\u2935\u2b05-\u2b55\u3030\u303d"
+    "\u3297\u3299\U0001f000-\U0001faff\U0001fc00-\U0001fffd]"
+)
 _EMOJI_ENDING = "[\U0001f3fb-\U0001f3ff\ufe0e\ufe0f\U000e0020-\U000e007f]"
 EMOJI = any_of(
     "[\U0001f1e6-\U0001f1ff]{2}",  # A flag.
     "[0-9#*]\ufe0f?\u20e3",
-    f"(?:{_PICTURE}|[©®™‼⁉ℹ\u2194-\u21aa\u25aa-\u25fe]\ufe0f)"
-    f"(?:{_EMOJI_ENDING}|\u200d(?:{_PICTURE}|[\u2194\u2195]))*",
+    f"(?:{PICTURE}|[©®™]\ufe0f)(?:{_EMOJI_ENDING}|\u200d{PICTURE})*",
 )
 
 # Every kind of span that can hold letters.

@@ -6,7 +6,7 @@ They are placeholders such as `%s`, HTML tags and entities, links, paths, hashta
 import collections
 import enum
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import regex
@@ -52,9 +52,7 @@ _SPAN = _compile_like_re2(
     )
 )
 # A quick test, which spares most sentences the full search.
-_MAY_HAVE_SPAN = regex.compile(
-    r"[%{<&@#$/`\\\[\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|mailto:|[wW]\."
-)
+_MAY_HAVE_SPAN = regex.compile(rf"[%{{<&@#$/`\\\[\u20e3\ufe0f]|{patterns.PICTURE}|mailto:|[wW]\.")
 _POSITIONAL = regex.compile(rf"%%(*SKIP)(*FAIL)|{patterns.POSITIONAL}")
 _TAG_NAME = regex.compile(r"</?([\w:.-]+)|\{\\([ibus])[01]\}")
 _CLOSING_TAG = regex.compile(r"</|\{\\[ibus]0\}")
@@ -95,6 +93,11 @@ class Span(NamedTuple):
     def is_block_tag(self) -> bool:
         """Whether the span is an HTML tag that no sentence continues across, such as `<p>`."""
         return self.tag_name in patterns.BLOCK_TAG_NAMES
+
+    @property
+    def is_opening_tag(self) -> bool:
+        """Whether the span is a tag that another could close: `<b>`, but not `<br/>`."""
+        return bool(self.tag_name) and not (self.is_closing_tag or self.text.endswith("/>"))
 
     @property
     def is_closing_tag(self) -> bool:
@@ -143,6 +146,13 @@ def interleave(texts: Sequence[str], spans: Iterable[str]) -> str:
 def replace(text: str, spans: Sequence[Span]) -> str:
     """Overwrites the part of a text that each span covers with the span's own `text`."""
     return interleave(between(text, spans), (span.text for span in spans))
+
+
+def change_outside_spans(text: str, change: Callable[[str], str]) -> str:
+    """Applies `change` to each stretch of a text between its tags, links and other spans."""
+    spans = find_spans(text)
+    stretches = [change(stretch) for stretch in between(text, spans)]
+    return interleave(stretches, (span.text for span in spans))
 
 
 def count_spans(spans: Iterable[Span]) -> collections.Counter[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import regex
 
 from tfm_paper.text.span_patterns import CHOICE_BRANCH
-from tfm_paper.text.spans import between, find_spans, interleave
+from tfm_paper.text.spans import between, change_outside_spans, find_spans, interleave
 
 _BRANCH = regex.compile(CHOICE_BRANCH)
 _COUNT = "{#}"  # A branch's `#` stands for the count. In this form it is a placeholder.
@@ -39,10 +39,7 @@ def without_new_quoting(translation: str, source: str) -> str:
 
 
 def _as_sentence(branch: str) -> str:
-    content = branch[1:-1].strip()
-    spans = find_spans(content)
-    stretches = [stretch.replace("#", _COUNT) for stretch in between(content, spans)]
-    return interleave(stretches, (span.text for span in spans))
+    return change_outside_spans(branch[1:-1].strip(), lambda part: part.replace("#", _COUNT))
 
 
 def _as_branch(translation: str) -> str:

@@ -17,7 +17,7 @@ def pair_tags(spans: Sequence[Span]) -> dict[int, int]:
     open_names = collections.Counter[str]()
     for index, span in enumerate(spans):
         name = span.tag_name
-        if name and not span.is_closing_tag and not span.text.endswith("/>"):
+        if span.is_opening_tag:
             open_tags.append(index)
             open_names[name] += 1
         elif span.is_closing_tag and open_names[name]:

@@ -68,8 +68,7 @@ def _spaced(spans: Sequence[Span], source: str, replaces_space: bool, is_at_edge
         before, after = source.endswith(" ", 0, span.start), source.startswith(" ", span.end)
         # An element takes along a space just inside it. One outside it belongs to the old
         # neighbour, unless the tag stood apart on both sides.
-        is_opening_tag = span.tag_name and not (span.is_closing_tag or span.text.endswith("/>"))
-        spaces[index] |= before and (after or not is_opening_tag)
+        spaces[index] |= before and (after or not span.is_opening_tag)
         spaces[index + 1] = after and (before or not span.is_closing_tag)
 
     is_a_space = any(span.kind is SpanKind.SPACER or span.is_block_tag for span in spans)
