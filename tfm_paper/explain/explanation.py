@@ -12,7 +12,7 @@ from tfm_paper.explain.embeddings import Embeddings, Neighbour, clean_text
 from tfm_paper.explain.trace import Beam, Finished, Trace
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.storage import files
-from tfm_paper.text.case import Recaser, in_capitals, is_in_capitals
+from tfm_paper.text.case import Recaser, in_capitals
 from tfm_paper.text.tokenizer import Tokenizer
 
 
@@ -130,7 +130,7 @@ class Explainer:
         with self._eager_lock:
             trace = record(self._model, source, decoder_input)
         translation = best.text or text  # `translate` also returns the source for a blank output.
-        if config.recase and is_in_capitals(text):
+        if config.recase and Recaser(tokenizer).is_shouted(text):
             translation = in_capitals(translation)
         return Explanation(
             **vars(trace),
