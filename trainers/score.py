@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tfm_paper.config.flags import Settings, setting
 from tfm_paper.errors import UserError
 from tfm_paper.inference.engines.choice import engine_setting
-from tfm_paper.inference.line_files import is_stream
+from tfm_paper.inference.output_file import is_stream
 from tfm_paper.progress_bar import progress_bar
 from trainers import command
 

@@ -1,14 +1,16 @@
-"""The `translate` command, which translates a file or standard input line for line."""
+"""The `translate` command, which translates lines of text, or a document such as a web page."""
 
 from dataclasses import dataclass
 
 from tfm_paper.config import Config
 from tfm_paper.config.flags import Settings, setting
 from tfm_paper.config.settings import SearchConfig
+from tfm_paper.documents import formats
 from tfm_paper.errors import UserError
-from tfm_paper.inference import line_files
 from tfm_paper.inference.engines.choice import engine_setting
+from tfm_paper.inference.line_files import LineFile
 from tfm_paper.inference.options import Protection, Sampling
+from tfm_paper.inference.output_file import OutputFile
 from trainers import command
 
 
@@ -17,9 +19,19 @@ class Options(Settings):
     """Translation settings."""
 
     model_dir: str = setting("", "A run's folder. A,B decodes with several, as an ensemble.")
-    input: str = setting("-", "A plain or gzip file of text. - is standard input.", names_file=True)
+    input: str = setting(
+        "-", "A file of lines, or a document. - is standard input.", names_file=True
+    )
     output: str = setting(
         "-", "The file to write, in UTF-8. - is standard output.", names_file=True
+    )
+    format: str = setting(
+        "auto",
+        "The input's format. auto goes by its extension, and takes standard input for text.",
+        choices=("auto", formats.TEXT, *formats.DOCUMENT_FORMATS),
+    )
+    review: str = setting(
+        "", "A CSV file in which to list the segments that a person should check.", names_file=True
     )
     encoding: str = setting(
         "", "The files' encoding. Default: UTF-8, or UTF-16 with a byte-order mark."
@@ -44,10 +56,13 @@ class Options(Settings):
 
 
 def translate(given: command.Given) -> None:
-    """Translates a file or standard input, and writes one line for each line that it reads.
+    """Translates a file or standard input.
 
+    Text gives one line for each line. A document gives the same document with its text translated.
     Search flags such as --beam_size default to the values that are saved with the model.
     """
+    from tfm_paper.documents.document import Document
+    from tfm_paper.inference.document_files import read_document, write_translation
     from tfm_paper.inference.glossary import read_glossary
     from tfm_paper.inference.translator import Translator  # NumPy would slow --help down.
 
@@ -64,8 +79,15 @@ def translate(given: command.Given) -> None:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
         search["beam_size"] = options.n_best
 
-    lines = line_files.LineFile(options.input or "-", options.output or "-", options.encoding)
-    glossary = read_glossary(protection, config.source_lang, config.target_lang, options.encoding)
+    path, languages = options.input or "-", (config.source_lang, config.target_lang)
+    output, review = _outputs(options, protection)
+    format = _format(options)
+    source: LineFile | Document
+    if format == formats.TEXT:
+        source = LineFile(path, options.encoding)
+    else:
+        source = read_document(path, format, languages, options.encoding)
+    glossary = read_glossary(protection, *languages, options.encoding)
     translator = Translator.load(
         folders,
         engine=options.engine,
@@ -74,9 +96,40 @@ def translate(given: command.Given) -> None:
         **search,
         **Sampling.of(sampling),
     )
-    lines.translate(
-        translator, options.n_best, options.split_sentences, glossary, options.alignments
-    )
+    split = options.split_sentences
+    if isinstance(source, LineFile):
+        source.translate(
+            translator, output, review, split, glossary, options.n_best, options.alignments
+        )
+    else:
+        write_translation(source, translator, output, review, split, glossary)
+
+
+def _outputs(options: Options, protection: Protection) -> tuple[OutputFile, OutputFile | None]:
+    """Returns the files of `--output` and `--review`, which must overwrite no other."""
+    output = OutputFile("--output", options.output or "-", options.input or "-")
+    output.check_differs_from(protection.glossary, "the glossary")
+    if not options.review:
+        return output, None
+    review = OutputFile("--review", options.review, options.input or "-")
+    review.check_differs_from(output.path, "the output")
+    review.check_differs_from(protection.glossary, "the glossary")
+    return output, review
+
+
+def _format(options: Options) -> str:
+    format = options.format
+    if format == "auto":
+        try:
+            format = formats.format_of(options.input)
+        except UserError as error:
+            raise UserError(f"{error} If it has only lines of text, give --format=text.") from None
+    if format != formats.TEXT and (options.n_best or options.alignments):
+        raise UserError(
+            f"--n_best and --alignments write rows, and the input is a document ({format}). "
+            "Leave them out, or give --format=text."
+        )
+    return format
 
 
 def main() -> None:

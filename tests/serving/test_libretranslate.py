@@ -153,7 +153,8 @@ def test_what_dialect_asks_before_it_translates(start):
     specification = requests.get(f"{url}/spec").json()
     assert specification["info"]["title"] == "LibreTranslate"
     for path, methods in specification["paths"].items():
-        assert all(requests.request(m, url + path, data=PAIR | {"q": "a"}).ok for m in methods)
+        form = {"data": PAIR | {"q": "a"}, "files": {"file": ("a.txt", "a")}}
+        assert all(requests.request(method, url + path, **form).ok for method in methods)
     settings = requests.get(f"{url}/frontend/settings").json()
     assert (settings["charLimit"], settings["keyRequired"]) == (500, False)
     assert settings["language"]["target"] == {"code": "de", "name": "German"}

@@ -69,7 +69,7 @@ def test_the_best_run_of_words_is_that_of_a_brute_force_search():
         runs = [range(*ends) for ends in itertools.combinations(range(9), 2)]
         best = max((run for run in runs if is_free[run].all()), key=lambda run: gains[run].sum())
         if gains[best].sum() > 0:
-            alignment = Alignment(words, words, sources, weights, np.arange(8))
+            alignment = Alignment(words, words, sources, weights, np.arange(8), np.ones(8))
             assert alignment.translation_of(range(2, 6), is_free) == best
 
 

@@ -1,5 +1,6 @@
 """Files and pipes, through the command's own code, with a stand-in engine that shouts."""
 
+import csv
 import gzip
 import logging
 import os
@@ -167,3 +168,49 @@ def test_a_pipe_is_answered_line_by_line(trained_run, batches, monkeypatch):
         done.result()
         assert os.read(hear, 100) == b"[C]\n"
     os.close(hear)
+
+
+def test_the_extension_names_the_format_unless_a_flag_does(run, tmp_path):
+    page = tmp_path / "Page.HTML.gz"
+    page.write_bytes(gzip.compress("<p>a\r\ndog</p>\r\n".encode("utf-16")))
+    assert run("", input=str(page)) == "<p>[A DOG]</p>\r\n"
+    assert run("", input=str(page), format="text") == "<p>[A]\n[DOG]</p>\n"
+    assert run('["a dog"]', format="json") == '["[A DOG]"]'
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "message"),
+    [
+        ("report.docx", {}, "report.docx is a DOCX file, which cannot be translated"),
+        ("strings.json", {}, "strings.json, line 2 is not valid JSON"),
+        ("page.html", {"n_best": 2}, "--n_best and --alignments write rows"),
+        ("lines.txt", {"review": "lines.txt"}, "is the input itself"),
+        ("lines.txt", {"review": "new/out.txt"}, "is also the output"),
+    ],
+)
+def test_a_refused_file_leaves_the_output_alone(run, tmp_path, monkeypatch, name, flags, message):
+    monkeypatch.chdir(tmp_path)
+    run("a dog")
+    (tmp_path / name).write_text('["a",\n]')
+    with pytest.raises(UserError, match=message):
+        run("", input=name, **flags)
+    assert (tmp_path / "new/out.txt").read_text() == "[A DOG]\n"
+
+
+@pytest.mark.parametrize(
+    ("format", "text", "source"),
+    [
+        ("text", "我\n\n=狗 `x` Ω\n", "'=狗 `x` Ω"),
+        ("html", "<p>我\n\n<p>=<b>狗</b> <code>x</code> Ω", "'=狗 x Ω"),
+    ],
+)
+def test_the_review_lists_segments_by_line_as_text(run, tmp_path, caplog, format, text, source):
+    caplog.set_level(logging.INFO)
+    run(text, format=format)
+    assert "should check: 1 of 2. --review=FILE" in caplog.text
+    run(text, format=format, review=str(tmp_path / "review.csv"))
+    with open(tmp_path / "review.csv", encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert list(row) == ["line", "source", "translation", "reasons"]
+    assert (row["line"], row["source"]) == ("3", source)
+    assert "Ω" in row["reasons"]

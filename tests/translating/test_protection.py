@@ -95,10 +95,12 @@ def test_a_stand_in_that_a_model_drops_returns_between_its_neighbours(translatin
     assert translator.translate(["%s %d x %f and so on to the end"]) == ["a b c d e %s %d f %f"]
 
 
-def test_no_sentence_of_a_format_string_gains_a_percent_sign(translating_with):
+def test_a_percent_sign_is_doubled_in_a_format_string_and_only_there(translating_with):
     translator = translating_with(lambda text, _: text.replace("percent", "%"))
-    found = translator.translate(["Ten percent left. Close %s.", "Ten percent left."])
-    assert found == ["Ten left. Close %s.", "Ten % left."]
+    found = translator.translate(
+        ["Ten percent left. Close %s.", "Ten percent of %s.", "Ten percent of <b>{name}</b>."]
+    )
+    assert found == ["Ten %% left. Close %s.", "Ten %% of %s.", "Ten % of <b>{name}</b>."]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,14 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from tfm_paper.config import Config
-from tfm_paper.export.graph_markup import HALF_A_PLACEHOLDER, SPAN, GraphMarkup, contains, matches
+from tfm_paper.export.graph_markup import (
+    HALF_A_PLACEHOLDER,
+    SPAN,
+    GraphMarkup,
+    contains,
+    matches,
+    with_percent_doubled,
+)
 from tfm_paper.text import span_patterns as patterns
 from tfm_paper.text.characters import BLANKS
 from tfm_paper.text.graph_tokenizer import GraphTokenizer
@@ -78,7 +85,9 @@ class GraphLines:
         leading = tf.broadcast_to(leading[:, None], tf.shape(translations))
         texts = tf.strings.join([leading, translations, trailing])
         return (
-            tf.strings.unsorted_segment_join(texts, lines, tf.size(text)),
+            with_percent_doubled(
+                text, tf.strings.unsorted_segment_join(texts, lines, tf.size(text))
+            ),
             tf.math.unsorted_segment_sum(scores, select(lines, has_words), tf.size(text)),
         )
 

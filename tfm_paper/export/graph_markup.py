@@ -43,6 +43,30 @@ def contains(texts: tf.Tensor, pattern: str) -> tf.Tensor:
     return matches(texts, f"(?s:.*)(?:{pattern})(?s:.*)")
 
 
+def with_percent_doubled(lines: tf.Tensor, translations: tf.Tensor) -> tf.Tensor:
+    """Doubles the percent signs in the translations `[batch, n]` of lines that are format strings.
+
+    Such a line has a placeholder like `%s`, and no plain `%`.
+    """
+    texts = tf.concat([lines[:, None], translations], axis=1)
+    split = split_keeping(tf.reshape(texts, [-1]), _WHOLE_TOKEN)
+    tokens, text_of_token = split.values, split.value_rowids()
+    is_plain = ~matches(tokens, SPAN)
+
+    def line_has(flags: tf.Tensor) -> tf.Tensor:
+        counts = tf.math.unsorted_segment_sum(
+            tf.cast(flags, tf.int32), text_of_token, tf.size(texts)
+        )
+        return tf.reshape(counts, tf.shape(texts))[:, :1] > 0
+
+    is_format = line_has(matches(tokens, patterns.PRINTF)) & ~line_has(
+        is_plain & contains(tokens, "%")
+    )
+    doubled = tf.where(is_plain, tf.strings.regex_replace(tokens, "%", "%%"), tokens)
+    joined = tf.strings.unsorted_segment_join(doubled, text_of_token, tf.size(texts))
+    return tf.where(is_format, tf.reshape(joined, tf.shape(texts))[:, 1:], translations)
+
+
 class _Masked(NamedTuple):
     tokens: tf.Tensor
     shown: tf.Tensor  # What the model sees of each token.
@@ -163,7 +187,7 @@ class GraphMarkup:
         return tf.reduce_any(ids == Tokenizer.UNK, axis=1)
 
     def _cleaned(self, translation: tf.Tensor, source: _Masked) -> tf.Tensor:
-        """Removes markup that the model has made up, and a stray `%` or `<` beside real markup."""
+        """Removes markup that the model has made up, and a stray `{` or `<` beside real markup."""
         tokens = _split(translation, _WHOLE_TOKEN)
         is_invented = _are_spans(tokens, self._config.target_lang)
         is_invented &= ~matches(tokens, patterns.LITERAL)

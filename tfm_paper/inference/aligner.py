@@ -111,14 +111,16 @@ def _alignment(
 ) -> Alignment:
     """Reads a pair's links from the attention within each of its parts."""
     sources, weights = np.zeros(len(target), int), np.zeros(len(target))
-    targets = np.zeros(len(source), int)
+    targets, coverage = np.zeros(len(source), int), np.ones(len(source))
     for (source_part, target_part), by_piece in zip(parts, attention, strict=True):
         by_piece = by_piece[:, -len(source_part.ids) :]  # Without T5's prefix or a language tag.
-        by_word = _balanced(target_part.overlaps.T @ by_piece @ source_part.overlaps)
+        shares = _normalised(target_part.overlaps.T @ by_piece @ source_part.overlaps, axis=1)
+        coverage[source_part.words] = shares.max(axis=0)
+        by_word = _balanced(shares)
         sources[target_part.words] = source_part.words.start + by_word.argmax(axis=1)
         weights[target_part.words] = by_word.max(axis=1)
         targets[source_part.words] = target_part.words.start + by_word.argmax(axis=0)
-    return Alignment(source, target, sources, weights, targets)
+    return Alignment(source, target, sources, weights, targets, coverage)
 
 
 def _balanced(attention: np.ndarray) -> np.ndarray:
@@ -127,6 +129,8 @@ def _balanced(attention: np.ndarray) -> np.ndarray:
     Heads with nothing to look for rest on a word such as the full stop, which would otherwise draw
     many links. The rows of the result sum to 1.
     """
-    for axis in (1, 0, 1):
-        attention = attention / (attention.sum(axis, keepdims=True) + 1e-9)
-    return attention
+    return _normalised(_normalised(attention, axis=0), axis=1)
+
+
+def _normalised(attention: np.ndarray, axis: int) -> np.ndarray:
+    return attention / (attention.sum(axis, keepdims=True) + 1e-9)

@@ -14,6 +14,7 @@ from tfm_paper.text.languages import UNSPACED_SCRIPTS
 # A run of letters or of digits. A punctuation mark or a Chinese character is a word by itself.
 _WORD = regex.compile(rf"(?:(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}])+|[0-9]+|\S\p{{M}}*")
 _LEAST_GAIN = 1e-3  # What a link with no weight counts for.
+_MARK_COST = 1e-5  # So little that a run goes on over the marks in `24.9` or `https://`.
 
 
 class Words:
@@ -47,6 +48,8 @@ class Alignment:
         weights: For each target word, the share of its attention that this link has.
         targets: For each source word, the index of the target word that attends to it most. That
             word may be linked to another source word.
+        coverage: For each source word, the largest share of its attention that any target word
+            gives it. It is low for a word that the translation leaves out.
     """
 
     source: Words
@@ -54,6 +57,7 @@ class Alignment:
     sources: np.ndarray
     weights: np.ndarray
     targets: np.ndarray
+    coverage: np.ndarray
 
     @classmethod
     def by_position(cls, source_text: str, target_text: str) -> Self:
@@ -63,8 +67,8 @@ class Alignment:
         def nearest(words: Words, others: Words) -> np.ndarray:
             return ((np.arange(len(words)) + 0.5) * len(others) // max(len(words), 1)).astype(int)
 
-        no_weights = np.zeros(len(target))
-        return cls(source, target, nearest(target, source), no_weights, nearest(source, target))
+        sources, targets = nearest(target, source), nearest(source, target)
+        return cls(source, target, sources, np.zeros(len(target)), targets, np.ones(len(source)))
 
     def sources_of(self, target_words: range) -> list[int]:
         """Returns the source words that some target words are linked to, or that point to them."""
@@ -93,10 +97,9 @@ class Alignment:
             nearest = free[np.abs(free - np.median(self.targets[source_words])).argmin()]
             return range(nearest, nearest + 1)
 
-        gains = np.where(is_linked, 1, -1) * np.maximum(self.weights * usable, _LEAST_GAIN)
-        totals = np.append(0, np.cumsum(np.where(is_free, gains, -len(gains) - 1)))
-        stop = int(np.argmax(totals - np.minimum.accumulate(totals)))
-        return range(int(np.argmin(totals[:stop])), stop)
+        gains = np.where(is_linked, 1, -1) * np.maximum(self.weights, _LEAST_GAIN)
+        gains = np.where(usable, gains, -_MARK_COST)
+        return best_run(np.where(is_free, gains, -len(gains) - 1))
 
     @functools.cached_property
     def _pointing_at(self) -> list[list[int]]:
@@ -105,6 +108,13 @@ class Alignment:
         for source_word, target_word in enumerate(self.targets if words else ()):
             words[target_word].append(source_word)
         return words
+
+
+def best_run(gains: np.ndarray) -> range:
+    """Returns the run of indices whose gains have the greatest sum. It is empty if none gains."""
+    totals = np.append(0, np.cumsum(gains))
+    stop = int(np.argmax(totals - np.minimum.accumulate(totals)))
+    return range(int(np.argmin(totals[: stop or 1])), stop)
 
 
 Align = Callable[[Sequence[tuple[str, str]]], list[Alignment]]  # For sources and translations.

@@ -12,7 +12,7 @@ from tfm_paper.inference.options import Protection
 from tfm_paper.text.case import in_capitals, is_in_capitals
 from tfm_paper.text.characters import one_line, truncate
 from tfm_paper.text.languages import UNSPACED_SCRIPTS
-from tfm_paper.text.spans import Span, SpanKind, between, find_spans, interleave
+from tfm_paper.text.spans import Span, SpanKind, blank_spans
 from tfm_paper.text.tokenizer import Tokenizer
 
 _LETTER = rf"(?!{UNSPACED_SCRIPTS})[\p{{L}}\p{{M}}\p{{N}}]"
@@ -75,8 +75,7 @@ class Glossary:
         Returns a `Span` for each match. Its `start` and `end` are the term's position in the source
         text, and its `text` is the translation that the glossary requires.
         """
-        spans = find_spans(text)
-        plain = interleave(between(text, spans), ("\0" * len(span.text) for span in spans))
+        plain = blank_spans(text, "\0")
         return list(self._find(plain, all_capitals=is_in_capitals(text)))
 
     def _find(self, text: str, all_capitals: bool) -> Iterator[Span]:

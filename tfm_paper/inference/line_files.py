@@ -1,17 +1,14 @@
 """Translates a file or a pipe line for line, in memory that does not grow with its size."""
 
-import contextlib
 import logging
 import os
-import shutil
-import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
-from tfm_paper.errors import UserError
+from tfm_paper.inference.output_file import OutputFile, is_stream
+from tfm_paper.inference.review_file import open_review
 from tfm_paper.progress_bar import progress_bar
-from tfm_paper.storage import files
 from tfm_paper.text.reading import check_encoding, read_line_blocks
 
 if TYPE_CHECKING:
@@ -29,26 +26,27 @@ _LONGEST_LINE = 50_000_000  # Characters. A long book that has lost its line end
 
 
 class LineFile:
-    """An input file to translate line by line, together with the output file to write.
+    """An input file to translate line by line. The path "-" means standard input.
 
-    The path "-" means standard input or standard output. The constructor checks both paths, so that
-    a mistake is reported before a model is loaded or a file is overwritten.
+    The constructor reads through a regular file, so that a fault in it is reported before a model
+    is loaded or a file is overwritten.
     """
 
-    def __init__(self, source: str, target: str, encoding: str = "") -> None:
-        self.source, self.target = os.path.expanduser(source), os.path.expanduser(target)
+    def __init__(self, source: str, encoding: str = "") -> None:
+        self.source = os.path.expanduser(source)
         self.encoding = encoding
         check_encoding(encoding)
-        self._check_target()
         self.line_count = None if is_stream(self.source) else sum(map(len, self._blocks()))
 
     def translate(
         self,
         translator: "Translator",
-        n_best: int | None,
+        target: OutputFile,
+        review_output: OutputFile | None,
         split: bool,
-        glossary: "Terms | None" = None,
-        alignments: bool = False,
+        glossary: "Terms | None",
+        n_best: int | None,
+        alignments: bool,
     ) -> None:
         """Translates the input file, and writes one line of output for each line of input.
 
@@ -59,9 +57,11 @@ class LineFile:
         typed = self.source == "-" and sys.stdin.isatty()
         if typed:
             log.info("Type a line and press Enter. Ctrl-D ends.")
+        reviewer = translator.reviewer(glossary, align=bool(review_output))
         done = 0
         with (
-            self._open_target() as output,
+            open_review(review_output) as review,
+            target.open() as output,
             progress_bar("Translating", "lines", self.line_count) as bar,
         ):
 
@@ -72,79 +72,25 @@ class LineFile:
 
             bar.disable = typed or output.isatty()  # A bar would run through the text.
             for lines in _chunks(self._blocks()):
-                found = (translator.aligned if alignments else translator.n_best)(
-                    lines,
-                    n_best or 1,
-                    split,
-                    glossary=glossary,
-                    first_line=done + 1,
-                    progress=within_lines,
+                numbers = range(done + 1, done + 1 + len(lines))
+                results = translator.results(
+                    lines, n_best or 1, split, glossary, numbers, within_lines
+                )
+                found = (
+                    translator.with_links(results)
+                    if alignments
+                    else [r.translations for r in results]
                 )
                 output.write("".join(_rows(found, done + 1, bool(n_best))).encode())
                 output.flush()
+                best = [result.best() for result in results]
+                for number, line, reasons in zip(numbers, best, reviewer(best), strict=True):
+                    review.add(number, line.source, line.target, reasons)
                 done += len(lines)
                 bar.update(len(lines))
 
     def _blocks(self) -> Iterator[list[str]]:
         return read_line_blocks(self.source, self.encoding, _LONGEST_LINE)
-
-    @contextlib.contextmanager
-    def _open_target(self) -> Iterator[BinaryIO]:
-        """Opens the output file, or standard output, for writing in a `with` block.
-
-        If the file already has content, the new text goes to a temporary file. That replaces the
-        old file only when the block ends without an error.
-        """
-        if self.target == "-":
-            yield sys.stdout.buffer
-        elif not is_stream(self.target) and (old := _file(self.target, 1)) and old.st_size:
-            folder, name = os.path.split(os.path.realpath(self.target))
-            with (
-                files.atomic_writes(folder, last=name, shared=True) as draft,
-                files.open_file(os.path.join(draft, name), "w") as file,
-            ):
-                shutil.copymode(self.target, file.name)
-                yield file
-        else:
-            os.makedirs(os.path.dirname(self.target) or ".", exist_ok=True)
-            with open(self.target, "ab") as file:  # /dev/stdout may lead to a log.
-                yield file
-
-    def _check_target(self) -> None:
-        source, target = _file(self.source, 0), _file(self.target, 1)
-        if source and target and os.path.samestat(source, target):
-            name = "Standard output" if self.target == "-" else f"--output={self.target}"
-            raise UserError(f"{name} is the input itself, which would be lost. Name another file.")
-        if self.target == "-":
-            return
-        if os.path.isdir(self.target) or self.target.endswith(os.sep):
-            raise UserError(f"--output={self.target} is a folder. Name a file.")
-        nearest = os.path.abspath(self.target)
-        while not os.path.exists(nearest):
-            nearest = os.path.dirname(nearest)
-        in_a_file = not (os.path.exists(self.target) or os.path.isdir(nearest))
-        if in_a_file or not os.access(nearest, os.W_OK):
-            raise UserError(f"--output={self.target} cannot be written. Name another file.")
-
-
-def is_stream(path: str) -> bool:
-    """Whether a path is a stream that can be read only once, such as "-", a pipe or a device."""
-    if path in ("-", "/dev/stdin", "/dev/stdout") or path.startswith(("/dev/fd/", "/proc/")):
-        return True
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-
-
-def _file(path: str, descriptor: int) -> os.stat_result | None:
-    """Returns `os.stat` of a regular file, or None for a pipe, a terminal or a missing path.
-
-    For the path "-" it examines `descriptor`: 0 for standard input, or 1 for standard output.
-    """
-    try:
-        # The real path, since `new/../input.txt` leads to the input once `new` has been made.
-        status = os.stat(descriptor if path == "-" else os.path.realpath(path))
-    except OSError:
-        return None
-    return status if stat.S_ISREG(status.st_mode) else None
 
 
 def _chunks(blocks: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -23,6 +23,8 @@ from tfm_paper.text.spans import (
     find_spans,
     has_words,
     interleave,
+    is_format_string,
+    with_percent_doubled,
 )
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -46,8 +48,8 @@ class Line:
             so does each sentence.
         gaps: The text before each sentence, and after the last. None stands for whatever the target
             language puts between sentences: a space, or nothing.
-        is_format_string: Whether the line has a placeholder such as `%s`, and no plain `%`. No
-            translation of any of its sentences may then have one.
+        is_format_string: Whether the line has a placeholder such as `%s`, and no plain `%`. A
+            percent sign in the translation of any of its sentences is then written `%%`.
     """
 
     sentences: list[str]
@@ -98,9 +100,7 @@ class Line:
                 gap = trailing + block_tag
             else:
                 gap += block + block_tag
-        has_placeholder = any(span.text.startswith("%") for span in all_spans)
-        is_format_string = has_placeholder and "%" not in "".join(between(body, all_spans))
-        return cls(sentences, [*gaps, gap], is_format_string)
+        return cls(sentences, [*gaps, gap], is_format_string(body, all_spans))
 
     def add_gaps(self, translations: Sequence[list[Hypothesis]]) -> list[list[Hypothesis]]:
         """Attaches a line's untranslated text, such as `<p>`, to the translations of its sentences.
@@ -143,17 +143,13 @@ class Line:
         ]
 
     def _safe(self, translations: Sequence[list[Hypothesis]]) -> Sequence[list[Hypothesis]]:
-        """Removes stray percent signs, which would break the placeholders of another sentence."""
+        """Doubles the percent signs in a format string, where a single one would break it."""
         if not self.is_format_string:
             return translations
         return [
-            [Hypothesis(_without_percent(text), score) for text, score in found]
+            [Hypothesis(with_percent_doubled(text), score) for text, score in found]
             for found in translations
         ]
-
-
-def _without_percent(text: str) -> str:
-    return change_outside_spans(text, lambda stretch: re.sub(" ?%", "", stretch))
 
 
 def _have_same_spans(text: str, other: str) -> bool:

@@ -11,7 +11,6 @@ A sentence whose markup cannot be made to work stays untranslated.
 import dataclasses
 import functools
 import itertools
-import re
 from collections.abc import Callable, Sequence
 
 from tfm_paper.inference.alignment import Align, Alignment, align_by_position
@@ -26,8 +25,6 @@ from tfm_paper.inference.numbers import localised, mend_numbers
 from tfm_paper.inference.unknown_characters import RespellingEngine, UnknownCharacters
 from tfm_paper.text.spans import Span, SpanKind, find_spans, has_words, replace
 from tfm_paper.text.tokenizer import Tokenizer
-
-_PRINTF = re.compile(r"%(?![0-9]+$|\{)")  # A placeholder that is neither Qt's `%1` nor `%{name}`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +72,7 @@ class ProtectedEngine:
         spans = find_spans(text, self.languages[0]) if self.protect else []
         if self.glossary:
             terms = self.glossary.find(text)
-            spans = sorted(spans + [_as_markup(t, spans) if self.protect else t for t in terms])
+            spans = sorted(spans + [_as_markup(t) if self.protect else t for t in terms])
         if self._unknown and self._unknown.is_unreadable(text):
             spans = sorted(spans + self._unknown.find_unreadable(text, spans))
         return MaskedSentence(text, spans, language_tag)
@@ -170,7 +167,9 @@ class ProtectedEngine:
         for index, draft in enumerate(drafts):
             sentence = draft.sentence
             text = None if draft.is_swapped else draft.text
-            if text and (sentence.stand_ins or sentence.markup):
+            if text == sentence.text:  # As a name is. Its markup need not be placed anew.
+                text = replace(sentence.source, sentence.spans)
+            elif text and (sentence.stand_ins or sentence.markup):
                 alignment = alignments.get(index) or Alignment.by_position(sentence.text, text)
                 text = restore(sentence, text, alignment, self.languages[0])
             if text and sentence.has(SpanKind.CHOICE):
@@ -202,13 +201,7 @@ def _needs_the_model(sentence: MaskedSentence) -> bool:
     return bool(sentence.source) and (not markup or has_words(sentence.source, markup))
 
 
-def _as_markup(term: Span, spans: Sequence[Span]) -> Span:
-    """Gives a glossary term a stand-in if it would be taken for markup, as `%` or `<br>` would.
-
-    In a format string such as `Ten percent of %s`, a percent sign is written twice.
-    """
-    if not (find_spans(term.text) or set(term.text) & set(SYNTAX_CHARACTERS)):
-        return term
-    is_format = any(s.kind is SpanKind.PLACEHOLDER and _PRINTF.match(s.text) for s in spans)
-    text = term.text.replace("%", "%%") if is_format else term.text
-    return term._replace(kind=SpanKind.LITERAL, text=text)
+def _as_markup(term: Span) -> Span:
+    """Gives a glossary term a stand-in if it would be taken for markup, as `<br>` would."""
+    is_markup = find_spans(term.text) or set(term.text) & set(SYNTAX_CHARACTERS)
+    return term._replace(kind=SpanKind.LITERAL) if is_markup else term

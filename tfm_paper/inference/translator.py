@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Self
 
-from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
+from tfm_paper.documents.document import Document
 from tfm_paper.errors import UserError
 from tfm_paper.inference.alignment import Align, align_by_position
 from tfm_paper.inference.engines import (
@@ -16,13 +16,13 @@ from tfm_paper.inference.engines import (
     Hypothesis,
     ScoringEngine,
     check_n_best,
-    ctranslate2_model,
 )
-from tfm_paper.inference.engines.choice import choose_engine
 from tfm_paper.inference.glossary import Glossary, Terms
 from tfm_paper.inference.lines import Line
+from tfm_paper.inference.loading import load_engine
 from tfm_paper.inference.options import Sampling
 from tfm_paper.inference.protection import ProtectedEngine
+from tfm_paper.inference.review import Reviewer
 from tfm_paper.inference.sample_counter import SampleCounter
 from tfm_paper.inference.word_links import (
     AlignedHypothesis,
@@ -33,7 +33,7 @@ from tfm_paper.inference.word_links import (
 )
 from tfm_paper.runs.trained_run import TrainedRun
 from tfm_paper.text.characters import SURROGATES, one_line, truncate
-from tfm_paper.text.languages import joiner, language_code
+from tfm_paper.text.languages import joiner
 from tfm_paper.text.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,7 @@ class Translator:
         sample_counter: SampleCounter | None = None,
     ) -> None:
         self.config = config
+        self._languages = config.source_lang, config.target_lang
         self._engine = engine
         self._align: Align = getattr(engine, "align", align_by_position)
         self._tokenizer = tokenizer
@@ -118,38 +119,8 @@ class Translator:
             )
             for folder in folders or [""]
         ]
-        run = runs[0]
-        obstacles = ctranslate2_model.obstacles(run.config)
-        if len(runs) > 1:
-            obstacles.append("it takes one run, and no ensemble")
-        if top_k:
-            obstacles.append("it has no --top_k")
-
-        if choose_engine(engine, obstacles) == "ctranslate2":
-            from tfm_paper.inference.engines import ctranslate2_loading as loading
-
-            # Only on request is an export used, since it may be in int8.
-            use_export = engine == "ctranslate2" and loading.has_current_export(run)
-            load = loading.load_export if use_export else loading.load_weights
-            return cls(load(run, batch_size), run.tokenizer, run.config, protect)
-
-        with log_filter.hide_native_logs():
-            _check_ensemble(runs)
-            cpu.choose_kernels_for_decoding(max(run.config.d_model for run in runs))
-            from tfm_paper.inference.engines.sampled import SampledGraph
-            from tfm_paper.inference.engines.tensorflow import TranslationGraph, load_for_decoding
-
-            models, tokenizer, config = load_for_decoding(runs)
-            rule = run.alignment_rule
-            graph: TranslationGraph
-            counter = None
-            if top_k:
-                graph = SampledGraph(models, tokenizer, config, batch_size, sampling, rule)
-                counter = SampleCounter(graph.for_occurrence)
-            else:
-                graph = TranslationGraph(models, tokenizer, config, batch_size, rule)
-            graph([""])  # TensorFlow logs more at a graph's first call.
-            return cls(graph, tokenizer, config, protect, counter)
+        loaded = load_engine(runs, engine, batch_size, sampling)
+        return cls(loaded.engine, loaded.tokenizer, loaded.config, protect, loaded.sample_counter)
 
     def translate(
         self, texts: Iterable[str], split_sentences: bool = True, *, glossary: Terms | None = None
@@ -183,7 +154,8 @@ class Translator:
             progress: Called now and then with two numbers: the sentences translated so far, and the
                 sentences in all.
         """
-        lines = self._translate(texts, n, split_sentences, glossary, first_line, progress)
+        numbers = itertools.count(first_line)
+        lines = self.results(texts, n, split_sentences, glossary, numbers, progress)
         return [line.translations for line in lines]
 
     def aligned(
@@ -197,10 +169,28 @@ class Translator:
         progress: Callable[[int, int], None] | None = None,
     ) -> list[list[AlignedHypothesis]]:
         """Translates as `n_best` does, and gives each translation its word alignment too."""
-        lines = self._translate(texts, n, split_sentences, glossary, first_line, progress)
-        pairs = [line.paired_with(found.text) for line in lines for found in line.translations]
-        links = iter(word_links(pairs, self._align, self._tokenizer))
-        return [[AlignedHypothesis(*h, next(links)) for h in line.translations] for line in lines]
+        numbers = itertools.count(first_line)
+        return self.with_links(self.results(texts, n, split_sentences, glossary, numbers, progress))
+
+    def translate_document(self, text: str, format: str, *, glossary: Terms | None = None) -> str:
+        """Translates a whole document, and returns it in the same format.
+
+        Args:
+            format: "html", "markdown", "po", "xliff", "json", "srt" or "vtt".
+        """
+        document = Document(text, format, self._languages)
+        line_of = document.texts
+        results = self.results(line_of, 1, True, glossary, line_of.values(), protect=True)
+        return document.translated({line.source: line.translations[0].text for line in results})
+
+    def review(
+        self, sources: Iterable[str], targets: Iterable[str], *, glossary: Terms | None = None
+    ) -> list[list[str]]:
+        """Returns, for each source and its given translation, why a person should check it.
+
+        The list is empty if nothing seems wrong. Texts are not split into sentences.
+        """
+        return self.reviewer(glossary, align=True)(self._given_lines(sources, targets))
 
     def align(self, sources: Iterable[str], targets: Iterable[str]) -> list[list[Link]]:
         """Returns the word alignment of each source and its given translation.
@@ -208,15 +198,7 @@ class Translator:
         A link `(i, j)` says that the target's word j translates the source's word i. Words are
         split at white space, and counted from 0. Texts are not split into sentences.
         """
-
-        def as_sentence(text: str) -> str:
-            return one_line(self._tokenizer.normalize(text))
-
-        lines = [
-            TranslatedLine(source, target, [(as_sentence(source), as_sentence(target))])
-            for source, target in zip(*_checked_pairs(sources, targets), strict=True)
-        ]
-        return word_links(lines, self._align, self._tokenizer)
+        return word_links(self._given_lines(sources, targets), self._align, self._tokenizer)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], *, first_line: int = 1
@@ -256,30 +238,38 @@ class Translator:
             PairScore(found.get(row, -math.inf), len(ids)) for row, ids in enumerate(target_ids)
         ]
 
-    def _translate(
+    def results(
         self,
         texts: Iterable[str],
         n: int | None,
         split: bool,
         glossary: Terms | None,
-        first_line: int,
-        progress: Callable[[int, int], None] | None,
+        line_numbers: Iterable[int],
+        progress: Callable[[int, int], None] | None = None,
+        protect: bool = False,
     ) -> list[LineResult]:
+        """Translates as `n_best` does, and also keeps the translations of each text's sentences.
+
+        Args:
+            line_numbers: What warnings call the texts.
+            protect: Keep markup even if the translator was loaded with `protect=False`.
+        """
+        protect = protect or self._protect
         n = self.config.beam_size if n is None else n
         check_n_best(n, self.config.beam_size)
         texts = _checked(texts)
         language = self.config.source_lang
-        lines = [Line.split(t, self._tokenizer, language, split, self._protect) for t in texts]
-        for number, line in enumerate(lines, first_line):
+        lines = [Line.split(t, self._tokenizer, language, split, protect) for t in texts]
+        numbers = list(itertools.islice(line_numbers, len(lines)))
+        for number, line in zip(numbers, lines, strict=True):
             self._warn_if_long(number, line.sentences)
             self._warn_if_untagged(number, line.sentences)
 
         untranslated: set[str] = set()
-        terms = Glossary(glossary, self._tokenizer) if glossary else None
-        engine = self._protected(terms, untranslated.add)
+        engine = self._protected(protect, self._glossary(glossary), untranslated.add)
         found = iter(_search(engine, [s for line in lines for s in line.sentences], n, progress))
         results = []
-        for number, (text, line) in enumerate(zip(texts, lines, strict=True), first_line):
+        for number, text, line in zip(numbers, texts, lines, strict=True):
             by_sentence = [next(found) for _ in line.sentences]
             translations = line.join(by_sentence, joiner(self.config.target_lang), n)
             results.append(LineResult(text, line.sentences, by_sentence, translations))
@@ -291,16 +281,41 @@ class Translator:
                 )
         return results
 
-    def _protected(self, terms: Glossary | None, on_untranslated: Callable[[str], None]) -> Engine:
+    def with_links(self, lines: Sequence[LineResult]) -> list[list[AlignedHypothesis]]:
+        """Gives each translation in some `results` its word alignment."""
+        pairs = [line.paired_with(found.text) for line in lines for found in line.translations]
+        links = iter(word_links(pairs, self._align, self._tokenizer))
+        return [[AlignedHypothesis(*h, next(links)) for h in line.translations] for line in lines]
+
+    def reviewer(self, glossary: Terms | None, align: bool) -> Reviewer:
+        """Returns a reviewer of this model's translations. `align` costs a pass of the model."""
+        terms = self._glossary(glossary)
+        return Reviewer(self._tokenizer, self._languages, terms, self._align if align else None)
+
+    def _given_lines(self, sources: Iterable[str], targets: Iterable[str]) -> list[TranslatedLine]:
+        def as_sentence(text: str) -> str:
+            return one_line(self._tokenizer.normalize(text))
+
+        return [
+            TranslatedLine(source, target, [(as_sentence(source), as_sentence(target))])
+            for source, target in zip(*_checked_pairs(sources, targets), strict=True)
+        ]
+
+    def _glossary(self, terms: Terms | None) -> Glossary | None:
+        return Glossary(terms, self._tokenizer) if terms else None
+
+    def _protected(
+        self, protect: bool, terms: Glossary | None, on_untranslated: Callable[[str], None]
+    ) -> Engine:
         def protected(engine: Engine) -> Engine:
             return ProtectedEngine(
                 engine,
                 self._tokenizer,
                 self.config.beam_size,
-                self._protect,
+                protect,
                 terms,
                 self._align,
-                (self.config.source_lang, self.config.target_lang),
+                self._languages,
                 on_untranslated,
             )
 
@@ -368,23 +383,3 @@ def _checked_pairs(sources: Iterable[str], targets: Iterable[str]) -> tuple[list
     if len(sources) != len(targets):
         raise UserError(f"There are {len(sources):,} sources for {len(targets):,} targets.")
     return sources, targets
-
-
-def _check_ensemble(runs: Sequence[TrainedRun]) -> None:
-    """Raises `UserError` if trained runs cannot translate together as an ensemble.
-
-    That is so if they have different vocabularies, or translate in opposite directions.
-    """
-    first, *others = runs
-    for other in others:
-        names = other.config.target_lang, first.config.source_lang, first.config.target_lang
-        its_target, source, target = (language_code(name) or name for name in names)
-        both = f"{first.folder.path} and {other.folder.path}"
-        # Both languages share the vocabulary, so a run in the other direction can have the same.
-        if its_target == source != target:
-            raise UserError(f"{both} translate in opposite directions, and cannot decode together.")
-        if other.tokenizer != first.tokenizer:
-            raise UserError(
-                f"{both} have different vocabularies, so they cannot decode together. "
-                "Train an ensemble's runs on the same data, with other seeds."
-            )

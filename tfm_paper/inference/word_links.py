@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from tfm_paper.inference.alignment import Align, Alignment, Words
 from tfm_paper.inference.engines import Hypothesis
-from tfm_paper.inference.markup.masking import MaskedSentence
-from tfm_paper.text.spans import find_spans
+from tfm_paper.inference.markup.masking import MaskedSentence, masked_alike
 from tfm_paper.text.tokenizer import Tokenizer
 
 Link = tuple[int, int]  # The index of a source word and of a target word, from 0.
@@ -40,6 +39,9 @@ class LineResult(NamedTuple):
     by_sentence: list[list[Hypothesis]]
     translations: list[Hypothesis]
 
+    def best(self) -> TranslatedLine:
+        return self.paired_with(self.translations[0].text)
+
     def paired_with(self, translation: str) -> TranslatedLine:
         """Works out which translation of each sentence one of the line's translations has."""
         pairs = []
@@ -63,7 +65,7 @@ def word_links(
 ) -> list[list[Link]]:
     """Returns the sorted links of each line."""
     tagged = [[(*tokenizer.split_tag(s), t) for s, t in line.sentences] for line in lines]
-    masked = [[(tag, *_masked_alike(s, t)) for tag, s, t in line] for line in tagged]
+    masked = [[(tag, *masked_alike(s, t)) for tag, s, t in line] for line in tagged]
     pairs = [(tag + source.text, target.text) for line in masked for tag, source, target in line]
     alignments = iter(align(pairs))
     found = []
@@ -75,12 +77,6 @@ def word_links(
             links |= _links(next(alignments), source_words.of(source), target_words.of(target))
         found.append(sorted(links))
     return found
-
-
-def _masked_alike(source: str, target: str) -> tuple[MaskedSentence, MaskedSentence]:
-    """Masks both sides of a pair, so that the same span has the same stand-in in each."""
-    masked = MaskedSentence(source, find_spans(source))
-    return masked, MaskedSentence(target, find_spans(target), like=masked)
 
 
 class _LineWords:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import langcodes
 
+from tfm_paper.documents.formats import FORMAT_OF_EXTENSION
 from tfm_paper.serving.models import Model, client_code
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import Json
@@ -30,8 +31,8 @@ def frontend_settings(default_model: Model, limits: Limits) -> Json:
         "apiKeys": False,
         "keyRequired": False,
         "suggestions": False,
-        "filesTranslation": False,
-        "supportedFilesFormat": [],
+        "filesTranslation": True,
+        "supportedFilesFormat": [".txt", *FORMAT_OF_EXTENSION],
         "language": {"source": _describe_language(source), "target": _describe_language(target)},
     }
 
@@ -41,7 +42,12 @@ def specification() -> Json:
 
     def operation(summary: str, required: Sequence[str] = (), optional: Sequence[str] = ()) -> Json:
         parameters = [
-            {"name": name, "in": "formData", "type": "string", "required": name in required}
+            {
+                "name": name,
+                "in": "formData",
+                "type": "file" if name == "file" else "string",
+                "required": name in required,
+            }
             for name in (*required, *optional)
         ]
         responses = {"200": {"description": "The answer, as JSON"}}
@@ -57,6 +63,9 @@ def specification() -> Json:
         },
         "paths": {
             "/translate": {"post": translate},
+            "/translate_file": {
+                "post": operation("Translate a file", ["file", "source", "target"])
+            },
             "/detect": {"post": operation("Name a text's language", ["q"])},
             "/languages": {"get": operation("List the languages")},
             "/frontend/settings": {"get": operation("Give the limits and the default pair")},

@@ -3,7 +3,6 @@
 import contextlib
 import email
 import email.policy
-import html
 import re
 import urllib.parse
 from collections.abc import Sequence
@@ -17,10 +16,17 @@ from tfm_paper.serving.detection import Detection
 from tfm_paper.serving.models import client_code
 from tfm_paper.serving.options import Limits
 from tfm_paper.serving.protocol import HTTPError, Json
-from tfm_paper.text.spans import between, change_outside_spans, find_spans
+from tfm_paper.text.spans import between, find_spans
 
 AUTO = "auto"  # As the source language, it asks the server to detect the language.
 _LINE_END = re.compile("(\r\n|[\n\r\x85\u2028\u2029])")
+
+
+class Upload(NamedTuple):
+    """A file in a multipart form."""
+
+    name: str
+    content: bytes
 
 
 class TranslateRequest(NamedTuple):
@@ -30,7 +36,7 @@ class TranslateRequest(NamedTuple):
     as_list: bool  # Whether `q` was a list. The response then holds lists too.
     source: str
     target: str
-    is_html: bool
+    format: str  # "text", or that of a document.
     alternatives: int  # How many translations are wanted besides the best.
 
     def format_response(
@@ -91,17 +97,16 @@ def parse_translate(fields: Json, limits: Limits) -> TranslateRequest:
     text_format = fields.get("format") or "text"
     if text_format not in ("text", "html"):
         raise HTTPError(400, '"format" must be text or html.')
-    is_html = text_format == "html"
     alternatives = str(fields.get("alternatives") or 0)
     if not re.fullmatch("-?[0-9]{1,9}", alternatives):
         raise HTTPError(400, '"alternatives" must be a whole number.')
 
     return TranslateRequest(
-        texts=[_unescape_quotes(text) for text in texts] if is_html else texts,
+        texts=texts,
         as_list=as_list,
         source=source.lower(),
         target=target,
-        is_html=is_html,
+        format=text_format,
         alternatives=max(int(alternatives), 0),
     )
 
@@ -159,24 +164,17 @@ def _parse_form(encoded: bytes) -> list[tuple[str, str]]:
     return urllib.parse.parse_qsl(text, keep_blank_values=True, errors="surrogateescape")
 
 
-def _parse_multipart_form(body: bytes, content_type: str) -> list[tuple[str, str]]:
+def _parse_multipart_form(body: bytes, content_type: str) -> list[tuple[str, Any]]:
     header = f"Content-Type: {content_type}\r\n\r\n".encode("latin-1")
     message = email.message_from_bytes(header + body, policy=email.policy.HTTP)
-    fields = []
+    fields: list[tuple[str, str | Upload]] = []
     for part in message.iter_parts():
-        name = part.get_param("name", "", "content-disposition")
+        name = str(part.get_param("name", "", "content-disposition"))
         content = part.get_payload(decode=True)
-        if isinstance(content, bytes):
-            fields.append((str(name), content.decode(errors="surrogateescape")))
+        if not isinstance(content, bytes):
+            continue
+        if name == "file":
+            fields.append((name, Upload(part.get_filename(""), content)))
+        else:
+            fields.append((name, content.decode(errors="surrogateescape")))
     return fields
-
-
-def _unescape_quotes(text: str) -> str:
-    """Replaces HTML entities for quotation marks, such as `&quot;`, with the marks themselves.
-
-    The model translates plain quotation marks better. Other entities, such as `&amp;`, are left as
-    they are, since they are treated as markup and copied into the translation.
-    """
-    return change_outside_spans(
-        text, lambda stretch: re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), stretch)
-    )

@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from tfm_paper.serving import protocol
 from tfm_paper.serving.batching import Batcher
+from tfm_paper.serving.files import FileRoutes
 from tfm_paper.serving.home import ASSETS, HomeRoutes
 from tfm_paper.serving.models import Models
 from tfm_paper.serving.options import ServerOptions
@@ -35,6 +36,7 @@ def create_app(models: Models, options: ServerOptions) -> Starlette:
     """Returns the ASGI application that serves the given models on all of the server's routes."""
     service = _Service(models, options)
     translation = TranslationRoutes(models, service.batcher, options)
+    files = FileRoutes(translation, options)
     reports = ReportRoutes(models, options)
     home = HomeRoutes(models, reports, options)
 
@@ -50,6 +52,8 @@ def create_app(models: Models, options: ServerOptions) -> Starlette:
         ("/", ["GET"], home.page),
         ("/explain", ["GET"], reports.explain),
         ("/translate", ["POST"], translation.translate),
+        ("/translate_file", ["POST"], files.translate_file),
+        ("/download_file/{name}", ["GET"], files.download_file),
         ("/languages", ["GET"], translation.languages),
         ("/frontend/settings", ["GET"], translation.frontend_settings),
         ("/spec", ["GET"], translation.specification),

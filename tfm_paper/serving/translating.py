@@ -13,17 +13,20 @@ from collections.abc import Sequence
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from tfm_paper.documents import formats
+from tfm_paper.documents.document import Document
+from tfm_paper.errors import UserError
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.lines import Line
 from tfm_paper.inference.protection import ProtectedEngine
 from tfm_paper.inference.sentences import join_translations
-from tfm_paper.serving import detection, discovery, libretranslate, protocol
+from tfm_paper.serving import detection, discovery, libretranslate, page_answer, protocol
 from tfm_paper.serving.batching import Batcher, map_without_blocking
 from tfm_paper.serving.detection import Detection
 from tfm_paper.serving.libretranslate import TranslateRequest
 from tfm_paper.serving.models import Model, Models, is_same_language
 from tfm_paper.serving.options import ServerOptions
-from tfm_paper.serving.protocol import Json
+from tfm_paper.serving.protocol import HTTPError, Json
 from tfm_paper.serving.transport import read_body, run_while_connected
 from tfm_paper.serving.versions import Version
 from tfm_paper.text.language_id import load_identifier
@@ -55,7 +58,7 @@ class TranslationRoutes:
         fields = libretranslate.read_fields(request, body)
         if "q" in fields and not protocol.has_text_field(body):
             asked = libretranslate.parse_translate(fields, self._options)
-            work = self._translate_for_libretranslate(asked)
+            work = self.answer(asked)
         else:
             text = protocol.parse_object(body).get("text")
             work = self._translate_for_page(fields | {"text": text})
@@ -101,16 +104,27 @@ class TranslationRoutes:
         model = self._models.for_request(fields)
         version = model.watcher.current
         n_best = version.beam_size
-        texts = protocol.parse_text(fields["text"], '"text"', self._options).split("\n")
-        lines = await self._translate_lines(model, version, texts, n_best, self._options.protect)
+        text = protocol.parse_text(fields["text"], '"text"', self._options)
+        separator = joiner(model.target)
+        if self._options.protect and page_answer.is_html(text):
+            (document,), found = await self._translate_documents(
+                model, version, [text], "html", n_best
+            )
+            parts = await asyncio.to_thread(page_answer.parts_of_document, document, found, n_best)
+            lines = [parts]
+            separator = ""
+        else:
+            protect = self._options.protect
+            results = await self._translate_lines(model, version, text.split("\n"), n_best, protect)
+            lines = [page_answer.sentences_of_line(*result, n_best) for result in results]
         return {
-            "lines": [_format_line(line, translations, n_best) for line, translations in lines],
-            "joiner": joiner(model.target),
+            "lines": lines,
+            "joiner": separator,
             "version": version.number,
             "milliseconds": round(1000 * (time.perf_counter() - start)),
         }
 
-    async def _translate_for_libretranslate(self, asked: TranslateRequest) -> Json:
+    async def answer(self, asked: TranslateRequest) -> Json:
         """Translates the texts of a LibreTranslate request, and returns the response's body.
 
         With `source=auto`, each text goes to the model for its detected language. A text that is
@@ -121,7 +135,12 @@ class TranslationRoutes:
             translations = await self._translate_texts(asked, model, asked.texts)
             return asked.format_response(translations, detected=[])
 
-        rankings = await self._detect_languages(asked.texts, asked.target)
+        prose = asked.texts
+        if asked.format != formats.TEXT:  # Tags and keywords would make any document English.
+            documents = await _parse(asked.texts, asked.format, ("", ""))
+            prose = [" ".join(document.texts) for document in documents]
+        limit = self._options.max_characters
+        rankings = await self._detect_languages([text[:limit] for text in prose], asked.target)
         detected = [ranking[0] for ranking in rankings]
         rows_by_language = collections.defaultdict(list)
         for row, (language, _) in enumerate(detected):
@@ -139,10 +158,18 @@ class TranslationRoutes:
     async def _translate_texts(
         self, asked: TranslateRequest, model: Model, texts: list[str]
     ) -> Translations:
-        """Translates texts that may have several lines each, and keeps their line breaks."""
+        """Translates documents, or texts that may have several lines each and keep their breaks."""
         version = model.watcher.current
-        n_best = 1 if asked.is_html else min(1 + asked.alternatives, version.beam_size)
-        protect = self._options.protect or asked.is_html
+        if asked.format != formats.TEXT:
+            documents, found = await self._translate_documents(
+                model, version, texts, asked.format, 1
+            )
+            best = {text: hypotheses[0].text for text, hypotheses in found.items()}
+            written = await asyncio.to_thread(lambda: [d.translated(best) for d in documents])
+            return [[Hypothesis(text, 0.0)] for text in written]
+
+        n_best = min(1 + asked.alternatives, version.beam_size)
+        protect = self._options.protect
         split_texts = await map_without_blocking(libretranslate.split_lines, texts)
         all_lines = [line for lines, _ in split_texts for line in lines]
         results = await self._translate_lines(model, version, all_lines, n_best, protect)
@@ -154,6 +181,16 @@ class TranslationRoutes:
             parts = [next(translated_lines) for _ in lines]
             translations.append(join_translations(parts, ["", *line_breaks, ""], n_best))
         return translations
+
+    async def _translate_documents(
+        self, model: Model, version: Version, texts: list[str], format: str, n_best: int
+    ) -> tuple[list[Document], dict[str, list[Hypothesis]]]:
+        """Parses documents, and returns them with the translations of their segments' texts."""
+        documents = await _parse(texts, format, (version.source_lang, model.target))
+        segments = list(dict.fromkeys(text for document in documents for text in document.texts))
+        results = await self._translate_lines(model, version, segments, n_best, protect=True)
+        joined = [line.join(result, joiner(model.target), n_best) for line, result in results]
+        return documents, dict(zip(segments, joined, strict=True))
 
     async def _translate_lines(
         self, model: Model, version: Version, texts: Sequence[str], n_best: int, protect: bool
@@ -181,19 +218,13 @@ class TranslationRoutes:
         return [(line, [next(results) for _ in line.sentences]) for line in lines]
 
 
+async def _parse(texts: list[str], format: str, languages: tuple[str, str]) -> list[Document]:
+    try:
+        return await map_without_blocking(lambda text: Document(text, format, languages), texts)
+    except UserError as error:
+        raise HTTPError(400, str(error)) from None
+
+
 def _warn_of_untranslated(sentence: str) -> None:
     """Logs that a sentence stays untranslated, without its text, which may be private."""
     log.warning("A sentence stays untranslated, since no translation kept its markup working.")
-
-
-def _format_line(line: Line, translations: Translations, n_best: int) -> list[Json]:
-    """Returns a translated line as JSON for the page: each sentence with its translations."""
-    sources = line.sentences
-    translations = line.add_gaps(translations)
-    if not sources and (text := line.gaps[0]):  # A line without words is its own translation.
-        sources = [text]
-        translations = [[Hypothesis(text, 0.0)] * n_best]
-    return [
-        {"source": source, "translations": [hypothesis._asdict() for hypothesis in hypotheses]}
-        for source, hypotheses in zip(sources, translations, strict=True)
-    ]

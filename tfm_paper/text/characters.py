@@ -28,6 +28,11 @@ def escaped(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def as_text_cell(text: str) -> str:
+    """Puts an apostrophe before a text that a spreadsheet would run as a formula, such as `=A1`."""
+    return "'" + text if re.match(r"\s*[-=+@－＝＋＠]", text) else text
+
+
 def truncate(text: str, width: int = 100) -> str:
     """Shortens a user's text and escapes its control characters, to make it safe in a message."""
     return escaped(text if len(text) <= width else text[: width - 1] + "…")

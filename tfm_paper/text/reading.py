@@ -42,7 +42,7 @@ def read_line_blocks(path: str, encoding: str, longest: int) -> Iterator[list[st
             if len(line) > longest:
                 _refuse_cr_line_ends(line, path)
                 raise UserError(
-                    f"{_name(path)}, line {number} is longer than {longest:,} characters. "
+                    f"{name_of(path)}, line {number} is longer than {longest:,} characters. "
                     "Put one sentence, or one pair, on each line."
                 )
         unfinished = lines.pop()
@@ -105,10 +105,10 @@ def _read_bytes(path: str) -> Iterator[bytes]:
                 yield block
     except Exception as error:  # Each decompressor has its own kind of error.
         if isinstance(error, OSError) and error.strerror:
-            raise UserError(f"{_name(path)} cannot be read: {error.strerror}.") from error
+            raise UserError(f"{name_of(path)} cannot be read: {error.strerror}.") from error
         raise UserError(
-            f"{_name(path)} is a damaged or incomplete compressed file ({error}). Fetch it again, "
-            "or correct its extension if it is not compressed."
+            f"{name_of(path)} is a damaged or incomplete compressed file ({error}). Fetch it "
+            "again, or correct its extension if it is not compressed."
         ) from error
     yield b""
 
@@ -120,7 +120,7 @@ def _decoding_error(error: UnicodeError, encoding: str, path: str, line: int) ->
         line += error.object[: error.start].decode(encoding, "ignore").count("\n")
         cause = f"byte 0x{error.object[error.start]:02X}"
     return UserError(
-        f"{_name(path)}, line {line} is not {encoding.upper()} text ({cause}). Name its encoding "
+        f"{name_of(path)}, line {line} is not {encoding.upper()} text ({cause}). Name its encoding "
         "with --encoding, such as gbk, cp1252 or utf-16-le, or save it as UTF-8. If it is a binary "
         "file, such as an archive or a document, unpack it or save it as text."
     )
@@ -131,18 +131,20 @@ def _check_start(block: bytes, text: str, path: str, encoding: str) -> None:
     # Real text may have a stray NUL, but misread UTF-16 has one for every line feed at least.
     if text.count("\0") >= max(text.count("\n"), 1):
         raise UserError(
-            f"{_name(path)} has NUL bytes, so it is not {encoding.upper()} text. For UTF-32, or "
+            f"{name_of(path)} has NUL bytes, so it is not {encoding.upper()} text. For UTF-32, or "
             "UTF-16 without a byte-order mark, give --encoding=utf-32 or --encoding=utf-16-le. If "
             "it is a binary file, such as an archive or a document, unpack it or save it as text."
         )
     if text.startswith("version https://git-lfs"):
-        raise UserError(f"{_name(path)} is a Git LFS pointer. Fetch the file with `git lfs pull`.")
+        raise UserError(
+            f"{name_of(path)} is a Git LFS pointer. Fetch the file with `git lfs pull`."
+        )
     # One flag covers all the files of a command, and often only some of them need it.
     if not encoding.startswith("utf"):
         as_utf_8 = block.decode("utf-8-sig", "replace").rstrip("\ufffd")
         if "\ufffd" not in as_utf_8 and not as_utf_8.isascii() and as_utf_8 not in text:
             warn_once(
-                f"{_name(path)} looks like UTF-8, but is read as {encoding}, as --encoding says. "
+                f"{name_of(path)} looks like UTF-8, but is read as {encoding}, as --encoding says. "
                 "If its text comes out wrong, save all the files as UTF-8 and drop the flag."
             )
 
@@ -151,7 +153,7 @@ def _refuse_cr_line_ends(line: str, path: str) -> None:
     """Raises `UserError` if `line` is really several lines that end in CR alone, as on old Macs."""
     if "\r" in line.rstrip("\r"):
         raise UserError(
-            f"{_name(path)} has lines that end in CR alone. Save it with LF or CRLF line ends, "
+            f"{name_of(path)} has lines that end in CR alone. Save it with LF or CRLF line ends, "
             "or convert it with: tr '\\r' '\\n'"
         )
 
@@ -164,5 +166,6 @@ def _trimmed(line: str) -> str:
     return line.rstrip("\r").lstrip("\ufeff")
 
 
-def _name(path: str) -> str:
+def name_of(path: str) -> str:
+    """Returns what a message calls a file."""
     return "Standard input" if path == "-" else path

@@ -21,9 +21,9 @@ _NAME = "[A-Za-z_][A-Za-z0-9_]*"
 _WIDTH = r"(?:[0-9]{1,9}|\*(?:[0-9]+\$)?)"
 PRINTF_FLAGS = rf"[-+#0']{{0,5}}{_WIDTH}?(?:\.{_WIDTH})?"
 PRINTF_FORMAT = rf"{PRINTF_FLAGS}(?:hh|ll|[hlLqjzt])?[A-Za-z@]"
+PRINTF = rf"%(?:[0-9]+\$|\([^()%]+\)|<{_NAME}>)?{PRINTF_FORMAT}|%%"  # %s, %1$s, %(n)d, %<n>d
 PLACEHOLDER = any_of(
-    rf"%(?:[0-9]+\$|\([^()%]+\)|<{_NAME}>)?{PRINTF_FORMAT}",  # %s, %1$s, %(n)d, %<n>d
-    "%%",
+    PRINTF,
     "%[1-9][0-9]?",  # Qt's.
     r"[$%]?(?:\{\{[^{}]*\}\}|\{ ?[^{} ]* ?\}|\{\w*[:,!][^{}]*\})",  # {}, ${a}, {{ a }}, {0:>3}
     r"\[X[0-9]+X\]",  # Weblate sends its placeholders in this form.
@@ -52,6 +52,7 @@ TAG = any_of(
     "</?[0-9]+/?>",
     "<[!?][^<>]*>",
     r"\{\\[^{}]*\}",  # In subtitles: {\an8}, {\i1}
+    r"\{%[^{}]*%\}",  # In templates: {% if user %}
 )
 BLOCK_TAG_NAMES = {
     "p", "div", "br", "hr", "li", "ul", "ol", "dl", "dt", "dd", "table", "tr", "td", "th",

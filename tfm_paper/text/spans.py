@@ -155,6 +155,23 @@ def change_outside_spans(text: str, change: Callable[[str], str]) -> str:
     return interleave(stretches, (span.text for span in spans))
 
 
+def is_format_string(text: str, spans: Sequence[Span]) -> bool:
+    """Whether a text with these spans has a placeholder such as `%s`, and no plain `%`."""
+    has_placeholder = any(regex.fullmatch(patterns.PRINTF, span.text) for span in spans)
+    return has_placeholder and "%" not in "".join(between(text, spans))
+
+
+def with_percent_doubled(text: str) -> str:
+    """Writes each plain percent sign as a format string needs it: `10%% of %s`."""
+    return change_outside_spans(text, lambda stretch: stretch.replace("%", "%%"))
+
+
+def blank_spans(text: str, blank: str) -> str:
+    """Overwrites each character of a text's spans with `blank`, so that a search passes them by."""
+    spans = find_spans(text)
+    return interleave(between(text, spans), (blank * len(span.text) for span in spans))
+
+
 def count_spans(spans: Iterable[Span]) -> collections.Counter[str]:
     """Counts how often each distinct tag, placeholder or other span occurs in a list of spans."""
     return collections.Counter(span.text for span in spans)

@@ -20,7 +20,7 @@ from tfm_paper.text.spans import Span, SpanKind, between, find_spans, replace
 DIGITS = re.compile("[0-9]+")
 FIRST_STAND_IN = 37  # Models take a smaller number for a day or an hour, or write it as a word.
 STAND_IN_STEP = 3  # Consecutive numbers are more easily confused.
-SYNTAX_CHARACTERS = "%{}<>"  # A stray one of these can break a format string or an HTML page.
+SYNTAX_CHARACTERS = "{}<>"  # A stray one of these can break a format string or an HTML page.
 
 _MERGEABLE_KINDS = {SpanKind.PLACEHOLDER, SpanKind.ENTITY, SpanKind.LINK}
 _METAVARIABLE = re.compile(f"(?!<wbr>){METAVARIABLE}")
@@ -84,7 +84,7 @@ class MaskedSentence:
         """Removes what would break the markup from the model's translation of `text`.
 
         That is any placeholder, tag or link that the model made up, a second copy of a stand-in,
-        and, where the source has placeholders or tags, a stray `%` or `<`.
+        and, where the source has placeholders or tags, a stray `{` or `<`.
 
         Args:
             language: The language of the translation.
@@ -195,6 +195,12 @@ class MaskedSentence:
         taken |= set(self._like.stand_ins if self._like else ())
         numbers = map(str, itertools.count(FIRST_STAND_IN, STAND_IN_STEP))
         return (number for number in numbers if number not in taken)
+
+
+def masked_alike(source: str, target: str) -> tuple[MaskedSentence, MaskedSentence]:
+    """Masks both sides of a pair, so that the same span has the same stand-in in each."""
+    masked = MaskedSentence(source, find_spans(source))
+    return masked, MaskedSentence(target, find_spans(target), like=masked)
 
 
 def _is_metavariable(tag: Span, following: str) -> bool:
