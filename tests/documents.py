@@ -119,7 +119,9 @@ def _tree(root):
 
 
 def _html_structure(text):
-    return _tree(lxml.html.document_fromstring(text))
+    return _tree(
+        lxml.html.document_fromstring(text.encode(), lxml.html.HTMLParser(encoding="utf-8"))
+    )
 
 
 def _markdown_structure(text):

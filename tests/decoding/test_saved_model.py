@@ -88,6 +88,17 @@ def test_a_beam_that_keeps_its_stand_ins_in_order_is_preferred(translating_with)
     assert translating_with(lambda _, rank: beam[rank], ["%s has %d"]) == ["%s hat %d"]
 
 
+def test_a_percent_sign_is_doubled_in_a_format_string_and_only_there(translating_with):
+    lines = ["Ten percent left. Close %s.", "Ten percent of <b>{name}</b>.", "5% or ten percent."]
+    found = translating_with(lambda text, _: text.replace("percent", "%"), lines)
+    assert found == ["Ten %% left. Close %s.", "Ten % of <b>{name}</b>.", "5% or ten %."]
+
+
+def test_brackets_round_an_address_are_no_tag(translating_with):
+    found = translating_with(lambda text, _: text.upper(), ["ask Ann <ann@a.org> now"])
+    assert found == ["ASK ANN <ann@a.org> NOW"]
+
+
 def test_no_model_can_break_random_markup(translating_with):
     rng = random.Random(0)
     lines = [random_line(rng) for _ in range(300)]

@@ -53,7 +53,7 @@ def test_the_model_sees_plain_text_with_stand_ins(translating_with):
     seen = []
     translator = translating_with(lambda text, _: seen.append(text) or text)
     lines = ["A <b>red</b> dog 😀, %s%d 37 &amp; <file>", r"{\an8}in\nthe <i>s</i>now"]
-    assert translator.translate(lines) == [lines[0], r"{\an8}in\nthe <i>snow</i>"]
+    assert translator.translate(lines) == lines
     assert seen == ["A red dog, 40 37 43 46", "in the snow"]
 
 
@@ -118,6 +118,22 @@ def test_a_percent_sign_is_doubled_in_a_format_string_and_only_there(translating
 )
 def test_an_icu_message_keeps_its_keywords(translating_with, source, expected):
     assert translating_with(lambda text, _: text.upper()).translate([source]) == [expected]
+
+
+def test_brackets_round_an_address_are_no_tag(translating_with):
+    found = translating_with(lambda text, _: text.upper()).translate(["ask Ann <ann@a.org> now"])
+    assert found == ["ASK ANN <ann@a.org> NOW"]
+
+
+def test_a_tag_round_a_decimal_stays_whole_without_attention(translating_with):
+    found = translating_with(lambda text, _: text.upper()).translate(["it is <b>24.9</b> now"])
+    assert found == ["IT IS <b>24.9</b> NOW"]
+
+
+def test_no_element_gains_a_placeholder_that_moves_into_its_words(translating_with):
+    translator = translating_with(lambda text, _: "eins 37 zwei drei vier")
+    found = translator.translate(["<a>one two three</a> four {name}"])
+    assert re.fullmatch(r"[^<]*<a>[\w ]+</a>[^<]*", found[0]) and "{name}" in found[0]
 
 
 def test_no_stray_brace_ends_an_icu_branch(translating_with):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import turbohtml
 from turbohtml import Element, SourceLocation, TokenType
 
+from tfm_paper.documents import xml_tree
 from tfm_paper.documents.edits import Edit, Job, check_depth, line_starts
 from tfm_paper.documents.inline import Kind, Token
 from tfm_paper.documents.messages import translate_message
@@ -62,6 +63,7 @@ def edits(source: str, job: Job) -> Iterator[Edit]:
     changes += page.attribute_edits()
     yield from changes
     yield from page.declare_utf_8(changes)
+    yield from xml_tree.declare_utf_8(source)  # For XHTML.
 
 
 def escape(text: str) -> str:

@@ -69,7 +69,7 @@ def edits(source: str, job: Job) -> Iterator[Edit]:
         runs.append([token for child in image.children for token in _tokens(source, child)])
     for tokens in runs:
         for passage in translate_prose(source, tokens, job, _escape):
-            yield _with_working_emphasis(source, _escape_in_context(passage)).edit()
+            yield _with_working_emphasis(source, _escape_in_context(source, passage)).edit()
 
 
 def _parse(source: str) -> _Node:
@@ -210,13 +210,13 @@ def _escape(text: str) -> str:
     return _INLINE_SYNTAX.sub(r"\\\g<0>", text).replace("<", "&lt;")
 
 
-def _escape_in_context(passage: Passage) -> Passage:
+def _escape_in_context(source: str, passage: Passage) -> Passage:
     """Escapes what is syntax only at the start of a line, as `1.` is, or before a link."""
     parts = list(passage.translation)
     if isinstance(parts[0], str):
         parts[0] = _BLOCK_START.sub(r"\g<0>\\", parts[0], count=1)
     for index, (part, following) in enumerate(itertools.pairwise(parts)):
-        starts_link = isinstance(following, Token) and following.text == "a"
+        starts_link = isinstance(following, Token) and source[following.start] == "["
         if starts_link and isinstance(part, str) and part.endswith("!"):
             parts[index] = part[:-1] + "\\!"
     return passage._replace(translation=parts)

@@ -50,7 +50,7 @@ def _has_letters(token: Token) -> bool:
 
 
 def _fold_elements(tokens: list[Token]) -> list[Token]:
-    """Makes one token of each element without prose: linked code, an icon, a heading's `¶`."""
+    """Makes a mark of each element without words, such as an icon, and a word of linked code."""
     pairs = pair_tokens(tokens)
     is_prose = (token.kind is Kind.TEXT and bool(_PROSE.search(token.text)) for token in tokens)
     prose_before = list(itertools.accumulate(is_prose, initial=0))
@@ -60,8 +60,9 @@ def _fold_elements(tokens: list[Token]) -> list[Token]:
         token, last = tokens[index], pairs.get(index, index)
         if last > index and prose_before[index] == prose_before[last]:
             words = "".join(inner.text for inner in tokens[index:last] if inner.kind is Kind.WORD)
-            token = Token(Kind.WORD if words else Kind.MARK, token.start, tokens[last].end, words)
-            index = last
+            if token.text == "a" or not words:
+                kind = Kind.WORD if words else Kind.MARK
+                token, index = Token(kind, token.start, tokens[last].end, words), last
         folded.append(token)
         index += 1
     return folded

@@ -24,7 +24,6 @@ _HALVES = {
     "it": Kind.MARK,
 }
 _ANGULAR_TAG = re.compile(r"(START|CLOSE)_(\w+?)(?:_[0-9]+)?")  # As <x id="START_BOLD_TEXT"/>.
-_ENCODING = re.compile(r"""<\?xml[^>]*?encoding=["']((?i:(?!utf-8))[^"']*)""")
 
 
 def edits(source: str, job: Job) -> Iterator[Edit]:
@@ -32,8 +31,7 @@ def edits(source: str, job: Job) -> Iterator[Edit]:
     root = xml_tree.parse(source)
     if root.name != "xliff":
         raise DocumentError(root.start, f"is not XLIFF: its root is <{truncate(root.tag)}>.")
-    if declared := _ENCODING.match(source):
-        yield Edit(*declared.span(1), ["UTF-8"])
+    yield from xml_tree.declare_utf_8(source)
 
     is_version_2 = "srcLang" in root.attributes
     names = ("srcLang", "trgLang") if is_version_2 else ("source-language", "target-language")

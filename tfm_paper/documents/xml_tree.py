@@ -2,17 +2,21 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from xml.parsers import expat
 from xml.sax.saxutils import quoteattr
 
 from tfm_paper.documents.edits import (
     DocumentError,
+    Edit,
     character_positions,
     check_depth,
     line_starts,
 )
 from tfm_paper.text.characters import truncate
+
+_OTHER_ENCODING = re.compile(r"""<\?xml[^>]*?encoding=["']((?i:(?!utf-8))[^"']*)""")
 
 
 @dataclasses.dataclass
@@ -47,6 +51,12 @@ class Element:
 
 def start_tag(tag: str, attributes: Mapping[str, str]) -> str:
     return "".join([f"<{tag}", *(f" {k}={quoteattr(v)}" for k, v in attributes.items()), ">"])
+
+
+def declare_utf_8(source: str) -> Iterator[Edit]:
+    """Yields the edit that corrects an XML declaration, if it names another encoding."""
+    if declared := _OTHER_ENCODING.match(source):
+        yield Edit(declared.start(1), declared.end(1), ["UTF-8"])
 
 
 def parse(source: str) -> Element:

@@ -191,6 +191,9 @@ class GraphMarkup:
         tokens = _split(translation, _WHOLE_TOKEN)
         is_invented = _are_spans(tokens, self._config.target_lang)
         is_invented &= ~matches(tokens, patterns.LITERAL)
+        # The model has only copied the `<37>` that stands for `<ann@example.org>`.
+        shown = _split(tf.strings.reduce_join(source.shown), "[<{][0-9]+[>}]")
+        is_invented &= ~tf.reduce_any(tokens[:, None] == shown, axis=1)
         text = tf.strings.reduce_join(tf.where(is_invented, " ", tokens))
         has_percent = tf.reduce_any(contains(source.shown, "%"))
         text = tf.where(has_percent, text, tf.strings.regex_replace(text, HALF_A_PLACEHOLDER, "("))

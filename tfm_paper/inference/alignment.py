@@ -3,7 +3,7 @@
 import bisect
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -70,6 +70,17 @@ class Alignment:
         sources, targets = nearest(target, source), nearest(source, target)
         return cls(source, target, sources, np.zeros(len(target)), targets, np.ones(len(source)))
 
+    def with_links(self, links: Mapping[int, int]) -> Self:
+        """Returns the alignment with some links that are certain, from target to source words."""
+        sources, weights = self.sources.copy(), self.weights.copy()
+        sources[list(links)] = list(links.values())
+        weights[list(links)] = 1
+        return dataclasses.replace(self, sources=sources, weights=weights)
+
+    def is_linked_to(self, source_words: range) -> np.ndarray:
+        """Returns, for each target word, whether it is linked to one of some source words."""
+        return (self.sources >= source_words.start) & (self.sources < source_words.stop)
+
     def sources_of(self, target_words: range) -> list[int]:
         """Returns the source words that some target words are linked to, or that point to them."""
         return self.sources[target_words].tolist() + [
@@ -85,7 +96,7 @@ class Alignment:
             is_free: For each target word, whether the run may have it. If none may, it is empty.
         """
         is_free = np.ones(len(self.target), bool) if is_free is None else is_free
-        is_linked = (self.sources >= source_words.start) & (self.sources < source_words.stop)
+        is_linked = self.is_linked_to(source_words)
         usable = is_free  # Whether the run may start or end at each word.
         if not self.source.is_mark[[source_words[0], source_words[-1]]].any():
             usable = is_free & ~self.target.is_mark

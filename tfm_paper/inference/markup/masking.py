@@ -103,6 +103,10 @@ class MaskedSentence:
             text = replace(text, [Span(*match.span(), SpanKind.LITERAL, " ") for match in further])
         return translation if text == translation else " ".join(text.split())
 
+    def is_bracketed_stand_in(self, span: Span) -> bool:
+        """Whether a span is only a stand-in in the source's brackets: `<37>` for `<ann@a.org>`."""
+        return span.text[1:-1].strip() in self.stand_ins and span.text in self.text
+
     def with_stand_ins(self, translation: str) -> str:
         """Masks the spans that a translation has in their own spelling, as a given one does."""
         if not self.stand_ins:
@@ -151,7 +155,9 @@ class MaskedSentence:
         return [
             span
             for span in find_spans(translation, language)
-            if span.kind is not SpanKind.LITERAL and not (allows_percent and span.text[0] == "%")
+            if span.kind is not SpanKind.LITERAL
+            and not (allows_percent and span.text[0] == "%")
+            and not self.is_bracketed_stand_in(span)
         ]
 
     def _mask(self, spans: Sequence[Span], translate_terms: bool) -> str:

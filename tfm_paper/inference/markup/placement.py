@@ -5,7 +5,7 @@ them. It is looked for only inside the enclosing pair, so the tags nest as they 
 """
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +33,17 @@ class _Element:
     children: list["_Element"] = dataclasses.field(default_factory=list)
 
 
-def place_markup(markup: Sequence[Hidden], alignment: Alignment) -> list[Placed]:
-    """Returns a sentence's tags and emoji in the order that its translation is to have them."""
+def place_markup(
+    markup: Sequence[Hidden], alignment: Alignment, stand_ins: Mapping[int, int]
+) -> list[Placed]:
+    """Returns a sentence's tags and emoji in the order that its translation is to have them.
+
+    Args:
+        stand_ins: For each stand-in, its index among the target's words and among the source's.
+            No element gains one, since a link inside another link would break both.
+    """
+    alignment = alignment.with_links(stand_ins)
+    is_stand_in = np.isin(np.arange(len(alignment.target)), list(stand_ins))
     sentence = _Element([], range(len(alignment.source)), range(len(alignment.target)))
     _build_tree(sentence, markup, alignment)
     placed = []
@@ -44,7 +53,7 @@ def place_markup(markup: Sequence[Hidden], alignment: Alignment) -> list[Placed]
         if isinstance(item, Placed):
             placed.append(item)
             continue
-        _place_children(item, alignment)
+        _place_children(item, alignment, is_stand_in)
         placed += [Placed(item.target.start, tag) for tag in item.tags[:1]]
         waiting += [Placed(item.target.stop, tag) for tag in item.tags[1:]]
         in_order = sorted(item.children, key=lambda child: (child.target.start, child.target.stop))
@@ -69,7 +78,7 @@ def _build_tree(sentence: _Element, markup: Sequence[Hidden], alignment: Alignme
             enclosing[-1].children.append(_Element([span], alignment.source.within(start, start)))
 
 
-def _place_children(parent: _Element, alignment: Alignment) -> None:
+def _place_children(parent: _Element, alignment: Alignment, is_stand_in: np.ndarray) -> None:
     """Shares out an element's target words among its children, so that no two of them overlap."""
     if not parent.children:
         return
@@ -80,7 +89,8 @@ def _place_children(parent: _Element, alignment: Alignment) -> None:
         if child.source == parent.source and is_free.sum() == len(parent.target):
             child.target = parent.target
         elif child.source:
-            child.target = alignment.translation_of(child.source, is_free)
+            is_foreign = is_stand_in & ~alignment.is_linked_to(child.source)
+            child.target = alignment.translation_of(child.source, is_free & ~is_foreign)
         if child.source:
             is_free[child.target.start : child.target.stop] = False
 

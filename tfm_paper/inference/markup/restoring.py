@@ -20,7 +20,12 @@ def restore(
         alignment: That of `sentence.text` and `translation`.
         language: The source's.
     """
-    by_alignment = place_markup(sentence.markup, alignment)
+    located = [(sentence.stand_ins[n], place) for n, place in sentence.locate(translation).items()]
+    stand_in_words = {
+        alignment.target.within(*place).start: alignment.source.within(start, end).start
+        for (_, start, end), place in located
+    }
+    by_alignment = place_markup(sentence.markup, alignment, stand_in_words)
     # The same places, filled in the source's order. This is needed where tags must keep that order,
     # because they hold placeholders or have their partners in another sentence.
     in_source_order = [
@@ -31,8 +36,8 @@ def restore(
         insertions = _insertions(markup, sentence.source, translation, alignment)
         for padding in ("", " "):  # A link must not run into the word beside it.
             stand_ins = [
-                Span(*place, SpanKind.LITERAL, padding + sentence.stand_ins[n].span.text + padding)
-                for n, place in sentence.locate(translation).items()
+                Span(*place, SpanKind.LITERAL, padding + hidden.span.text + padding)
+                for hidden, place in located
             ]
             edits = sorted(insertions + stand_ins, key=lambda edit: (edit.start, edit.end))
             restored = replace(translation, edits).strip(" ")
@@ -90,7 +95,8 @@ def _works(restored: str, sentence: MaskedSentence, translation: str, language: 
     """
     hidden = sorted([*sentence.stand_ins.values(), *sentence.markup])
     wanted = [span for each in hidden for span in find_spans(each.span.text, language)]
-    harmless = find_spans(translation, language)  # What `MaskedSentence.clean` lets through.
+    let_through = find_spans(translation, language)  # By `MaskedSentence.clean`.
+    harmless = [span for span in let_through if not sentence.is_bracketed_stand_in(span)]
     found = find_spans(restored, language)
     return (
         count_spans(found) == count_spans(wanted + harmless)
