@@ -3,11 +3,14 @@
     python -m benchmarks.documents [--model_dir=RUN]
 
 Without a run, a stand-in for the model writes capitals, so that only the package's own work counts.
+Each time is the least of three.
 """
 
 import argparse
+import gc
 import json
 import time
+import timeit
 from collections.abc import Callable, Sequence
 
 from tfm_paper import Config, Translator, cpu
@@ -45,9 +48,13 @@ def capitals(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
 def seconds(translator: Translator, name: str, parts: int) -> float:
     frame, part = DOCUMENTS[name]
     text = frame.replace("@", "".join(map(part, range(parts))))
-    start = time.perf_counter()
-    translator.translate_document(text, name.split(",")[0])
-    return time.perf_counter() - start
+    format = name.split(",")[0]
+    # timeit would turn the garbage collector off.
+    return min(
+        timeit.repeat(
+            lambda: translator.translate_document(text, format), gc.enable, repeat=3, number=1
+        )
+    )
 
 
 def main() -> None:
@@ -62,7 +69,6 @@ def main() -> None:
         tokenizer = learn_vocabulary(["the dog sees a cat"], 280)
         translator = Translator(capitals, tokenizer, Config())  # type: ignore[arg-type]
     for name in DOCUMENTS:
-        seconds(translator, name, 10)  # This imports the format's parser.
         small, large = (seconds(translator, name, args.parts * k) for k in (1, 10))
         print(f"{name}: {small:.2f} s, and {large / small:.1f} times that at ten times the size")
 

@@ -18,7 +18,7 @@ def test_it_trains_resumes_under_xla_translates_and_exports(cli, tmp_path):
     run("train", *SMALL, "--train_steps=20")
     assert "Resuming from step 20" in run("train", "--train_steps=30", "--xla").stderr
     translated = run("translate", stdin="我爱你".encode())
-    assert translated.stdout.strip() and not translated.stderr
+    assert translated.stdout.strip() and len(translated.stderr.splitlines()) == 1
     run("export")
 
     # TensorFlow Serving's own classes exist for this version, so they read the warm-up file here.

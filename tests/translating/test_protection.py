@@ -136,6 +136,11 @@ def test_no_element_gains_a_placeholder_that_moves_into_its_words(translating_wi
     assert re.fullmatch(r"[^<]*<a>[\w ]+</a>[^<]*", found[0]) and "{name}" in found[0]
 
 
+def test_a_tag_between_digits_keeps_two_numbers_apart(translating_with):
+    found = translating_with(lambda text, _: text.upper()).translate(["up to 2<sup>7</sup> now"])
+    assert found == ["UP TO 2<sup>7</sup> NOW"]
+
+
 def test_no_stray_brace_ends_an_icu_branch(translating_with):
     found = translating_with(lambda text, _: text + "}").translate(["{g, select, other {it}}"])
     assert found == ["{g, select, other {it}}"]

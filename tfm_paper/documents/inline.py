@@ -64,7 +64,7 @@ class CodedText:
         pairs = pair_tokens(tokens)
         closing_numbers: dict[int, str] = {}
         self._tokens: dict[str, Token] = {}
-        parts = []
+        parts: list[str] = []
         for index, token in enumerate(tokens):
             if token.kind is Kind.TEXT:
                 parts.append(token.text)
@@ -72,7 +72,11 @@ class CodedText:
             number = closing_numbers.get(index) or next(numbers)
             if index in pairs:
                 closing_numbers[pairs[index]] = number
-            code = {Kind.WORD: "[X{}X]", Kind.CLOSE: "</{}>"}.get(token.kind, "<{}>").format(number)
+            # A closing tag stays with the word before it, and so should a footnote's mark.
+            is_attached = token.kind is Kind.MARK and bool(parts) and parts[-1][-1:].strip()
+            code = f"</{number}>" if token.kind is Kind.CLOSE or is_attached else f"<{number}>"
+            if token.kind is Kind.WORD:
+                code = f"[X{number}X]"
             self._tokens[code] = token
             parts.append(code)
         self.text = "".join(parts)

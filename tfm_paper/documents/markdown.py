@@ -8,6 +8,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import pyromark
 import regex
@@ -67,9 +68,13 @@ def edits(source: str, job: Job) -> Iterator[Edit]:
     runs = [_merged(list(_tokens(source, root)), inline_html)]
     for image in (node for node in nodes if node.name == "Image" and not _is_own_label(node)):
         runs.append([token for child in image.children for token in _tokens(source, child)])
+    anchors = _linked_headings(nodes)
     for tokens in runs:
         for passage in translate_prose(source, tokens, job, _escape):
-            yield _with_working_emphasis(source, _escape_in_context(source, passage)).edit()
+            edit = _with_working_emphasis(source, _escape_in_context(source, passage)).edit()
+            if edit.start in anchors and edit.parts != [slice(edit.start, edit.end)]:
+                yield Edit(edit.start, edit.start, [f'<a id="{anchors[edit.start]}"></a>'])
+            yield edit
 
 
 def _parse(source: str) -> _Node:
@@ -102,6 +107,22 @@ def _descendants(node: _Node) -> Iterator[_Node]:
     for child in node.children:
         yield child
         yield from _descendants(child)
+
+
+def _linked_headings(nodes: Sequence[_Node]) -> dict[int, str]:
+    """Maps where a heading's text starts to its id, if the document has a link such as `#usage`.
+
+    GitHub and others make that id from the text, so a translated heading needs it as an anchor.
+    """
+    targets = {unquote(node.detail["dest_url"]) for node in nodes if node.name == "Link"}
+    ids = {}
+    for node in nodes:
+        if node.name == "Heading" and node.children and not node.detail["id"]:
+            text = "".join(n.detail for n in _descendants(node) if n.name in ("Text", "Code"))
+            slug = re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-")
+            if f"#{slug}" in targets:
+                ids[node.children[0].start] = slug
+    return ids
 
 
 def _tokens(source: str, node: _Node) -> Iterator[Token]:

@@ -28,9 +28,9 @@ _TAG = r"</?(?P<name>\w+)[^<>\n]*>|\{\\[^{}\n]*\}"  # <i>, <v Anna>, <00:01.500>
 _SPEAKER = r"(?:[-‐–—]|>>|&gt;&gt;)"
 _LEAD = regex.compile(rf"(?:{_TAG}|(?P<speaker>{_SPEAKER})|[ \t♪])*")
 _TRAIL = regex.compile(rf"(?r)(?:{_TAG}|[ \t♪])*")
-_LIKE_TIMING = re.compile(
-    r"^(?:[^\n]*-->|[ \t]*\d+:\d\d[:.,\d]+\W+\d+:\d\d[:.,]\d).*\n(?=.*\S)", re.M
-)
+_LIKE_TIMING = re.compile(r"^(?=.*-->|[ \t]*\d+:\d\d[:.,\d]++[^\w\n]+\d+:\d\d[:.,]\d).*\n", re.M)
+_SPACE_AFTER_TIMING = re.compile(r"^(?=.*-->)(.*\n)[ \t]+\n(?!.*-->|.*\n.*-->)", re.MULTILINE)
+_HAS_TEXT = re.compile(r".*\S")
 # Where a line may be broken: at a space, or between two characters of a script without spaces.
 _WRAP = regex.compile(rf" (?![-–—!?:;»])|(?<={UNSPACED_SCRIPTS}|[，。！？])(?={UNSPACED_SCRIPTS})")
 
@@ -66,20 +66,26 @@ def edits(source: str, job: Job, is_vtt: bool) -> Iterator[Edit]:
 def _cues(source: str, is_vtt: bool) -> Iterator[tuple[int, webvtt.Caption]]:
     """Yields each cue that has text, and where that starts in the source."""
     name = "WebVTT" if is_vtt else "SRT"
+    # The parser stumbles over spaces after a cue's number, and over YouTube's line of one space.
+    tidy = re.sub(r"(?m)(?<=\S)[ \t]+$", "", _SPACE_AFTER_TIMING.sub(r"\1", source)).lstrip()
     try:
-        parsed = webvtt.from_buffer(io.StringIO(source.lstrip()), format="vtt" if is_vtt else "srt")
+        parsed = webvtt.from_buffer(io.StringIO(tidy), format="vtt" if is_vtt else "srt")
     except (MalformedFileError, MalformedCaptionError):
         first = "the line WEBVTT" if is_vtt else "a cue's number, and then its times"
         raise DocumentError(0, f"is not {name}, which starts with {first}.") from None
     # The parser passes over a cue whose times it cannot read, so each is looked for.
     cues = (cue for cue in parsed.captions if cue.lines)
     for timing in _LIKE_TIMING.finditer(source):
+        padded = _SPACE_AFTER_TIMING.match(source, timing.start())
+        start = (padded or timing).end()
+        if not _HAS_TEXT.match(source, start):
+            continue
         cue = next(cues, None)
-        if not (cue and "-->" in timing[0] and source.startswith(cue.lines[0], timing.end())):
+        if not (cue and "-->" in timing[0] and source.startswith(cue.lines[0], start)):
             raise DocumentError(
                 timing.start(), f"does not have a cue's times as {name} writes them."
             )
-        yield timing.end(), cue
+        yield start, cue
 
 
 def _turns(source: str, position: int, cue: webvtt.Caption) -> Iterator[_Turn]:

@@ -65,6 +65,13 @@ def test_the_models_text_never_becomes_markup(translate, answer):
     assert [(part.type, part.content) for part in blocks[1].children] == [("text", answer)]
 
 
+def test_a_table_of_contents_still_leads_to_its_translated_heading(translate):
+    found = translate("[go](#how-to-use-it)\n\n# How to `use` it?\n\n# other\n", "markdown")
+    assert (
+        found == '[GO](#how-to-use-it)\n\n# <a id="how-to-use-it"></a>HOW TO `use` IT?\n\n# OTHER\n'
+    )
+
+
 def test_emphasis_becomes_html_where_its_marks_would_not_work(translate):
     found = translate("_Red_ dog", "markdown", lambda _: "红狗", target_lang="zh")
     assert found == "<em>红</em>狗"

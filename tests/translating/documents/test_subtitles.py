@@ -20,6 +20,13 @@ def test_vtt_keeps_all_but_its_cues_text(translate):
     assert translate(source, "vtt") == expected
 
 
+def test_stray_spaces_hide_no_cue(translate):
+    source = srt("a dog", "A cat").replace("\n", " \n")
+    assert translate(source, "srt") == source.replace("a dog", "A DOG").replace("cat", "CAT")
+    from_youtube = "WEBVTT\n\n00:01.000 --> 00:02.000\n \na dog\n"
+    assert translate(from_youtube, "vtt") == from_youtube.replace("a dog", "A DOG")
+
+
 def test_each_speaker_is_translated_alone_and_keeps_the_dash(translate, sentences):
     source = srt("{\\an8}<i>- are you\nthere</i>\n-yes I am")
     assert sentences(source, "srt") == ["are you there", "yes I am"]

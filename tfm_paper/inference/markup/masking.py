@@ -221,6 +221,8 @@ def _separates_words(span: Span, before: str, after: str) -> bool:
         return True
     if span.kind is SpanKind.EMOJI:
         return after.isalnum()
+    if before.isdecimal() and after.isdecimal():  # 2<sup>7</sup> is not 27.
+        return True
     return before.islower() and after.isupper()  # <a>Home</a><a>Help</a>, but not <b>H</b>ome.
 
 

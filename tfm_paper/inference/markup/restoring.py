@@ -77,10 +77,13 @@ def _spaced(spans: Sequence[Span], source: str, replaces_space: bool, is_at_edge
         spaces[index + 1] = after and (before or not span.is_closing_tag)
 
     is_a_space = any(span.kind is SpanKind.SPACER or span.is_block_tag for span in spans)
+    start, end = spans[0].start, spans[-1].end
+    neighbours = source[start - 1 : start] + source[end : end + 1]
+    parts_digits = len(neighbours) == 2 and neighbours.isdecimal()  # Masking made that space.
     if not (replaces_space or is_at_edge):  # As before a comma, or in Chinese.
         is_emoji = [span.kind is SpanKind.EMOJI for span in spans] + [False]
         spaces = [space and emoji for space, emoji in zip(spaces, is_emoji, strict=True)]
-    elif replaces_space and not (any(spaces) or is_a_space):
+    elif replaces_space and not (any(spaces) or is_a_space or parts_digits):
         closing_tags = itertools.takewhile(lambda span: span.is_closing_tag, spans)
         spaces[len(list(closing_tags))] = True
     texts = [*(span.text for span in spans), ""]
