@@ -3,14 +3,12 @@
     python -m benchmarks.documents [--model_dir=RUN]
 
 Without a run, a stand-in for the model writes capitals, so that only the package's own work counts.
-Each time is the least of three.
 """
 
 import argparse
-import gc
 import json
+import statistics
 import time
-import timeit
 from collections.abc import Callable, Sequence
 
 from tfm_paper import Config, Translator, cpu
@@ -45,22 +43,21 @@ def capitals(texts: Sequence[str], n_best: int = 1) -> list[list[Hypothesis]]:
     return [[Hypothesis(text.upper(), 0.0)] * n_best for text in texts]
 
 
-def seconds(translator: Translator, name: str, parts: int) -> float:
+def seconds(translator: Translator, name: str, parts: int, repeats: int) -> float:
+    """Returns the mean time that a document of so many parts takes."""
     frame, part = DOCUMENTS[name]
     text = frame.replace("@", "".join(map(part, range(parts))))
-    format = name.split(",")[0]
-    # timeit would turn the garbage collector off.
-    return min(
-        timeit.repeat(
-            lambda: translator.translate_document(text, format), gc.enable, repeat=3, number=1
-        )
-    )
+    start = time.perf_counter()
+    for _ in range(repeats):
+        translator.translate_document(text, name.split(",")[0])
+    return (time.perf_counter() - start) / repeats
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--model_dir")
     parser.add_argument("--parts", type=int, default=1_000, help="In the smaller document.")
+    parser.add_argument("--turns", type=int, default=3, help="The median ratio is printed.")
     args = parser.parse_args()
     cpu.claim_process()
     if args.model_dir:
@@ -69,8 +66,17 @@ def main() -> None:
         tokenizer = learn_vocabulary(["the dog sees a cat"], 280)
         translator = Translator(capitals, tokenizer, Config())  # type: ignore[arg-type]
     for name in DOCUMENTS:
-        small, large = (seconds(translator, name, args.parts * k) for k in (1, 10))
-        print(f"{name}: {small:.2f} s, and {large / small:.1f} times that at ten times the size")
+        seconds(translator, name, 10, repeats=1)  # This imports the format's parser.
+        # The two sizes take turns and run equally long, since a machine's pace drifts.
+        turns = [
+            (
+                seconds(translator, name, args.parts, 10),
+                seconds(translator, name, 10 * args.parts, 1),
+            )
+            for _ in range(args.turns)
+        ]
+        ratio = statistics.median(large / small for small, large in turns)
+        print(f"{name}: {ratio:.1f} times as long at ten times the size")
 
 
 if __name__ == "__main__":
