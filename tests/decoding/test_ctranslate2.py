@@ -194,10 +194,8 @@ def test_the_command_needs_no_export_no_tensorflow_no_torch_and_writes_nothing(r
     before = {path: path.stat().st_mtime_ns for path in paths}
     environment = os.environ | {"PYTHONPATH": str(tmp_path), "TMPDIR": str(scratch)}
     done = cli("translate", f"--model_dir={run.folder.path}", stdin=b"a dog\n", env=environment)
-    assert (done.stdout.splitlines(), done.stderr) == (
-        Translator.load(run.folder.path).translate(["a dog"]),
-        "",
-    )
+    assert done.stdout.splitlines() == Translator.load(run.folder.path).translate(["a dog"])
+    assert done.stderr.startswith("Segments that a person should check")
     assert {path: path.stat().st_mtime_ns for path in paths} == before
     assert not [*scratch.iterdir()]
 

@@ -48,8 +48,12 @@ def test_markup_stays_text_and_nothing_comes_from_elsewhere(tab, page, shows):
     server = page(source_lang='"><b id="injected">')
     paste(tab, MARKUP)
     shows(MARKUP)
+    assert tab.text("#original") == "SOME & WORDS"
+    assert '<IMG SRC=X ONERROR="ALERT(1)"> SOME &amp; <B> WORDS!!' in tab.text("#alternatives")
+    tab.find("#source").clear()
+    paste(tab, f"{SHOWN}\nA LINE")  # This is not taken for HTML.
+    shows(f"{SHOWN}\nA LINE")
     assert tab.text("#original") == SHOWN
-    assert SHOWN + "!!" in tab.text("#alternatives")
     assert tab.text("#source-language") == '"><b id="injected">'
     assert not tab.texts("body :is(img, script, b)")
     assert tab.title.startswith("Translate")

@@ -25,7 +25,7 @@ class Segment(NamedTuple):
 
     def readable(self, text: str) -> str:
         """Returns this segment's text, or its translation, without the codes."""
-        return CODE.sub(lambda code: self.codes.get(code[0], code[0]), text)
+        return " ".join(CODE.sub(lambda code: self.codes.get(code[0], code[0]), text).split())
 
 
 class Job(NamedTuple):

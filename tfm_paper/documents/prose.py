@@ -121,7 +121,8 @@ def _translate(
     source: str, tokens: Sequence[Token], job: Job, escape: Callable[[str], str]
 ) -> Passage:
     start, end = tokens[0].start, tokens[-1].end
-    original = source[start:end]
+    # Only the text counts, and not what stands in an attribute or a comment.
+    original = "".join(source[t.start : t.end] if t.kind is Kind.TEXT else "\n" for t in tokens)
     coded = CodedText(list(_with_literal_tags_as_words(tokens, escape)))
     text = re.sub(f"[{_SPACES}]+", " ", coded.text).strip(" ")
     if "&nbsp;" in original:  # The translator keeps the entity, but not the character.

@@ -76,6 +76,11 @@ def test_a_page_declares_its_new_language_and_encoding(translate, target, page, 
     assert translate(page, "html", target_lang=target) == expected
 
 
+def test_escaped_text_stays_escaped_whatever_an_attribute_holds(translate):
+    page = 'a {{&lt;img&gt;}} <b data-x="{{<img>}}">dog</b> runs'
+    assert translate(page, "html") == 'A {{&lt;img&gt;}} <b data-x="{{<img>}}">DOG</b> RUNS'
+
+
 def test_a_tag_that_is_cut_off_is_not_lost(translate):
     assert translate('<p>a dog <a href="x', "html") == '<p>A DOG <a href="x'
 
