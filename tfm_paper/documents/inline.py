@@ -10,7 +10,7 @@ import enum
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tfm_paper.text.characters import plainly_spaced
@@ -42,11 +42,6 @@ class Token(NamedTuple):
     end: int
     text: str = ""
     rewritten: str | None = None
-
-    @property
-    def part(self) -> str | slice:
-        """The token as a part of an `Edit`."""
-        return slice(self.start, self.end) if self.rewritten is None else self.rewritten
 
 
 class CodedText:
@@ -88,6 +83,15 @@ class CodedText:
     def decode(self, translation: str, escape: Callable[[str], str]) -> list[str | Token]:
         """Splits a translation, or a part of one, into escaped text and its codes' tokens."""
         return [self._tokens.get(part) or escape(part) for part in CODE.split(translation) if part]
+
+
+def as_edit_parts(translation: Iterable[str | Token]) -> list[str | slice]:
+    """Turns a decoded translation into the parts of an `Edit`, which copies each token's source."""
+
+    def part_of(token: Token) -> str | slice:
+        return slice(token.start, token.end) if token.rewritten is None else token.rewritten
+
+    return [part if isinstance(part, str) else part_of(part) for part in translation]
 
 
 def pair_tokens(tokens: Sequence[Token]) -> dict[int, int]:

@@ -9,7 +9,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tfm_paper.documents.edits import Edit, Job, Segment
-from tfm_paper.documents.inline import CODE, CodedText, Kind, Token, is_unchanged, pair_tokens
+from tfm_paper.documents.inline import (
+    CODE,
+    CodedText,
+    Kind,
+    Token,
+    as_edit_parts,
+    is_unchanged,
+    pair_tokens,
+)
 from tfm_paper.text.spans import SpanKind, between, find_spans, interleave
 
 _SPACES = " \t\n\f"
@@ -27,8 +35,7 @@ class Passage(NamedTuple):
     translation: list[str | Token]
 
     def edit(self) -> Edit:
-        parts = [part if isinstance(part, str) else part.part for part in self.translation]
-        return Edit(self.start, self.end, parts)
+        return Edit(self.start, self.end, as_edit_parts(self.translation))
 
 
 def translate_prose(

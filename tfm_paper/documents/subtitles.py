@@ -17,7 +17,7 @@ import webvtt
 from webvtt.errors import MalformedCaptionError, MalformedFileError
 
 from tfm_paper.documents.edits import DocumentError, Edit, Job, Segment
-from tfm_paper.documents.inline import CODE, CodedText, Kind, Token, is_unchanged
+from tfm_paper.documents.inline import CODE, CodedText, Kind, Token, as_edit_parts, is_unchanged
 from tfm_paper.text.languages import UNSPACED_SCRIPTS
 
 _LINE_WIDTH = 42  # Characters, as subtitlers' style guides have it.
@@ -138,7 +138,7 @@ def _translate(
         is_too_wide = len(turn.cue.lines) == 1 and len(text) <= _LINE_WIDTH < _width(share)
         lines = _share_out(share, [1] * (text.count("\n") + 1 + is_too_wide))
         parts = coded.decode("\n".join(lines), escaping.escape)
-        yield Edit(turn.start, turn.end, [p if isinstance(p, str) else p.part for p in parts])
+        yield Edit(turn.start, turn.end, as_edit_parts(parts))
 
 
 def _tokens(text: str, escaping: _Escaping) -> Iterator[Token]:

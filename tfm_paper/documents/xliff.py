@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 
 from tfm_paper.documents import xml_tree
 from tfm_paper.documents.edits import DocumentError, Edit, Job
-from tfm_paper.documents.inline import CodedText, Kind, Token
+from tfm_paper.documents.inline import CodedText, Kind, Token, as_edit_parts
 from tfm_paper.documents.messages import translate_message
 from tfm_paper.documents.shortcuts import keeping_shortcut
 from tfm_paper.documents.xml_tree import Element, start_tag
@@ -65,7 +65,7 @@ def _fill(source: str, unit: Element, job: Job) -> Iterator[Edit]:
     translation = keeping_shortcut(
         coded.text, lambda text: translate_message(text, original.start, job, coded.readable)
     )
-    parts = [p if isinstance(p, str) else p.part for p in coded.decode(translation, _escape)]
+    parts = as_edit_parts(coded.decode(translation, _escape))
 
     attributes = dict(target.attributes if target else {})
     if "xml:space" in original.attributes:
