@@ -22,7 +22,7 @@ from tfm_paper.text.spans import (
     with_percent_doubled,
 )
 
-_LAYOUT = re.compile(r"\s{2,}|[\n\r\t\v\f]")
+_LAYOUT = re.compile(r"\s{2,}|\x1b\[[0-9;]*m|[\x00-\x1f]")  # The second is a terminal's colour.
 _WRAPPED_LINE = regex.compile(r"(?r)(?:\S+ ){2}\S*[^\s.:!?]$")  # Three words, and no final mark.
 _LINE_BREAK = r"\n"  # These two characters are a span, which the translator puts between words.
 
@@ -49,7 +49,7 @@ def translate_message(message: str, position: int, job: Job, codes: Mapping[str,
 
 
 def _split(message: str) -> Iterator[tuple[str, list[str], str]]:
-    r"""Cuts a string at its layout: line breaks, tabs and runs of spaces.
+    r"""Cuts a string at its layout: runs of spaces, and control characters such as line breaks.
 
     A sentence that goes on in the next line is not cut, but has `\n` for the line break.
 

@@ -25,6 +25,8 @@ _MAX_PLURAL_FORMS = 6  # As Arabic has.
 _MSGSTR = re.compile(r'^[ \t]*msgstr.*(?:\n\s*(?:msgstr|").*)*', re.MULTILINE)
 _FLAGS_OR_KEYWORD = re.compile(r"^[ \t]*(?:(?P<flags>#,)(?= *\S)|#\||msgctxt|msgid)", re.MULTILINE)
 _HEADER = re.compile(r'^msgid ""\s*^(?=msgstr)', re.MULTILINE)
+# An escaped backslash is among these so that the `a` of `\\a` is not taken for an escape.
+_ESCAPES = re.compile(r"(?:\\(?:[\\a]|[0-3][0-7]{2}|[0-7]{1,2}(?![0-7])|x[0-9A-Fa-f]{2}))+")
 # Faults over which polib reads on, and loses text.
 _OVERLOOKED = {
     r'^[ \t]*(?:msg\S+[ \t]+)?"(?:[^"\\\n]|\\.)*+\\?$': "a string has no closing quote",
@@ -76,13 +78,20 @@ def _parse(source: str, starts: list[int]) -> polib.POFile:
     for pattern, fault in _OVERLOOKED.items():
         if found := re.search(pattern, source, re.MULTILINE):
             raise DocumentError(found.start(), f"is not valid PO: {fault}.")
+    text = _ESCAPES.sub(_as_polib_reads_it, source)
     # polib would also end a line at these. And it would open a text that is the name of a file.
-    text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", source) + "\n"
+    text = re.sub("[\v\f\x1c-\x1e\x85\u2028\u2029]", " ", text) + "\n"
     try:
         return polib.pofile(text, encoding="utf-8")
     except OSError as error:
         line, detail = re.findall(r"\(line (\d+)\)(.*)", str(error))[0]
         raise DocumentError(starts[int(line) - 1], f"is not valid PO{truncate(detail)}.") from None
+
+
+def _as_polib_reads_it(escapes: re.Match[str]) -> str:
+    r"""Rewrites C's escapes that polib lacks: `\a` becomes the bell itself, and `\303\251` é."""
+    utf_8 = escapes[0].encode().decode("unicode_escape").encode("latin-1")
+    return polib.escape(utf_8.decode(errors="replace"))
 
 
 def _is_untranslated(entry: polib.POEntry) -> bool:

@@ -30,6 +30,22 @@ def test_po_fills_in_only_what_is_untranslated_and_marks_it(translate):
 
 
 @pytest.mark.parametrize(
+    ("msgid", "expected"),
+    [
+        (r"a dog\a", "A DOG\a"),
+        (r"a caf\303\251, a caf\xc3\xa9", "A CAFÉ, A CAFÉ"),
+        (r"a \033[1mdog\033[0m", "A \x1b[1mDOG\x1b[0m"),
+        (r"a \042dog\042\012", 'A "DOG"\n'),
+        (r"a dog \\033", r"A DOG \033"),
+    ],
+)
+def test_po_reads_all_of_cs_escapes(translate, msgid, expected):
+    translated = translate(f'{HEADER}msgid "{msgid}"\nmsgstr ""\n', "po")
+    assert f'msgid "{msgid}"' in translated
+    assert polib.pofile(translated)[0].msgstr == expected
+
+
+@pytest.mark.parametrize(
     ("language", "singular", "forms"),
     [
         ("de", "one file", ["ONE FILE", "%d FILES"]),
