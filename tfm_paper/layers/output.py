@@ -7,7 +7,7 @@ import tensorflow as tf
 
 
 class OutputLayer(NamedTuple):
-    """The linear projection to logits, which the model, the loss and the search all use.
+    """The linear projection to logits, in the forms that make training and the search fast.
 
     It is not a Keras layer, since its matrix is the embedding's.
     """
