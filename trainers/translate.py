@@ -74,7 +74,7 @@ def translate(given: command.Given) -> None:
     config = Config.for_run(folders[0], **search)
     if sampling.top_k and config.beam_size > 1 and "beam_size" in search:
         raise UserError("--top_k samples in place of beam search. Leave out --beam_size.")
-    if options.n_best and options.n_best > config.beam_size:
+    if options.n_best and options.n_best > config.beam_size and not sampling.top_k:
         if "beam_size" in search:
             raise UserError(f"--n_best={options.n_best} needs a --beam_size of at least that.")
         search["beam_size"] = options.n_best

@@ -92,3 +92,8 @@ def test_the_likeliest_piece_alone_is_greedy_search(run, sentences, cli):
 def test_what_cannot_be_sampled_is_refused(run, given, message):
     with pytest.raises(UserError, match=message):
         Translator.load(run, **given)
+
+
+def test_the_beam_does_not_limit_the_samples(trained_run):
+    (samples,) = Translator.load(trained_run, top_k=10, temperature=3).n_best(["我爱你。"], 8)
+    assert len(samples) == 8 and len({text for text, _ in samples}) > 4

@@ -52,7 +52,13 @@ class PairScore(NamedTuple):
 
 
 class Translator:
-    """Translates lines of any length: `Translator.load("runs/demo").translate(["你好。"])`."""
+    """Translates lines of any length, and documents, with a trained run.
+
+    Example:
+        >>> translator = tfm_paper.Translator.load("runs/demo")
+        >>> translator.translate(["我爱你。"])
+        ['I love you.']
+    """
 
     def __init__(
         self,
@@ -147,7 +153,8 @@ class Translator:
         """Returns `n` translations of each text with their scores, best first.
 
         Args:
-            n: The number of translations, from 1 up to the beam size. The default is the beam size.
+            n: The number of translations, which is the beam size by default. Only sampling can
+                give more than that.
             split_sentences: Translate each sentence of a text separately. The text's score is then
                 the sum of its sentences' scores.
             first_line: The line number that warnings give to the first text.
@@ -256,7 +263,8 @@ class Translator:
         """
         protect = protect or self._protect
         n = self.config.beam_size if n is None else n
-        check_n_best(n, self.config.beam_size)
+        if n < 1 or not self._sample_counter:  # Sampling has no beam to limit it.
+            check_n_best(n, self.config.beam_size)
         texts = _checked(texts)
         language = self.config.source_lang
         lines = [Line.split(t, self._tokenizer, language, split, protect) for t in texts]
