@@ -1,4 +1,4 @@
-"""The examples of `docs/changing.md`, as a reader runs them in an empty folder."""
+"""The examples of `docs/changing.md` and `docs/keras.md`, run in an empty folder."""
 
 import os
 import re
@@ -14,9 +14,10 @@ from tfm_paper.runs.trained_run import TrainedRun
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[1] / "docs/changing.md").read_text("utf-8")
-BLOCKS = re.findall(r"^```(\w*)\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
-SWIGLU, BACK_TRANSLATION = (code for language, code in BLOCKS if language == "bash")
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = "".join((DOCS / name).read_text("utf-8") for name in ("changing.md", "keras.md"))
+BLOCKS = re.findall(r"^```(\w*)\n(.*?)^```", PAGES, re.MULTILINE | re.DOTALL)
+SWIGLU, BACK_TRANSLATION, AFTER_FIT = (code for language, code in BLOCKS if language == "bash")
 
 
 @pytest.fixture
@@ -44,6 +45,34 @@ def test_swiglu_resumes_translates_and_exports(shell, tmp_path):
     assert np.any(run.weights["decoder1/feed_forward/gate/bias"])  # It starts at 0.
     loading = "import keras, tfm_paper; print(keras.saving.load_model('runs/swiglu/model.keras')"
     assert "SwiGLU" in shell(f'python -c "{loading}.decoder[1].feed_forward)"')[0]
+
+
+def test_rotary_positions_decode_as_they_train(shell, tmp_path):
+    rotary = "--attention=rotary:Rotary --positions=none --flagfile=small.flags"
+    shell(f"python -m trainers.train --model_dir=run {rotary}")
+    translate = (
+        "echo 玛丽昨天买了一本书。 | python -m trainers.translate --model_dir=run --n_best=1"
+    )
+    _, score, translation = shell(f"{translate} --alpha=0")[0].split("\t")
+    assert translation == "Mary bought a book yesterday."
+    # The search has one new query at each step, and scoring has all of them at once.
+    translator = "tfm_paper.Translator.load('run')"
+    scoring = f"print({translator}.score(['玛丽昨天买了一本书。'], ['{translation}'])[0][0])"
+    (whole,) = shell(f'python -c "import tfm_paper; {scoring}"')
+    assert float(whole) == pytest.approx(float(score), abs=1e-3)
+
+
+def test_fit_then_fine_tuning_and_a_sampler(shell, tmp_path):
+    shell("python split.py; cp real.tsv pairs.tsv; cp valid.tsv more.tsv")
+    shell("python fit.py; python adapt.py")
+    assert len(shell(f"{AFTER_FIT}python sample.py")) >= 2
+    parent, child = (TrainedRun.open(tmp_path / "runs" / name) for name in ("fit", "adapted"))
+    for name, array in parent.weights.items():
+        assert np.array_equal(child.weights[name], array) == name.startswith("encoder"), name
+    assert [stage.recipe["optimizer"] for stage in child.provenance.history] == [
+        "Keras's Adam",
+        "Keras's AdamW",
+    ]
 
 
 def test_the_focal_loss_learns_the_demo(shell):

@@ -14,27 +14,39 @@ if TYPE_CHECKING:
     from tfm_paper.runs.trained_run import load_model
     from tfm_paper.text.tokenizer import Tokenizer
     from tfm_paper.training.callbacks import Callback
+    from tfm_paper.training.datasets import prepare
+    from tfm_paper.training.save_model import save_model
+    from tfm_paper.training.schedule import TransformerSchedule
+    from tfm_paper.training.token_crossentropy import TokenCrossentropy
     from tfm_paper.training.train import train
 
 __all__ = [
     "Callback",
     "Config",
+    "TokenCrossentropy",
     "Tokenizer",
+    "TransformerSchedule",
     "Translator",
     "UserError",
     "build_transformer",
     "explain",
     "layers",
     "load_model",
+    "prepare",
+    "save_model",
     "train",
 ]
 
 _HOMES = {
     "Callback": "training.callbacks",
+    "TokenCrossentropy": "training.token_crossentropy",
     "Tokenizer": "text.tokenizer",
+    "TransformerSchedule": "training.schedule",
     "Translator": "inference.translator",
     "build_transformer": "model",
     "load_model": "runs.trained_run",
+    "prepare": "training.datasets",
+    "save_model": "training.save_model",
     "train": "training.train",
 }
 
@@ -52,4 +64,5 @@ def __getattr__(name: str) -> Any:
 
 
 if "keras.ops" in sys.modules:  # With Keras 3 loaded it costs little, and registers our classes.
-    importlib.import_module(f"{__name__}.model")
+    for _name in ("build_transformer", "TokenCrossentropy", "TransformerSchedule"):
+        __getattr__(_name)

@@ -11,6 +11,13 @@ class UserError(ValueError):
     """A mistake in a setting, a file or a folder. The message names the cause and the remedy.
 
     The commands print it without a traceback and exit with status 2.
+
+    Example:
+        >>> try:
+        ...     tfm_paper.Config(num_layers=0)
+        ... except tfm_paper.UserError as error:
+        ...     print(error)
+        --num_layers=0 must be at least 1.
     """
 
 

@@ -9,7 +9,8 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tfm_paper.config.settings import ModelConfig
+from tfm_paper.config.settings import PARTS, ModelConfig
+from tfm_paper.errors import UserError
 from tfm_paper.layers import (
     Attention,
     DecoderLayer,
@@ -19,20 +20,25 @@ from tfm_paper.layers import (
     PositionalEncoding,
     TiedEmbedding,
 )
+from tfm_paper.layers.embedding import without_rows
+from tfm_paper.layers.masked_logits import MaskedLogits
 from tfm_paper.layers.packing import UNPACKED, Packing
 from tfm_paper.layers.relative_positions import RelativePositionBias
 from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.layers.sublayers import Dropout, new_norm
+from tfm_paper.layers.token_model import TokenModel
 from tfm_paper.text.tokenizer import Tokenizer
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
-class Transformer(keras.Model):
+class Transformer(TokenModel):
     """Maps `[source, target]` ids, each `[batch, length]`, to logits `[batch, length, vocabulary]`.
 
     `target` is the translation, shifted right so that it starts with BOS. Both are padded with 0 on
     the right. `encode` and `decode` build the functional graph, and beam search calls them too.
     """
+
+    frozen_ids: tuple[int, ...] = ()  # The pieces whose embeddings must get no gradient.
 
     def __init__(self, config: ModelConfig, dtype: Any = None, **kwargs: Any) -> None:
         self.config = config
@@ -83,6 +89,7 @@ class Transformer(keras.Model):
         memory, source_mask = self.encode(source)
         states = self.decode(target, memory, source_mask)
         logits = self.embedding(states, reverse=True)
+        logits = MaskedLogits(name="logits")([logits, target])
         super().__init__(
             inputs=[source, target], outputs=logits, **{"name": "transformer", **kwargs}
         )
@@ -189,6 +196,25 @@ class Transformer(keras.Model):
             [source, shifted], self.decode(target, memory, source_mask, None, packing)
         )
 
+    def freeze(self, part: str) -> None:
+        """Makes the weights of the "embedding" matrix, "encoder" or "decoder" not trainable."""
+        if part not in PARTS:
+            raise UserError(f"{part!r} is not one of: {', '.join(PARTS)}.")
+        if part == "embedding":
+            self.embedding.embeddings.trainable = False
+            return
+        for layer in self.layers:
+            if layer.name.startswith(part):  # The stack's layers, its last norm and its positions.
+                layer.trainable = False
+
+    def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
+        gradients = super().gradients(tape, loss)
+        matrix = self.embedding.embeddings
+        return [
+            without_rows(gradient, self.frozen_ids) if weight is matrix else gradient
+            for weight, gradient in zip(self.trainable_weights, gradients, strict=True)
+        ]
+
     def get_config(self) -> dict[str, Any]:
         settings = ModelConfig.of(self.config)
         return {"name": self.name, "trainable": self.trainable, "settings": settings}
@@ -205,7 +231,14 @@ def shifted_right(target: tf.Tensor) -> tf.Tensor:
 
 
 def build_transformer(config: ModelConfig) -> Transformer:
-    """Returns an untrained Transformer with the sizes in `config`, including its `vocab_size`."""
+    """Returns an untrained Transformer with the sizes in `config`, including its `vocab_size`.
+
+    Example:
+        >>> model = tfm_paper.build_transformer(tfm_paper.Config(num_layers=1, vocab_size=500))
+        >>> source, shifted_target = np.array([[7, 8, 9, 3]]), np.array([[2, 5]])
+        >>> model([source, shifted_target]).shape
+        TensorShape([1, 2, 500])
+    """
     return Transformer(config)
 
 
@@ -214,4 +247,6 @@ def new_model(config: ModelConfig, tokenizer: Tokenizer, precision: str = "float
 
     That size may be smaller than `config.vocab_size`, which is only an upper limit.
     """
-    return Transformer(dataclasses.replace(config, vocab_size=len(tokenizer)), dtype=precision)
+    model = Transformer(dataclasses.replace(config, vocab_size=len(tokenizer)), dtype=precision)
+    model.frozen_ids = tokenizer.frozen_ids
+    return model

@@ -183,3 +183,11 @@ def test_the_layers_serve_in_another_model_under_fit(tmp_path):
     np.testing.assert_array_equal(
         keras.saving.load_model(tmp_path / "own.keras")(inputs), model(inputs)
     )
+
+
+def test_the_embedding_honours_the_options_of_keras_nlps():
+    embedding = layers.TiedEmbedding(7, 4, tie_weights=False, logit_soft_cap=0.5)
+    embedding(np.array([[1]]))
+    states = np.random.default_rng(0).normal(size=(2, 3, 4)).astype("float32")
+    expected = 0.5 * np.tanh(states @ embedding.reverse_embeddings.numpy() / 0.5)
+    np.testing.assert_allclose(embedding(states, reverse=True), expected, atol=1e-6)

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+import tfm_paper
 from tests.pretrained import marian_in_numpy
 from tfm_paper import Config, UserError, train
 from tfm_paper.export.huggingface import export_huggingface
@@ -55,6 +56,19 @@ def test_it_scores_the_untouched_model_first_and_improves_on_it(flags, published
     assert not shared[-1].any()  # The decoder's first input is still zero.
     assert (shared != marian_in_numpy.Marian(published).w["model.shared.weight"])[:-1].all()
     assert 'license: "cc-by-4.0"' in (folder / "README.md").read_text()
+
+
+def test_fit_keeps_the_zero_start_and_the_licence(flags, monkeypatch):
+    monkeypatch.setattr("tfm_paper.training.save_model.export_graph", lambda *_, **__: None)
+    data, model = tfm_paper.prepare(Config(**flags)), tfm_paper.load_model(flags["init_from"])
+    before = model.embedding.embeddings.numpy()
+    model.compile("adamw", tfm_paper.TokenCrossentropy())
+    model.fit(data.train, verbose=0, shuffle=False)
+    tfm_paper.save_model(model, flags["model_dir"])
+    run = TrainedRun.open(flags["model_dir"])
+    moved = (run.weights[checkpoints.EMBEDDINGS] != before).any(axis=1)
+    assert np.flatnonzero(~moved).tolist() == [data.tokenizer.PAD, data.tokenizer.BOS]
+    assert run.provenance.origin.license == "cc-by-4.0"
 
 
 @pytest.mark.slow

@@ -21,15 +21,17 @@ from tfm_paper.explain import trace
 from tfm_paper.inference.engines import Hypothesis
 from tfm_paper.inference.translator import PairScore
 from tfm_paper.metrics import Scores
+from tfm_paper.model import Transformer
 from tfm_paper.runs.trainer_state import TrainingResult
 from tfm_paper.serving.options import ServerOptions
 from tfm_paper.serving.routes import create_app
+from tfm_paper.training.datasets import Datasets
 from trainers import command
 from trainers.__main__ import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 # Users do not import these, but get them from calls.
-RETURNED = [Hypothesis, PairScore, Scores, TrainingResult]
+RETURNED = [Hypothesis, PairScore, Scores, TrainingResult, Datasets, Transformer]
 RETURNED += [trace.AttentionTrace, trace.StackTrace, trace.Beam, trace.Candidate, trace.Finished]
 
 
@@ -49,7 +51,7 @@ def python(name, thing):
         fields = getattr(thing, "__dataclass_fields__", getattr(thing, "_fields", ()))
         members = {member for member in (*vars(thing), *fields) if member[0] != "_"}
         yield name, sorted(members)
-        if name.startswith("tfm_paper.layers"):
+        if name.startswith(("tfm_paper.layers", "tfm_paper.TokenCross", "tfm_paper.TransformerS")):
             yield f"{name}()", list(arguments(thing.__init__))
         for method in members:
             found = getattr(thing, method, None)

@@ -34,7 +34,7 @@ class StopAt(Callback):
 def gradients_of_a_step(model, config, source, target, packed=False, custom_loss=None):
     """Returns the gradients that `train_step` gives its optimizer, and the batch's totals."""
     optimizer = mock.Mock(loss_scale=lambda: 1.0)
-    weights = [tf.convert_to_tensor(weight) for weight in model.trainable_weights]
+    weights = [tf.convert_to_tensor(weight) for weight in model.weights]
     micro_batches = tf.function(MicroBatches(model, config, 1, 1), jit_compile=packed)
 
     def sum_over_batch(gradients_of, source, target, loss_factor):

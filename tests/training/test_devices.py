@@ -16,7 +16,7 @@ from tfm_paper.runs.setup import prepare_run
 from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import devices
 from tfm_paper.training.distributed_step import DistributedStep, FixedShapeStep
-from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.schedule import TransformerSchedule
 from tfm_paper.training.validation import Validation
 
 STEPS = 30
@@ -39,7 +39,7 @@ def step_of(config, lengths=None, **loss):
 def losses(step, data, lengths=()):
     batches = list(pipeline.training_batches(data.shards, 96, 1, lengths=lengths).take(STEPS))
     size = step.steps_a_call
-    rates, updates = [learning_rate(i + 1, step.config) for i in range(STEPS)], []
+    rates, updates = TransformerSchedule.of(step.config)(np.arange(STEPS)).numpy().tolist(), []
     for i in range(0, STEPS, size):
         updates += step(batches[i : i + size], i + 1, rates[i : i + size])
     return [update.loss / update.tokens for update in updates]
@@ -114,6 +114,14 @@ def test_the_losses_of_one_device(run, one_device, given, tolerance):
     settings, data = run
     found = losses(step_of(settings(**given)), data)
     np.testing.assert_allclose(found, one_device[0], atol=tolerance)
+
+
+@pytest.mark.slow
+def test_the_sum_of_the_replicas_gradients_is_what_is_clipped(run, one_device):
+    settings, data = run
+    one, two = (losses(step_of(settings(cpu_replicas=n, clip_norm=0.9)), data) for n in (1, 2))
+    np.testing.assert_allclose(two, one, atol=1e-3)
+    assert not np.allclose(one, one_device[0], atol=1e-3)
 
 
 def test_a_users_loss_is_right_on_replicas_and_micro_batches(run, one_device):

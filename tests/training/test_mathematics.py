@@ -11,7 +11,11 @@ from tfm_paper.layers.output import OutputLayer
 from tfm_paper.training import devices, loss
 from tfm_paper.training.optimizers import Optimizer
 from tfm_paper.training.optimizers.muon import orthogonal
-from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.schedule import TransformerSchedule
+
+
+def learning_rate(step, config):
+    return float(TransformerSchedule.of(config)(step - 1))
 
 
 @pytest.mark.parametrize(
@@ -27,8 +31,8 @@ def test_the_rates_of_base(step, rate):
 def test_the_linear_schedule_has_the_papers_peak_and_ends_with_the_steps(end, quarters):
     config = Config(schedule="linear", warmup_steps=4, train_steps=end)
     peak = learning_rate(4, Config(warmup_steps=4))
-    rates = [learning_rate(step, config) for step in range(1, end + 1)]
-    np.testing.assert_allclose(rates, np.multiply(quarters, peak / 4))
+    rates = [learning_rate(step, config) for step in range(1, end + 3)]
+    np.testing.assert_allclose(rates, np.multiply([*quarters, 0, 0], peak / 4), rtol=1e-6)
 
 
 @pytest.mark.parametrize("biased", [False, True])
@@ -148,11 +152,23 @@ def test_an_overflow_on_one_replica_skips_the_update_on_both():
     np.testing.assert_allclose(copies(), 0.9, rtol=1e-4)  # As a first update, not a second.
 
 
+@pytest.mark.parametrize("scale_loss", [False, True])
+def test_only_a_long_gradient_is_clipped(scale_loss):
+    weights = {name: keras.Variable(np.zeros(1, "float32")) for name in "ab"}
+    adam, mean = Optimizer(weights, Config(clip_norm=2.5), scale_loss), np.zeros(2)
+    for gradient, clipped in (([3, 4], [1.5, 2]), ([0.3, 0.4], [0.3, 0.4]), ([0, 0], [0, 0])):
+        scaled = [tf.constant([g], tf.float32) * adam.loss_scale() for g in gradient]
+        assert float(adam.apply(scaled, tf.constant(0.1))) == pytest.approx(np.hypot(*gradient))
+        mean = 0.9 * mean + 0.1 * np.array(clipped)
+        np.testing.assert_allclose([adam.variables[f"m/{n}"][0] for n in "ab"], mean, rtol=1e-5)
+
+
 def test_a_relative_rate_follows_each_weights_size_and_a_frozen_one_stays():
     sizes = {"embedding/embeddings": 1.0, "large/kernel": 20.0, "small/kernel": 0.05, "bias": 0.0}
     weights = {name: keras.Variable(np.full((2, 3), size, "f")) for name, size in sizes.items()}
-    optimizer = Optimizer(weights, Config(relative_rate=True, freeze="embedding"))
-    optimizer.apply([tf.ones((2, 3))] * len(weights), tf.constant(0.1))
+    optimizer = Optimizer(weights, Config(relative_rate=True))
+    weights["embedding/embeddings"].trainable = False
+    optimizer.apply([tf.ones((2, 3))] * 3, tf.constant(0.1))
     # Adam's first update moves each number by exactly the rate.
     for weight, expected in zip(weights.values(), [1.0, 18.0, 0.045, -1e-4], strict=True):
         np.testing.assert_allclose(weight, expected, rtol=1e-4)

@@ -19,6 +19,11 @@ class Config(AllSettings):
     `Config(preset="base", num_layers=2)` is the base model with two layers. `init_from` names a
     trained run to fine-tune. The preset then defaults to `finetune`, and the model's settings, the
     beam search's settings and the languages are copied from that run.
+
+    Example:
+        >>> config = tfm_paper.Config(preset="base", num_layers=2)
+        >>> config.d_model, config.num_layers
+        (512, 2)
     """
 
     def __init__(self, **given: Any) -> None:

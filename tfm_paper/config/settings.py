@@ -17,6 +17,7 @@ from tfm_paper.text.length_limit import EXTRA_LENGTH
 RELATIVE_BUCKETS = 32
 MAX_DISTANCE = 128
 _MOST_PARAMETERS = 10**10  # In the layers. `big` has 176 million.
+PARTS = ("embedding", "encoder", "decoder")  # What `--freeze` can name.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -325,7 +326,12 @@ class LearningConfig(Settings):
     relative_rate: bool = setting(
         False, "Multiply each weight tensor's rate by its root mean square, as Adafactor does."
     )
-    freeze: str = setting("", "Keep these weights as they are.", choices=("", "embedding"))
+    clip_norm: float = setting(
+        0.0, "Shrink a batch's gradient to this norm if it is longer. 0 never does.", least=0
+    )
+    freeze: str = setting(
+        "", f"Parts that do not train, with commas between: any of {', '.join(PARTS)}."
+    )
     replay: float = setting(
         0.0,
         "In fine-tuning, the share of the target tokens that come from the parent's own pairs.",
@@ -344,6 +350,19 @@ class LearningConfig(Settings):
     vary_pairs: bool = setting(
         False, "Put made-up names, numbers and markup into some pairs, to teach copying."
     )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.freeze, list | tuple):
+            object.__setattr__(self, "freeze", ",".join(map(str, self.freeze)))
+        super().__post_init__()
+        if not set(self.frozen_parts) <= set(PARTS):
+            raise UserError(f"--freeze={self.freeze} may name only these: {', '.join(PARTS)}.")
+        if set(self.frozen_parts) == set(PARTS):
+            raise UserError(f"--freeze={self.freeze} leaves nothing to train.")
+
+    @property
+    def frozen_parts(self) -> list[str]:
+        return self.freeze.replace(",", " ").split()
 
 
 @dataclass(frozen=True, kw_only=True)

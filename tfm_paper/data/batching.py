@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from tfm_paper.text.tokenizer import Tokenizer
+
 Ids = Sequence[int]
 
 
@@ -50,11 +52,26 @@ def padded_batches(
     target_lengths = np.array([len(ids) for ids in targets], int)
     budget = max(batch_tokens, source_lengths.max(initial=0), target_lengths.max(initial=0))
     for rows in plan_batches(source_lengths, target_lengths, budget):
-        yield rows, _pad([sources[row] for row in rows]), _pad([targets[row] for row in rows])
+        yield rows, padded([sources[row] for row in rows]), padded([targets[row] for row in rows])
 
 
-def _pad(sentences: list[Ids]) -> np.ndarray:
-    padded = np.zeros((len(sentences), max(map(len, sentences))), np.int32)
-    for row, ids in zip(padded, sentences, strict=True):
+def held_out_batches(
+    pairs: Sequence[tuple[str, str]], tokenizer: Tokenizer, max_length: int, batch_tokens: int
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Encodes all the pairs, cut to `max_length`, into batches of padded (source, target) ids."""
+
+    def encode(texts: Sequence[str], target: bool) -> list[list[int]]:
+        encoded = tokenizer.encode_batch(texts, target)
+        return [Tokenizer.truncate(ids, max_length) for ids in encoded]
+
+    sources, targets = zip(*pairs, strict=True)
+    batches = padded_batches(encode(sources, False), encode(targets, True), batch_tokens)
+    return [(source, target) for _, source, target in batches]
+
+
+def padded(sentences: Sequence[Ids]) -> np.ndarray:
+    """Returns ids `[sentences, longest length]`, with zeros after each sentence."""
+    matrix = np.zeros((len(sentences), max(map(len, sentences))), np.int32)
+    for row, ids in zip(matrix, sentences, strict=True):
         row[: len(ids)] = ids
-    return padded
+    return matrix

@@ -57,38 +57,11 @@ def training_batches(
             one number, the length of a row.
     """
 
-    def padded(length: np.ndarray) -> np.ndarray:
-        return np.append(lengths, batch_tokens + 1)[np.searchsorted(lengths, length)]
-
     @functools.lru_cache(1)  # The first visit is planned twice: to check it, and to train on it.
     def plan(visit: int) -> list[np.ndarray]:
-        """Reads one shard (a chunk of the corpus), and groups its sentence pairs into batches.
-
-        `visit` counts the shards that training has read before, over all epochs. Returns six
-        arrays: the source ids and lengths, the target ids and lengths, the pairs' indices in the
-        order of the shuffled batches, and each batch's size.
-        """
-        if isinstance(shards, Mixture):
-            shard, owners = shards.shard(visit, seed)
-            random = np.random.default_rng([seed, visit])
-        else:
-            epoch, place = divmod(visit, len(shards))
-            path = shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]
-            shard, random = read_shard(path), np.random.default_rng([seed, epoch, place + 1])
-        if vary:
-            shard = vary(shard, int(random.integers(2**63)))
-        if packed:
-            shard = pack(shard, lengths[0], random)
-        order = random.permutation(len(shard.source_lengths))
-        sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
-        source, target = padded(sides) if lengths else sides
-        batches = plan_batches(source, target, batch_tokens)
-        if packed:  # A last batch that is not full is left out. The next epoch leaves out others.
-            batches = [rows for rows in batches if len(rows) == len(batches[0])]
-        batches = [order[batches[i]] for i in random.permutation(len(batches))]
-        if isinstance(shards, Mixture) and batches and not packed:  # Packed rows mix by themselves.
-            batches = interleave(batches, owners, shard.target_lengths)
-        rows = np.concatenate([order[:0], *batches])
+        """Returns a shard's four arrays, its pairs' indices in order, and each batch's size."""
+        shard, batches = batches_of_shard(shards, visit, batch_tokens, seed, lengths, vary, packed)
+        rows = np.concatenate([np.zeros(0, int), *batches])
         return [np.asarray(array, np.int32) for array in (*shard, rows, list(map(len, batches)))]
 
     def batches_of(visit: tf.Tensor) -> tf.data.Dataset:
@@ -112,6 +85,44 @@ def training_batches(
     if not len(plan(position[0])[-1]):
         raise UserError(f"No training pair fits in --batch_tokens={batch_tokens}. Raise it.")
     return tf.data.Dataset.counter(position[0]).flat_map(batches_of).prefetch(4)
+
+
+def batches_of_shard(
+    shards: Sequence[str] | Mixture,
+    visit: int,
+    batch_tokens: int,
+    seed: int,
+    lengths: Sequence[int] = (),
+    vary: Callable[[Shard, int], Shard] | None = None,
+    packed: bool = False,
+) -> tuple[Shard, list[np.ndarray]]:
+    """Reads one shard. Returns it, and the indices of the pairs in each of its shuffled batches.
+
+    `visit` counts the shards that training has read before, over all epochs. The other arguments
+    are those of `training_batches`.
+    """
+    if isinstance(shards, Mixture):
+        shard, owners = shards.shard(visit, seed)
+        random = np.random.default_rng([seed, visit])
+    else:
+        epoch, place = divmod(visit, len(shards))
+        path = shards[np.random.default_rng([seed, epoch]).permutation(len(shards))[place]]
+        shard, random = read_shard(path), np.random.default_rng([seed, epoch, place + 1])
+    if vary:
+        shard = vary(shard, int(random.integers(2**63)))
+    if packed:
+        shard = pack(shard, lengths[0], random)
+    order = random.permutation(len(shard.source_lengths))
+    sides = np.stack([shard.source_lengths, shard.target_lengths]).astype(np.int64)[:, order]
+    if lengths:
+        sides = np.append(lengths, batch_tokens + 1)[np.searchsorted(lengths, sides)]
+    batches = plan_batches(sides[0], sides[1], batch_tokens)
+    if packed:  # A last batch that is not full is left out. The next epoch leaves out others.
+        batches = [rows for rows in batches if len(rows) == len(batches[0])]
+    batches = [order[batches[i]] for i in random.permutation(len(batches))]
+    if isinstance(shards, Mixture) and batches and not packed:  # Packed rows mix by themselves.
+        batches = interleave(batches, owners, shard.target_lengths)
+    return shard, batches
 
 
 def _to_fixed_shape(

@@ -22,7 +22,13 @@ Term = tuple[int, str]  # One term of a sum of words: its sign, 1 or -1, and the
 
 
 class Neighbour(NamedTuple):
-    """One result of a search for similar embeddings: a subword token and its cosine similarity."""
+    """One result of a search for similar embeddings: a subword token and its cosine similarity.
+
+    Example:
+        >>> (nearest,) = tfm_paper.explain.neighbours("runs/demo", "北京", count=1)
+        >>> 0 < nearest.cosine < 1
+        True
+    """
 
     piece: str
     cosine: float
@@ -34,7 +40,8 @@ def neighbours(model_dir: str | os.PathLike[str], word: str, count: int = 10) ->
     A word that has several pieces is represented by the mean of their embeddings.
 
     Example:
-        neighbours("runs/demo", "北京", count=3)
+        >>> len(tfm_paper.explain.neighbours("runs/demo", "北京", count=3))
+        3
     """
     return _nearest(model_dir, [(1, clean_text(word, "--neighbours"))], count)
 
@@ -46,7 +53,9 @@ def analogy(model_dir: str | os.PathLike[str], words: str, count: int = 10) -> l
     are left out of the result.
 
     Example:
-        analogy("runs/demo", "北京 - 中国 + 法国")
+        >>> found = tfm_paper.explain.analogy("runs/demo", "北京 - 中国 + 法国")
+        >>> found[0].cosine >= found[1].cosine
+        True
     """
     return _nearest(model_dir, parse_sum(clean_text(words, "--analogy")), count)
 

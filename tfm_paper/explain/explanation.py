@@ -24,6 +24,13 @@ class Explanation(Trace):
 
     The attention and hidden states are those of the best translation, `finished[0]`. At position i,
     the decoder reads the subword token `decoder_pieces[i]` and predicts `finished[0].pieces[i]`.
+
+    Example:
+        >>> inside = tfm_paper.explain.explain("runs/demo", "我爱你。")
+        >>> weights = inside.attention["cross"].weights[0, 1]  # The first layer's second head.
+        >>> weights.shape == (len(inside.decoder_pieces), len(inside.source_pieces))
+        True
+        >>> inside.save("explain.html")
     """
 
     config: Config
@@ -78,7 +85,8 @@ def explain(
         recase: Whether to give words in ALL CAPITALS or Title Case their usual case first.
 
     Example:
-        explain("runs/demo", "我爱你").save("explain.html")
+        >>> tfm_paper.explain.explain("runs/demo", "我爱你。", beam_size=1)
+        <Explanation of '我爱你。' → 'I love you.'>
     """
     text = clean_text(text, "--text")
     run = TrainedRun.open(

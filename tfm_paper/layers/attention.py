@@ -18,7 +18,15 @@ from tfm_paper.layers.sublayers import Dropout, Shape, small_start
 
 @dataclasses.dataclass
 class KeyValueCache:
-    """The keys `[batch, heads, length, d_k]` and values `[..., d_v]` that a layer has projected."""
+    """The keys `[batch, heads, length, d_k]` and values `[..., d_v]` that a layer has projected.
+
+    Example:
+        >>> attention = tfm_paper.layers.Attention(num_heads=2, key_dim=4)
+        >>> cache, newest = tfm_paper.layers.KeyValueCache(), np.ones([1, 1, 8])
+        >>> outputs = [attention(newest, newest, cache=cache) for step in range(3)]
+        >>> cache.keys.shape
+        TensorShape([1, 2, 3, 4])
+    """
 
     keys: tf.Tensor | None = None
     values: tf.Tensor | None = None
@@ -40,6 +48,13 @@ class Attention(keras.layers.MultiHeadAttention):
     Its weights are the same as those of the Keras layer. To try a custom attention, override the
     method `attention_weights`. Training, decoding, export and the pictures of attention all call
     that method.
+
+    Example:
+        >>> attention = tfm_paper.layers.Attention(num_heads=2, key_dim=4)
+        >>> x = np.ones([1, 5, 8])
+        >>> output, weights = attention(x, x, use_causal_mask=True, return_attention_scores=True)
+        >>> weights[0, 0, 1].numpy().tolist()  # The second query sees two keys, which are alike.
+        [0.5, 0.5, 0.0, 0.0, 0.0]
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -107,7 +107,13 @@ class _StackLayer(keras.layers.Layer):
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class EncoderLayer(_StackLayer):
-    """One layer of the encoder: self-attention, then feed-forward, each inside Add & Norm."""
+    """One layer of the encoder: self-attention, then feed-forward, each inside Add & Norm.
+
+    Example:
+        >>> layer = tfm_paper.layers.EncoderLayer(num_heads=2, d_ff=32)
+        >>> layer(np.ones([1, 3, 8]), mask=np.array([[True, True, False]])).shape
+        TensorShape([1, 3, 8])
+    """
 
     def call(
         self,
@@ -144,7 +150,13 @@ class DecoderCache:
 
 @keras.saving.register_keras_serializable("tfm_paper")
 class DecoderLayer(_StackLayer):
-    """One layer of the decoder: masked self-attention, cross-attention, then feed-forward."""
+    """One layer of the decoder: masked self-attention, cross-attention, then feed-forward.
+
+    Example:
+        >>> target, memory = np.ones([1, 5, 8]), np.ones([1, 3, 8])
+        >>> tfm_paper.layers.DecoderLayer(num_heads=2, d_ff=32)(target, memory).shape
+        TensorShape([1, 5, 8])
+    """
 
     def build(self, x_shape: Shape, memory_shape: Shape) -> None:  # type: ignore[override]
         super().build(x_shape)

@@ -31,6 +31,10 @@ class FeedForward(keras.layers.Layer):
     """The position-wise feed-forward network, max(0, xW₁ + b₁)W₂ + b₂, on `[..., d_model]`.
 
     To try a custom network, override `hidden`, or the whole of `call`.
+
+    Example:
+        >>> tfm_paper.layers.FeedForward(d_ff=32)(np.ones([1, 5, 8])).shape
+        TensorShape([1, 5, 8])
     """
 
     def __init__(
@@ -86,17 +90,25 @@ class Dropout(keras.layers.Dropout):
     """A faster version of Keras's dropout layer.
 
     On a CPU it draws fewer random bits. With a GPU it updates its random seed on the CPU, to avoid
-    waiting for the GPU.
+    waiting for the GPU. And under `MirroredStrategy`, each replica draws masks of its own.
     """
 
     def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not (training and 0 < self.rate < 0.99):
             return super().call(inputs, training)
         with kernels.on_host():
-            seed = tf.cast(self.seed_generator.next(), tf.int32)
+            seed = self._next_seed()
         if kernels.accelerator():
             return tf.nn.experimental.stateless_dropout(inputs, self.rate, seed)
         return inputs * kernels.dropout_mask(inputs, self.rate, seed)
+
+    def _next_seed(self) -> tf.Tensor:
+        seed = tf.cast(self.seed_generator.next(), tf.int32)
+        # `train` replaces the seed's variable by a tensor that already differs among replicas.
+        is_mirrored = isinstance(self.seed_generator.state.value, tf.distribute.DistributedValues)
+        if is_mirrored and (replica := tf.distribute.get_replica_context()):
+            return tf.random.fold_in(seed, replica.replica_id_in_sync_group)
+        return seed
 
 
 @keras.saving.register_keras_serializable("tfm_paper")
@@ -143,6 +155,11 @@ class AddNorm(keras.layers.Layer):
 
     Use it as `add_norm(x, sublayer(add_norm.before(x)))`. With `pre_norm`, that same line computes
     x + Dropout(Sublayer(LayerNorm(x))).
+
+    Example:
+        >>> x, update = np.array([[[1.0, 2.0]]]), np.array([[[0.0, 5.0]]])
+        >>> tfm_paper.layers.AddNorm()(x, update).numpy().round(3).tolist()
+        [[[-1.0, 1.0]]]
     """
 
     def __init__(

@@ -96,7 +96,7 @@ def check_against_weights(run: RunDir, config: Config) -> None:
                 f"--init_from={config.init_from} comes too late: {run.path} has weights of its "
                 "own. Name a new --model_dir."
             )
-        _check_same_model(config, run, may_differ=set())
+        _check_same_model(config, run, same_preset=True)
         _check_same_languages(config, run, saved)
         if config.optimizer != saved["optimizer"]:
             raise UserError(
@@ -112,7 +112,7 @@ def check_against_weights(run: RunDir, config: Config) -> None:
         parent = RunDir(config.init_from)
         if not (parent.read_settings() and checkpoints.has_weights(parent)):
             raise UserError(f"--init_from={config.init_from} holds no trained model.")
-        _check_same_model(config, parent, may_differ={"preset"})
+        _check_same_model(config, parent, same_preset=False)
 
 
 def check_same_ids(run: RunDir, state: TrainerState | None, fingerprint: str) -> None:
@@ -187,23 +187,27 @@ def _check_same_languages(config: Config, run: RunDir, saved: Values) -> None:
             )
 
 
-def _check_same_model(config: Config, run: RunDir, may_differ: set[str]) -> None:
-    """Raises `UserError` if a model setting, such as `d_model`, differs from that of a trained run.
-
-    Dropout rates may differ, and so may the settings named in `may_differ`. `max_length` may differ
-    too, unless the model has learned positions.
-    """
+def _check_same_model(config: Config, run: RunDir, same_preset: bool) -> None:
+    """Raises `UserError` if a model setting, such as `d_model`, differs from a trained run's."""
     trained_run = TrainedRun.open(run.path)
     trained_run.tokenizer  # noqa: B018  (Reading it checks that it belongs to the weights.)
-    may_differ = may_differ | set(DROPOUTS)
-    if trained_run.config.positions != "learned":
-        may_differ.add("max_length")
-    given = Config.of(config) | config.derived_sizes()
-    trained = Config.of(trained_run.config) | trained_run.config.derived_sizes()
-    for name in ("preset", *ModelConfig.names()):
-        if name not in may_differ and given[name] != trained[name]:
-            raise UserError(
-                f"--{name}={given[name]} contradicts the model in {run.path}, which has "
-                f"--{name}={trained[name]}. Leave the flag out, or train anew in another "
-                "--model_dir."
-            )
+    trained = trained_run.config
+    other_preset = same_preset and config.preset != trained.preset
+    if name := "preset" if other_preset else differing_model_setting(config, trained):
+        given, saved = ((Config.of(c) | c.derived_sizes())[name] for c in (config, trained))
+        raise UserError(
+            f"--{name}={given} contradicts the model in {run.path}, which has --{name}={saved}. "
+            "Leave the flag out, or train anew in another --model_dir."
+        )
+
+
+def differing_model_setting(one: ModelConfig, other: ModelConfig) -> str | None:
+    """Returns the name of a setting that keeps two models from sharing weights, if there is one.
+
+    Dropout rates may differ. So may `max_length`, unless the positions are learned.
+    """
+    may_differ = {*DROPOUTS} if other.positions == "learned" else {*DROPOUTS, "max_length"}
+    ours, theirs = (ModelConfig.of(config) | config.derived_sizes() for config in (one, other))
+    return next(
+        (name for name in ours if name not in may_differ and ours[name] != theirs[name]), None
+    )

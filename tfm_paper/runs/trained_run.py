@@ -124,5 +124,13 @@ class TrainedRun:
 
 
 def load_model(model_dir: str | os.PathLike[str]) -> "Transformer":
-    """Returns a run's functional Keras model, which maps `[source, target]` ids to logits."""
+    """Returns a run's functional Keras model, which maps `[source, target]` ids to logits.
+
+    Example:
+        >>> model = tfm_paper.load_model("runs/demo")
+        >>> tokenizer = tfm_paper.Tokenizer.load("runs/demo")
+        >>> logits = model([np.array([tokenizer.encode("我爱你。")]), np.array([[tokenizer.BOS]])])
+        >>> tokenizer.decode(np.argmax(logits[0], axis=-1))  # The likeliest first piece.
+        'I'
+    """
     return TrainedRun.open(model_dir).load_model()

@@ -35,6 +35,14 @@ class Tokenizer:
     Args:
         serialized: The contents of a run's `vocab.model`. That is a SentencePiece model, or for a
             converted Marian or T5 model a zip archive of its vocabulary files.
+
+    Example:
+        >>> tokenizer = tfm_paper.Tokenizer.load("runs/demo")
+        >>> ids = tokenizer.encode("I love you.", target=True)
+        >>> ids[-1] == tokenizer.EOS
+        True
+        >>> tokenizer.decode(ids)
+        'I love you.'
     """
 
     PAD = 0

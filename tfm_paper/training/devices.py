@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from tfm_paper import cpu
+from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
 from tfm_paper.errors import UserError, how_to_install
 from tfm_paper.training import memory
@@ -29,7 +29,8 @@ def workers(config: Config, is_chief: bool) -> Iterator["Workers"]:
     raised again as a `UserError` that says how to resume.
     """
     try:
-        found = Workers(make_strategy(config), is_chief)
+        with log_filter.hide_native_logs():
+            found = Workers(make_strategy(config), is_chief)
         # A TPU takes the training step alone. It cannot search, since the shapes keep changing.
         with tf.device(_OUR_CPU) if config.strategy == "tpu" else contextlib.nullcontext():
             yield found

@@ -63,6 +63,9 @@ class DistributedStep:
                 scale_loss=config.precision == "mixed_float16",
                 frozen_ids=tokenizer.frozen_ids,
             )
+        for part in config.frozen_parts:
+            self.model.freeze(part)
+        self._trainable = self._trainable_names()
         self._decoder_states = self.model.without_projection(self.packed)
         self._loss = training_loss(self.model, config, custom_loss)
         tokens = memory.device_tokens(config, self.model.count_params(), gpu_memory)
@@ -86,6 +89,18 @@ class DistributedStep:
             self._launch([batch], first_step + i, [rates[i]]) for i, batch in enumerate(batches)
         ]
         return [Update(*rows.numpy()[0].tolist()) for rows in results]
+
+    def check_same_weights_train(self) -> None:
+        """Raises `UserError` if a callback has changed a layer's `trainable`."""
+        if changed := self._trainable ^ self._trainable_names():
+            raise UserError(
+                f"A callback changed whether {min(changed)} is trainable. That comes too late, "
+                "since the training step is traced once. Give --freeze, which may differ when a "
+                "run resumes, or train with Keras's fit."
+            )
+
+    def _trainable_names(self) -> set[str]:
+        return {name for name, weight in self.weights.items() if weight.trainable}
 
     def _launch(self, batches: Sequence[Batch], first_step: int, rates: list[float]) -> tf.Tensor:
         """Starts a training step for each batch, and returns a tensor with one row for each step.
@@ -164,7 +179,7 @@ class DistributedStep:
         def sum_over_batch(
             gradients_of: GradientFunction, source: tf.Tensor, target: tf.Tensor, factor: tf.Tensor
         ) -> Gradients:
-            weights = [tf.convert_to_tensor(weight) for weight in self.model.trainable_weights]
+            weights = [tf.convert_to_tensor(weight) for weight in self.model.weights]
             inputs = source, target, weights, step, replica, factor, *branch
             if self.replica_gradients is None:  # The first replica traces it for all.
                 self.replica_gradients = self._trace_gradients(gradients_of, inputs)

@@ -1,4 +1,8 @@
-"""Cross-entropy with label smoothing (section 5.4), computed from the decoder's output."""
+"""The loss that `train` minimises, as sums over a batch, computed from the decoder's output.
+
+It is `TokenCrossentropy`'s loss. `chunked_cross_entropy` gives the same result faster, since it
+skips the padding and never holds all the logits.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +16,7 @@ from tfm_paper.layers.output import OutputLayer
 from tfm_paper.model import Transformer
 from tfm_paper.text.tokenizer import Tokenizer
 from tfm_paper.training import r_drop
+from tfm_paper.training.token_crossentropy import smoothed_cross_entropy
 
 _LOGITS_AT_ONCE = 2**21  # 8 MB, which stay in the processor's cache between the passes over them.
 _LOGITS_AT_ONCE_ON_A_GPU = 2**26
@@ -51,7 +56,8 @@ def training_loss(
         if alpha:  # Flattened position by position, a token's two passes stay next to each other.
             states, target = tf.transpose(states, [1, 0, 2]), tf.transpose(target)
         states, target = without_padding(states, target)
-        return chunked_cross_entropy(states, output, target, smoothing, alpha)
+        is_frozen = not model.embedding.embeddings.trainable
+        return chunked_cross_entropy(states, output, target, smoothing, alpha, is_frozen)
 
     def mean_of_two_passes(states: tf.Tensor, target: tf.Tensor) -> Totals:
         return Totals(*(total / 2 for total in of_all_rows(states, target)))
@@ -107,10 +113,10 @@ def _with_r_drop(totals: Totals, logits: tf.Tensor, target: tf.Tensor, alpha: fl
 
 
 def _of_logits(logits: tf.Tensor, target: tf.Tensor, smoothing: float) -> Totals:
-    log_probs = tf.nn.log_softmax(logits)
-    nll = -tf.gather(log_probs, target, batch_dims=target.shape.rank)
-    loss = (1 - smoothing) * nll - smoothing * tf.reduce_mean(log_probs, axis=-1)
-    correct = tf.cast(-nll >= tf.reduce_max(log_probs, axis=-1), tf.float32)
+    loss = smoothed_cross_entropy(logits, target, smoothing)
+    of_target = tf.gather(logits, target, batch_dims=target.shape.rank)
+    nll = tf.reduce_logsumexp(logits, axis=-1) - of_target
+    correct = tf.cast(of_target >= tf.reduce_max(logits, axis=-1), tf.float32)
     real = tf.cast(is_real(target), tf.float32)
     return Totals(*(tf.reduce_sum(real * value) for value in (loss, nll, correct, 1.0)))
 
@@ -124,35 +130,44 @@ def without_padding(states: tf.Tensor, target: tf.Tensor) -> tuple[tf.Tensor, tf
 
 
 def chunked_cross_entropy(
-    states: tf.Tensor, output: OutputLayer, target: tf.Tensor, smoothing: float, alpha: float = 0.0
+    states: tf.Tensor,
+    output: OutputLayer,
+    target: tf.Tensor,
+    smoothing: float,
+    alpha: float = 0.0,
+    matrix_is_frozen: bool = False,
 ) -> Totals:
     """Sums the label-smoothed cross-entropy over unpadded tokens, a chunk of logits at a time.
 
     With logits z, the loss is log Σ exp(z) - (1 - ε) z[target] - ε mean(z).
     Only its first term needs every logit. The result is that of `cross_entropy`, in less memory.
+    With `matrix_is_frozen`, it saves the product that gives the output matrix's gradient.
     """
     weights = [tf.cast(weight, states.dtype) for weight in output.weights]
-    with_gradient = tf.custom_gradient(lambda *tensors: _log_partition(alpha, *tensors))
-    log_partition, correct = with_gradient(target, states, *weights)
+    frozen, learnt = (weights[:1], weights[1:]) if matrix_is_frozen else ([], weights)
+    with_gradient = tf.custom_gradient(lambda *tensors: _log_partition(alpha, frozen, *tensors))
+    log_partition, correct = with_gradient(target, states, *learnt)
     of_target, of_mean = output.sums(tf.cast(states, tf.float32), target)
     loss = log_partition - (1 - smoothing) * of_target - smoothing * of_mean
     return Totals(loss, log_partition - of_target, correct, tf.cast(tf.size(target), tf.float32))
 
 
 def _log_partition(
-    alpha: float, target: tf.Tensor, states: tf.Tensor, *weights: tf.Tensor
+    alpha: float, frozen: list[tf.Tensor], target: tf.Tensor, states: tf.Tensor, *weights: tf.Tensor
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable]:
     """Computes the softmax's normaliser, log Σ exp(z) for logits z, a chunk of tokens at a time.
 
     The gradient with respect to z is softmax(z). It is computed in the forward pass, while each
-    chunk is still in the processor's cache. `weights` are the output layer's matrix and any bias.
+    chunk is still in the processor's cache. `frozen` and `weights` together are the output layer's
+    matrix and any bias, and only `weights` get a gradient.
 
     Returns:
         `((total, correct), gradient_function)`, as `tf.custom_gradient` expects. `total` is the
         normaliser summed over all tokens, and `correct` counts the tokens at which the target has
         the highest logit.
     """
-    vocabulary, d_model = OutputLayer(*weights).matrix.shape
+    output = OutputLayer(*frozen, *weights)
+    vocabulary, d_model = output.matrix.shape
     at_once = _LOGITS_AT_ONCE_ON_A_GPU if kernels.accelerator() else _LOGITS_AT_ONCE
     # Below some hundred rows the products slow down by more than the cache saves.
     rows = 2 * max(at_once // vocabulary // 2, d_model)  # Even, for R-Drop's two passes.
@@ -163,7 +178,7 @@ def _log_partition(
         x, ids = states[i * rows : (i + 1) * rows], target[i * rows : (i + 1) * rows]
         with tf.GradientTape() as tape:
             tape.watch([x, *weights])
-            logits = OutputLayer(*weights)(x)
+            logits = output(x)
         highest = tf.reduce_max(logits, axis=1)
         hits = tf.gather(logits, ids, batch_dims=1) >= highest
         probs = tf.nn.softmax(logits)

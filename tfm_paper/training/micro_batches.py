@@ -4,6 +4,7 @@ A replica is one device's copy of the model. Every replica sees the whole batch 
 of the rows, so the parts add up to the gradient that one large device would have computed.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import keras
@@ -54,8 +55,12 @@ class MicroBatches:
         replica: tf.Tensor,
         loss_factor: tf.Tensor,
     ) -> Gradients:
-        """Returns the gradients of this replica's rows of the batch, at the given weights."""
+        """Returns the gradients of this replica's rows of the batch, at the given weights.
+
+        `weights` has all of the model's weights. Only the trainable ones get a gradient.
+        """
         parts = self._parts
+        trainable = list(itertools.compress(weights, (w.trainable for w in self._model.weights)))
 
         def of_part(part: tf.Tensor | int) -> Gradients:
             share, shares = replica * parts + part, self._replicas * parts
@@ -64,9 +69,9 @@ class MicroBatches:
                 if self._config.r_drop:
                     rows = [r_drop.twice(ids) for ids in rows]
                 seeds = self._dropout_seeds(step, share)
-            variables = [*self._model.trainable_weights, *self._seed_variables]
+            variables = [*self._model.weights, *self._seed_variables]
             with keras.StatelessScope(list(zip(variables, [*weights, *seeds], strict=True))):
-                gradients, totals = gradients_of(list(weights), rows[0], rows[1], loss_factor)
+                gradients, totals = gradients_of(trainable, rows[0], rows[1], loss_factor)
             return [tf.convert_to_tensor(gradient) for gradient in gradients], totals
 
         def add_part(part: tf.Tensor, total: Gradients) -> tuple[tf.Tensor, Gradients]:
@@ -75,13 +80,13 @@ class MicroBatches:
         if parts == 1:
             return of_part(0)
         # Sums that start as scalars take no memory while the first parts hold their activations.
-        zeros = [tf.zeros(w.shape if self._config.fixed_shapes else ()) for w in weights]
+        zeros = [tf.zeros(w.shape if self._config.fixed_shapes else ()) for w in trainable]
         scalar, any_shape = tf.TensorShape([]), tf.TensorShape(None)
         _, total = tf.while_loop(
             lambda part, _: part < parts,
             add_part,
             (0, (zeros, Totals(0.0, 0.0, 0.0, 0.0))),
-            shape_invariants=(scalar, ([any_shape] * len(weights), Totals(*[scalar] * 4))),
+            shape_invariants=(scalar, ([any_shape] * len(trainable), Totals(*[scalar] * 4))),
             parallel_iterations=self._threads,
         )
         return total

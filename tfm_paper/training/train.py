@@ -1,11 +1,12 @@
 """`train`, from settings to an exported model. TensorFlow loads only if there is training to do."""
 
 import contextlib
+import importlib
 import logging
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from tfm_paper import cpu
+from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
 from tfm_paper.data import given_pairs, prepare
 from tfm_paper.data.manifest import Manifest
@@ -45,6 +46,12 @@ def train(
         loss: A function to minimise in place of the paper's loss. It maps logits
             `[batch, length, vocabulary]` and target ids `[batch, length]` to `[batch, length]`.
         callbacks: Instances of `Callback`, which are told of the metrics and can stop the run.
+
+    Example:
+        >>> pairs = [(f"{n} dogs", f"{n} Hunde") for n in range(200)]
+        >>> config = tfm_paper.Config(model_dir="runs/dogs", num_layers=1, train_steps=2)
+        >>> tfm_paper.train(config, pairs=pairs).step
+        2
     """
     time_limit = TimeLimit(config.max_minutes)
     callbacks = list(callbacks or ())
@@ -80,7 +87,7 @@ def _train_as_chief(
             checks.check_can_train(plan.run)
         log.info("%s", data.report.short(plan.config.weights))
 
-        cpu.tune_for_training()
+        _load_tensorflow()
         with setup.saving_settings(plan):
             from tfm_paper.training import devices
             from tfm_paper.training.trainer import Trainer
@@ -100,7 +107,7 @@ def _train_as_worker(config: Config, time_limit: TimeLimit, loss: "CustomLoss | 
     run = RunDir(config.model_dir)
     checks.check_settings(run, config)
     checks.check_against_weights(run, config)
-    cpu.tune_for_training()
+    _load_tensorflow()
 
     from tfm_paper.training import devices
     from tfm_paper.training.trainer import Trainer
@@ -120,6 +127,12 @@ def _train_as_worker(config: Config, time_limit: TimeLimit, loss: "CustomLoss | 
         workers.wait()
 
 
+def _load_tensorflow() -> None:
+    cpu.tune_for_training()
+    with log_filter.hide_native_logs():
+        importlib.import_module("tfm_paper.training.trainer")
+
+
 def _score_and_export(trainer: "Trainer") -> TrainingResult:
     from tfm_paper.export.saved_model import export_graph
     from tfm_paper.training.callbacks.tensorboard import write_projector
@@ -130,7 +143,8 @@ def _score_and_export(trainer: "Trainer") -> TrainingResult:
     try:
         result = save_final_weights(trainer)
         write_projector(validation.model, validation.tokenizer, run.logs, result.step)
-        export_graph(validation.graph(config.beam_size), TrainedRun(run, config), has_lock=True)
+        with log_filter.hide_native_logs():
+            export_graph(validation.graph(config.beam_size), TrainedRun(run, config), has_lock=True)
     except KeyboardInterrupt:
         log.info("Stopped before the export. Training is saved: repeat the command.")
         raise

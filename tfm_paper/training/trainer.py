@@ -14,12 +14,14 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
+from tfm_paper import log_filter
 from tfm_paper.config import Config
 from tfm_paper.data import packing, pipeline
 from tfm_paper.data.prepare import PreparedData
 from tfm_paper.data.shards import read_shard
 from tfm_paper.data.variation import Variation
 from tfm_paper.errors import CorruptFileError, UserError
+from tfm_paper.layers import kernels
 from tfm_paper.runs import provenance
 from tfm_paper.runs.plan import Plan
 from tfm_paper.runs.provenance import Stage
@@ -37,7 +39,7 @@ from tfm_paper.training.interruption import Interruption
 from tfm_paper.training.loss import CustomLoss
 from tfm_paper.training.profiler import Profiler
 from tfm_paper.training.run_length import RunLength
-from tfm_paper.training.schedule import learning_rate
+from tfm_paper.training.schedule import TransformerSchedule
 from tfm_paper.training.time_limit import TimeLimit
 from tfm_paper.training.validation import ShouldStop, Validation
 
@@ -111,7 +113,9 @@ class Trainer:
 
             while not (state.is_finished(self.config) or self.workers.any(self._must_stop())):
                 self.time_limit.begin_steps(state)
-                self._take_steps(batches)
+                is_first = state.step == first_step  # A GPU's libraries log as they start.
+                with log_filter.hide_native_logs() if is_first else contextlib.nullcontext():
+                    self._take_steps(batches)
                 if state.step % self.config.log_every == 0:
                     self.report_metrics()
                 self.time_limit.end_steps(state)
@@ -143,6 +147,7 @@ class Trainer:
         for callback in self._callbacks:
             if callback.on_log(self.state.step, dict(metrics), self.train_step.model):
                 self.stopped_by_callback = True
+        self.train_step.check_same_weights_train()
         self._restart_stopwatch()
 
     def validate(self, should_stop: ShouldStop) -> float | None:
@@ -159,6 +164,7 @@ class Trainer:
         for callback in self._callbacks:
             if callback.on_validation(self.state.step, dict(metrics), self.train_step.model):
                 self.stopped_by_callback = True
+        self.train_step.check_same_weights_train()
         self._restart_stopwatch()
         return metrics["loss"]
 
@@ -195,7 +201,9 @@ class Trainer:
         )
         self._profiler.before_steps(first, self.train_step.steps_a_call)
         batches = self._next_batches(dataset, count)
-        rates = [learning_rate(step, config) for step in range(first, first + count)]
+        with kernels.on_host():
+            steps = tf.range(state.step, state.step + count)
+            rates = TransformerSchedule.of(config)(steps).numpy().tolist()
         with tf.profiler.experimental.Trace("train", step_num=first, _r=1):
             updates = self.train_step(batches, first, rates)
         for update in updates:
@@ -291,7 +299,9 @@ def _new_step(
             lengths = pipeline.fixed_lengths(data.longest, config.batch_tokens)
         step = FixedShapeStep(config, tokenizer, strategy, lengths, packed, gpu_memory, custom_loss)
 
-    log.info("Model: %s parameters.", f"{step.model.count_params():,}")
+    frozen = sum(math.prod(weight.shape) for weight in step.model.non_trainable_weights)
+    of_them = f", of which {frozen:,} are frozen" if frozen else ""
+    log.info("Model: %s parameters%s.", f"{step.model.count_params():,}", of_them)
     log.info(
         "Devices: %s, in %s. An update takes up to %s tokens%s, in %s on each device.",
         workers,

@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from tfm_paper import log_filter
 from tfm_paper.config import Config
-from tfm_paper.data.batching import batches_by_length, padded_batches
+from tfm_paper.data.batching import batches_by_length, held_out_batches
 from tfm_paper.inference.engines import GPU_FACTOR
 from tfm_paper.inference.engines.tensorflow import TranslationGraph
 from tfm_paper.layers import kernels
@@ -119,7 +120,8 @@ class Validation:
         for rows in batches_by_length([len(source) for source in sources], budget):
             if should_stop():
                 return None
-            found = self.graph(beam_size)([sources[row] for row in rows])
+            with log_filter.hide_native_logs():  # A graph logs as it first runs.
+                found = self.graph(beam_size)([sources[row] for row in rows])
             for row, (best,) in zip(rows, found, strict=True):
                 translations[row] = best.text
         return translations
@@ -136,15 +138,8 @@ class Validation:
     @functools.cached_property
     def _batches(self) -> list[tuple[np.ndarray, np.ndarray]]:
         longest = self.config.max_length
-
-        def encode(texts: Sequence[str], target: bool) -> list[list[int]]:
-            encoded = self.tokenizer.encode_batch(texts, target)
-            return [Tokenizer.truncate(ids, longest) for ids in encoded]
-
-        sources, targets = zip(*self.pairs, strict=True)
         tokens = max(self._batch_factor * _BATCH_TOKENS, longest)
-        batches = padded_batches(encode(sources, False), encode(targets, True), tokens)
-        return [(source, target) for _, source, target in batches]
+        return held_out_batches(self.pairs, self.tokenizer, longest, tokens)
 
     @functools.cached_property
     def _totals(self) -> Callable[[np.ndarray, np.ndarray], loss.Totals]:

@@ -13,6 +13,14 @@ class Callback:
 
     A run that is stopped is still saved and exported. The `model` argument is the model that is
     being trained. In a cluster, only the chief worker calls the user's callbacks.
+
+    Example:
+        >>> class StopAtOnce(tfm_paper.Callback):
+        ...     def on_log(self, step, metrics, model):
+        ...         return True
+        >>> config = tfm_paper.Config(model_dir="runs/stopped", num_layers=1, log_every=3)
+        >>> tfm_paper.train(config, callbacks=[StopAtOnce()]).step
+        3
     """
 
     def on_log(self, step: int, metrics: Metrics, model: "Transformer") -> bool | None:

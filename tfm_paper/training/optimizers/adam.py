@@ -38,6 +38,8 @@ class Adam:
             "epsilon": EPSILON * tf.sqrt(1 - BETA_2**t),
         }
         for name, weight in self._weights.items():
+            if not weight.trainable:
+                continue
             m, v = self.variables[f"m/{name}"], self.variables[f"v/{name}"]
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,

@@ -43,7 +43,8 @@ class Muon:
         kept = tf.where(is_applied, MOMENTUM, 1.0)
         by_shape = collections.defaultdict(list)
         for name, momentum in self._momenta.items():
-            by_shape[tuple(momentum.shape)].append(name)
+            if self._kernels[name].trainable:
+                by_shape[tuple(momentum.shape)].append(name)
         for shape, alike in by_shape.items():
             for start in range(0, len(alike), _MATRICES_AT_ONCE):
                 names = alike[start : start + _MATRICES_AT_ONCE]
