@@ -31,7 +31,9 @@ def replay(explanation):
 
 
 def test_the_steps_give_what_translate_gives(explanation, trained_run):
-    translator = Translator.load(trained_run, beam_size=3, alpha=1.0, protect=False)
+    # CTranslate2's beam ends by another rule, and now and then finds another translation.
+    search = {"engine": "tensorflow", "beam_size": 3, "alpha": 1.0}
+    translator = Translator.load(trained_run, protect=False, **search)
     vocabulary = Tokenizer.load(trained_run)
     for shown in (explanation, explain(trained_run, " 我爱\n你🙂 ", beam_size=3, alpha=1.0)):
         ((best,),) = translator.n_best([shown.text], 1, split_sentences=False)
