@@ -71,7 +71,7 @@ def main() -> None:
     epochs, stop = math.ceil(updates / len(data.train)), StopAtUpdate(updates)
     model.fit(data.train, epochs=epochs, callbacks=[stop], verbose=2, shuffle=False)
 
-    speeds = [row["target_tokens_per_second"] for row in logged]
+    speeds = [row["target_tokens_per_second"] for row in logged[1:]]  # The first has the start.
     print(f"{updates:,} updates, {tokens:,} target tokens")
     print(f"train: {statistics.harmonic_mean(speeds):,.0f} tokens/s, {bleu(run)}")
     print(f"fit: {tokens / (stop.times[-1] - stop.times[0]):,.0f} tokens/s")

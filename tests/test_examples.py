@@ -24,7 +24,7 @@ SWIGLU, BACK_TRANSLATION, AFTER_FIT = (code for language, code in BLOCKS if lang
 def shell(tmp_path):
     """Saves the page's files, and returns a function from commands to their lines of output."""
     for language, code in BLOCKS:
-        if language != "bash":
+        if code.startswith("# "):
             (tmp_path / code.split()[1]).write_text(code, "utf-8")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
