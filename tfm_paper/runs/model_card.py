@@ -90,7 +90,9 @@ def _markdown(card: dict[str, Any]) -> str:
         return f"{Scores(**metrics)}{note}" if metrics else "not scored"
 
     def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
-        other = {name: value for name, value in recipe.items() if value != card.get(name)}
+        other = {
+            name: value for name, value in recipe.items() if value not in (None, card.get(name))
+        }
         return _block({"Data": data, "Updates": f"{updates:,}", **other})
 
     facts = {
