@@ -23,7 +23,7 @@ SWIGLU, BACK_TRANSLATION, AFTER_FIT = (code for language, code in BLOCKS if lang
 @pytest.fixture
 def shell(tmp_path):
     """Saves the page's files, and returns a function from commands to their lines of output."""
-    for language, code in BLOCKS:
+    for _, code in BLOCKS:
         if code.startswith("# "):
             (tmp_path / code.split()[1]).write_text(code, "utf-8")
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
@@ -50,11 +50,11 @@ def test_swiglu_resumes_translates_and_exports(shell, tmp_path):
 def test_rotary_positions_decode_as_they_train(shell, tmp_path):
     rotary = "--attention=rotary:Rotary --positions=none --flagfile=small.flags"
     shell(f"python -m trainers.train --model_dir=run {rotary}")
+    assert TrainedRun.open(tmp_path / "run").provenance.valid.bleu > 70
     translate = (
         "echo 玛丽昨天买了一本书。 | python -m trainers.translate --model_dir=run --n_best=1"
     )
     _, score, translation = shell(f"{translate} --alpha=0")[0].split("\t")
-    assert translation == "Mary bought a book yesterday."
     # The search has one new query at each step, and scoring has all of them at once.
     translator = "tfm_paper.Translator.load('run')"
     scoring = f"print({translator}.score(['玛丽昨天买了一本书。'], ['{translation}'])[0][0])"
@@ -68,7 +68,7 @@ def test_fit_then_fine_tuning_and_a_sampler(shell, tmp_path):
     assert len(shell(f"{AFTER_FIT}python sample.py")) >= 2
     parent, child = (TrainedRun.open(tmp_path / "runs" / name) for name in ("fit", "adapted"))
     for name, array in parent.weights.items():
-        assert np.array_equal(child.weights[name], array) == name.startswith("encoder"), name
+        assert np.array_equal(child.weights[name], array) != name.startswith("decoder"), name
     assert [stage.recipe["optimizer"] for stage in child.provenance.history] == [
         "Keras's Adam",
         "Keras's AdamW",

@@ -27,6 +27,7 @@ from tfm_paper.layers.relative_positions import RelativePositionBias
 from tfm_paper.layers.stacks import DecoderCache
 from tfm_paper.layers.sublayers import Dropout, new_norm
 from tfm_paper.layers.token_model import TokenModel
+from tfm_paper.storage.checkpoints import by_name
 from tfm_paper.text.tokenizer import Tokenizer
 
 
@@ -196,15 +197,16 @@ class Transformer(TokenModel):
             [source, shifted], self.decode(target, memory, source_mask, None, packing)
         )
 
-    def freeze(self, part: str) -> None:
+    def freeze(self, *parts: str) -> None:
         """Makes the weights of the "embedding" matrix, "encoder" or "decoder" not trainable."""
-        if part not in PARTS:
-            raise UserError(f"{part!r} is not one of: {', '.join(PARTS)}.")
-        if part == "embedding":
+        for part in parts:
+            if part not in PARTS:
+                raise UserError(f"{part!r} is not one of: {', '.join(PARTS)}.")
+        if "embedding" in parts:
             self.embedding.embeddings.trainable = False
-            return
+        stacks = tuple(part for part in parts if part != "embedding")
         for layer in self.layers:
-            if layer.name.startswith(part):  # The stack's layers, its last norm and its positions.
+            if layer.name.startswith(stacks):  # A stack's layers, its last norm and its positions.
                 layer.trainable = False
 
     def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
@@ -216,13 +218,30 @@ class Transformer(TokenModel):
         ]
 
     def get_config(self) -> dict[str, Any]:
-        settings = ModelConfig.of(self.config)
-        return {"name": self.name, "trainable": self.trainable, "settings": settings}
+        """Returns the settings, and all else that a saved model needs to train on as it did."""
+        return {
+            "name": self.name,
+            "trainable": self.trainable,
+            "settings": ModelConfig.of(self.config),
+            "dtype": self.embedding.dtype_policy.name,
+            "frozen_weights": [n for n, w in by_name(self.weights).items() if not w.trainable],
+            "frozen_ids": list(self.frozen_ids),
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         arguments = dict(config)
-        return cls(ModelConfig(**arguments.pop("settings")), **arguments)
+        frozen_weights = arguments.pop("frozen_weights", ())
+        frozen_ids = arguments.pop("frozen_ids", ())
+        model = cls(ModelConfig(**arguments.pop("settings")), **arguments)
+        model.frozen_ids = tuple(frozen_ids)
+        for name, weight in by_name(model.weights).items():
+            if name in frozen_weights:
+                weight.trainable = False
+        for layer in model.layers:
+            if layer.weights and not layer.trainable_weights:
+                layer.trainable = False
+        return model
 
 
 def shifted_right(target: tf.Tensor) -> tf.Tensor:

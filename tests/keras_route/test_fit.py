@@ -127,8 +127,28 @@ def test_a_compiled_model_is_saved_and_trains_on(fitted, data, tmp_path):
     assert loaded.loss.get_config() == fitted.loss.get_config()
     assert loaded.optimizer.learning_rate == fitted.optimizer.learning_rate
     ids, target = next(iter(data.valid))
+    fitted.reset_metrics()  # Keras 3.13 would count the batches that came before.
     before = fitted.test_on_batch(ids, target)[0]
     assert loaded.train_on_batch(ids, target)[0] == pytest.approx(before)
+
+
+def test_a_saved_model_keeps_what_is_frozen_its_precision_and_its_optimizer(data, tmp_path, policy):
+    policy("mixed_bfloat16")
+    model = compiled(data)
+    policy("float32")
+    model.freeze("embedding", "encoder")
+    model.decoder[0].feed_forward.trainable = False
+    model.frozen_ids = (5, 6)
+    model.fit(data.train.take(2), **QUIET)
+    model.save(tmp_path / "model.keras")
+
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert [w.trainable for w in loaded.weights] == [w.trainable for w in model.weights]
+    assert not loaded.encoder[0].trainable
+    assert loaded.frozen_ids == (5, 6)
+    assert loaded.decoder[0].compute_dtype == "bfloat16"
+    for ours, theirs in zip(model.optimizer.variables, loaded.optimizer.variables, strict=True):
+        np.testing.assert_array_equal(ours.numpy(), theirs.numpy())
 
 
 def test_a_layer_that_a_callback_freezes_stays(data):

@@ -61,7 +61,8 @@ def prepare(
     run = RunDir(config.model_dir)
     if checkpoints.has_weights(run):  # Said now, and not after hours of training.
         log.warning(
-            "%s has trained weights already, which save_model will not replace unasked.", run.path
+            "%s has trained weights already. To replace them, save_model needs overwrite=True.",
+            run.path,
         )
     config = Config.for_run(run.path, vocab_size=len(data.tokenizer))
     log.info("%s", data.report.short(config.weights))

@@ -63,8 +63,7 @@ class DistributedStep:
                 scale_loss=config.precision == "mixed_float16",
                 frozen_ids=tokenizer.frozen_ids,
             )
-        for part in config.frozen_parts:
-            self.model.freeze(part)
+        self.model.freeze(*config.frozen_parts)
         self._trainable = self._trainable_names()
         self._decoder_states = self.model.without_projection(self.packed)
         self._loss = training_loss(self.model, config, custom_loss)

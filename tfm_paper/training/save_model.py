@@ -53,8 +53,8 @@ def save_model(
     manifest = Manifest.read(run)
     if not (manifest and run.read_settings()):
         raise UserError(
-            f"{run.path} is not a prepared run. Give save_model the model_dir of the settings that "
-            "tfm_paper.prepare was given."
+            f"{run.path} is not a prepared run, so it has no vocabulary or settings. First call "
+            "tfm_paper.prepare with that model_dir, and the settings and corpus of this model."
         )
     with run.lock():
         _check_may_replace(run, overwrite)
