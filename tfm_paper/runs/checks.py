@@ -163,6 +163,18 @@ def check_needs_no_custom_loss(run: RunDir, state: TrainerState | None, config: 
         )
 
 
+def check_may_save_model(run: RunDir, overwrite: bool = False) -> None:
+    """Raises `UserError` if `save_model` would replace weights that it must keep."""
+    elsewhere = "prepare another model_dir from the same corpus, and save the model there"
+    if checkpoints.saved_steps(run):
+        raise UserError(f"{run.path} has the checkpoints of train. To keep both, {elsewhere}.")
+    if checkpoints.has_weights(run) and not overwrite:
+        raise UserError(
+            f"{run.path} has trained weights already. To replace them, give save_model "
+            f"overwrite=True. To keep both, {elsewhere}."
+        )
+
+
 def check_final_is_older(run: RunDir, step: int) -> None:
     """Refuses to replace the final weights with those of an earlier step.
 

@@ -9,8 +9,8 @@ from tfm_paper import cpu, log_filter
 from tfm_paper.config import Config
 from tfm_paper.data import given_pairs
 from tfm_paper.data.batching import held_out_batches
-from tfm_paper.runs import setup
-from tfm_paper.storage import checkpoints
+from tfm_paper.errors import UserError
+from tfm_paper.runs import checks, setup
 from tfm_paper.storage.run_dir import RunDir
 from tfm_paper.text.tokenizer import Tokenizer
 
@@ -59,11 +59,10 @@ def prepare(
     with given_pairs.as_files(config, pairs, valid_pairs) as config_with_files:
         data = setup.prepare_run(config_with_files)
     run = RunDir(config.model_dir)
-    if checkpoints.has_weights(run):  # Said now, and not after hours of training.
-        log.warning(
-            "%s has trained weights already. To replace them, save_model needs overwrite=True.",
-            run.path,
-        )
+    try:
+        checks.check_may_save_model(run)
+    except UserError as error:  # Said now, and not after hours of training.
+        log.warning("%s", error)
     config = Config.for_run(run.path, vocab_size=len(data.tokenizer))
     log.info("%s", data.report.short(config.weights))
 

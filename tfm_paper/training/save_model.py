@@ -57,7 +57,7 @@ def save_model(
             "tfm_paper.prepare with that model_dir, and the settings and corpus of this model."
         )
     with run.lock():
-        _check_may_replace(run, overwrite)
+        checks.check_may_save_model(run, overwrite)
         config, tokenizer = Config.for_run(run.path), Tokenizer.load(run.path)
         _check_describes(config, tokenizer, model)
         weights = checkpoints.values(checkpoints.by_name(model.weights))
@@ -69,17 +69,6 @@ def save_model(
         # the export. A scope belongs to one thread.
         with log_filter.hide_native_logs(), ThreadPoolExecutor(1) as outside_the_scope:
             outside_the_scope.submit(_save_and_export, weights, record, config, tokenizer).result()
-
-
-def _check_may_replace(run: RunDir, overwrite: bool) -> None:
-    elsewhere = "prepare another model_dir from the same corpus, and save the model there"
-    if checkpoints.saved_steps(run):
-        raise UserError(f"{run.path} has the checkpoints of train. To keep both, {elsewhere}.")
-    if checkpoints.has_weights(run) and not overwrite:
-        raise UserError(
-            f"{run.path} has trained weights already. To replace them, give overwrite=True. "
-            f"To keep both, {elsewhere}."
-        )
 
 
 def _check_describes(config: Config, tokenizer: Tokenizer, model: Transformer) -> None:
