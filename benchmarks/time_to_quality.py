@@ -25,7 +25,7 @@ from tfm_paper.storage.run_dir import RunDir
 from trainers import command
 
 _OURS, _PEER = "tfm-paper, --preset=tuned", "OpenNMT-tf"
-_OUR_SHARES = (0.15, 0.25, 0.4, 1.0)  # Of the minutes. Each is a run of its own.
+_OUR_SHARES = (0.1, 0.2, 0.35, 1.0)  # Of the minutes. Each is a run of its own.
 _PEER_SHARES = (0.25, 0.5, 0.75, 1.0)  # Each is a checkpoint of one run.
 
 

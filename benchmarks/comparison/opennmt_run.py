@@ -14,6 +14,7 @@ from tfm_paper.data.shards import read_shard
 from tfm_paper.text.tokenizer import Tokenizer
 
 _MODEL = Path(__file__).parents[1] / "peers" / "opennmt_transformer.py"
+_D_MODEL = 128  # As in that file.
 _AVERAGED = 8  # Checkpoints, as its `--auto_config` has it.
 
 
@@ -42,7 +43,7 @@ class OpenNMTRun:
             },
             "params": {
                 "learning_rate": 2.0,
-                "decay_params": {"warmup_steps": 400},
+                "decay_params": {"model_dim": _D_MODEL, "warmup_steps": 400},
                 "beam_width": config.beam_size,
                 "length_penalty": config.alpha,
             },
