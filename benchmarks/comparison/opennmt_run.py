@@ -22,7 +22,8 @@ class OpenNMTRun:
     """A training run with `--auto_config`, its recommended settings, scaled to minutes on a CPU.
 
     Those settings are for days on GPUs: 8,000 steps of warm-up, at 25,000 tokens each. Here they
-    get the batch of our own run, and a warm-up that it can finish. It also gets our search.
+    get the batch of our own run, a warm-up that it can finish, and half the rate, since it learns
+    far more slowly at the whole. It also gets our search.
     """
 
     def __init__(
@@ -42,8 +43,8 @@ class OpenNMTRun:
                 "target_vocabulary": "vocabulary",
             },
             "params": {
-                "learning_rate": 2.0,
-                "decay_params": {"model_dim": _D_MODEL, "warmup_steps": 400},
+                "learning_rate": 1.0,
+                "decay_params": {"model_dim": _D_MODEL, "warmup_steps": 1_000},
                 "beam_width": config.beam_size,
                 "length_penalty": config.alpha,
             },
