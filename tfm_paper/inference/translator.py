@@ -365,7 +365,7 @@ class Translator:
 
 
 def _warn_if_outside_the_demo(numbers: list[int], lines: list[Line]) -> None:
-    """Warns once if there are sentences that the demo model cannot have learnt to translate."""
+    """Gives one warning for all the lines that the demo model cannot have learnt to translate."""
     outside = [
         number
         for number, line in zip(numbers, lines, strict=True)
