@@ -26,7 +26,7 @@ from trainers import command
 
 _OURS, _PEER = "tfm-paper, --preset=tuned", "OpenNMT-tf"
 _OUR_SHARES = (0.1, 0.2, 0.35, 1.0)  # Of the minutes. Each is a run of its own.
-_PEER_SHARES = (0.25, 0.5, 0.75, 1.0)  # Each is a checkpoint of one run.
+_PEER_SHARES = (0.25, 0.5, 0.75, 1.0)  # Of one run.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -89,14 +89,13 @@ def _our_point(config: Config, data: PreparedData, minutes: float) -> Point:
 def _peer_points(
     run: OpenNMTRun, config: Config, data: PreparedData, minutes: float
 ) -> list[Point]:
-    """Scores some of the peer's checkpoints. At the end it gets their average, if better."""
+    """Scores what the peer would have ended with, had it been stopped at each of several times."""
     times = run.train(minutes)
     points = []
     for share in _PEER_SHARES:
-        checkpoint = min(times, key=lambda path: abs(times[path] - share * minutes))
-        points.append(_point(times[checkpoint], run.translate(checkpoint), config, data))
-    averaged = _point(points[-1].minutes, run.translate(run.average()), config, data)
-    return [*points[:-1], max(points[-1], averaged)]
+        saved = [path for path, taken in times.items() if taken <= share * minutes]
+        points.append(_point(times[saved[-1]], run.translate(run.average(saved)), config, data))
+    return points
 
 
 def _point(minutes: float, translations: list[str], config: Config, data: PreparedData) -> Point:

@@ -66,10 +66,15 @@ class OpenNMTRun:
         indexes = sorted(self._folder.glob("model/ckpt-*.index"), key=lambda p: p.stat().st_mtime)
         return {path.with_suffix(""): (path.stat().st_mtime - started) / 60 for path in indexes}
 
-    def average(self) -> Path:
-        """Averages the last checkpoints, and returns the result."""
-        self._run("average_checkpoints", "--output_dir=average", f"--max_count={_AVERAGED}")
-        return self._folder / "average"
+    def average(self, checkpoints: Sequence[Path]) -> Path:
+        """Averages the last few of these checkpoints, as it does when a run ends with them."""
+        # Its command averages what the index of checkpoints lists.
+        index = [f'model_checkpoint_path: "{checkpoints[-1].name}"']
+        index += [f'all_model_checkpoint_paths: "{path.name}"' for path in checkpoints]
+        (self._folder / "model" / "checkpoint").write_text("\n".join(index))
+        output = self._folder / f"average-{checkpoints[-1].name}"
+        self._run("average_checkpoints", f"--output_dir={output}", f"--max_count={_AVERAGED}")
+        return output
 
     def translate(self, checkpoint: Path) -> list[str]:
         """Returns a checkpoint's translations of the validation set."""
