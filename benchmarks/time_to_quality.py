@@ -89,12 +89,13 @@ def _our_point(config: Config, data: PreparedData, minutes: float) -> Point:
 def _peer_points(
     run: OpenNMTRun, config: Config, data: PreparedData, minutes: float
 ) -> list[Point]:
-    """Scores what the peer would have ended with, had it been stopped at each of several times."""
+    """Scores the peer at several times, by its last checkpoint or its average, if better."""
     times = run.train(minutes)
     points = []
     for share in _PEER_SHARES:
         saved = [path for path, taken in times.items() if taken <= share * minutes]
-        points.append(_point(times[saved[-1]], run.translate(run.average(saved)), config, data))
+        translations = map(run.translate, [saved[-1], run.average(saved)])
+        points.append(max(_point(times[saved[-1]], one, config, data) for one in translations))
     return points
 
 
