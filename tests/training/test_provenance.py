@@ -196,3 +196,16 @@ def test_a_huge_validation_pair_is_bounded_as_a_training_pair_is(unbroken, caplo
     bounded = Validation(run.config, run.tokenizer, pairs).pairs
     assert bounded == [pairs[0], (" ".join("a" * 255), " ".join("b" * 255))]
     assert "cuts 1 of its pairs" in caplog.text
+
+
+def test_a_large_validation_set_gives_its_whole_loss_and_a_samples_bleu(unbroken, monkeypatch):
+    run = TrainedRun.open(unbroken)
+    monkeypatch.setattr(Validation, "translate", lambda _, pairs, *__: [s for s, _ in pairs])
+    pairs = [("a b c d e", "a b c d e"), ("b c d e a", "b"), ("c a d b e", "b")] * 2
+    weights = checkpoints.Checkpoint.final(RunDir(unbroken)).arrays()
+    whole = Validation(run.config, run.tokenizer, pairs).validate(weights, lambda: False)
+
+    monkeypatch.setattr("tfm_paper.training.validation._CHARACTERS_SAMPLED", 20)
+    sampled = Validation(run.config, run.tokenizer, pairs).validate(weights, lambda: False)
+    assert sampled == whole | {"bleu": pytest.approx(100)}
+    assert whole["bleu"] < 50

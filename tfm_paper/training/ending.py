@@ -36,7 +36,7 @@ class EndingEstimate:
         self._scored = validation.pairs + data.test + data.parent_valid
         self._times_scored = 2 if config.init_from else 1  # A parent is scored too.
         scored_bytes = self._times_scored * _target_bytes(self._scored)
-        self._tokens = (scored_bytes + _target_bytes(validation.pairs)) / _BYTES_A_TOKEN
+        self._tokens = (scored_bytes + _target_bytes(validation.sample)) / _BYTES_A_TOKEN
 
     def guess(self, seconds_a_token: float) -> Ending:
         """Returns an estimate from the pace of training, and the time that tracing took."""
@@ -49,7 +49,7 @@ class EndingEstimate:
         losses = _LOSSES * _seconds(lambda: validation.loss_of(weights))
         validation.translate(validation.pairs[:1], 1, should_stop)
         validation.translate(validation.pairs[:1], self._beam_size, should_stop)
-        greedy = self._search_seconds(validation.pairs, 1, should_stop)
+        greedy = self._search_seconds(validation.sample, 1, should_stop)
         beam = self._search_seconds(self._scored, self._beam_size, should_stop)
         return Ending(losses + greedy + self._times_scored * beam, self._export_seconds)
 

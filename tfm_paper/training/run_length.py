@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _TOLERANCE = 0.005  # Of the minutes. A plan that would miss their end by less stays as it is.
 _STEEPEST_FALL = 2  # The rate may fall this many times as fast as it rose.
-_SHARE_FOR_VALIDATION = 0.1  # Beyond this, the preset's checkpoints are spread out.
+_SHARE_FOR_VALIDATION = 0.05  # Beyond this, the preset's checkpoints are spread out.
 
 
 class RunLength:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -29,6 +30,7 @@ ShouldStop = Callable[[], bool]
 
 _BATCH_TOKENS = 1_024
 _CHARACTERS_BETWEEN_CHECKS = 12_000  # Of sources, translated before asking whether to stop.
+_CHARACTERS_SAMPLED = 75_000  # Of sources. Searching all of a news test set takes most of a minute.
 
 
 class Validation:
@@ -46,21 +48,23 @@ class Validation:
             log.warning(
                 "Validation cuts %d of its pairs to --max_length=%d.", count, config.max_length
             )
-        self.translations: list[str] = []  # Of `pairs`, at the last validation.
+        self.sample = _even_sample(self.pairs)
+        self.translations: list[str] = []  # Of `sample`, at the last validation.
         self._batch_factor = GPU_FACTOR if kernels.accelerator() == "GPU" else 1
         self._graphs: dict[int, TranslationGraph] = {}
 
     def validate(self, weights: Arrays, should_stop: ShouldStop) -> Metrics | None:
         """Returns the validation metrics of `weights`, or None if `should_stop` cut the work short.
 
-        BLEU comes from greedy search, which follows beam search closely at a fraction of its cost.
+        The loss is that of all pairs. BLEU only shows progress, so it comes from greedy search on
+        `sample`, at a fraction of the final score's cost.
         """
         self.load(weights)
-        translations = self.translate(self.pairs, 1, should_stop)
+        translations = self.translate(self.sample, 1, should_stop)
         if translations is None:
             return None
         self.translations = translations
-        bleu = bleu_metric([[target for _, target in self.pairs]], self.config.target_lang)
+        bleu = bleu_metric([[target for _, target in self.sample]], self.config.target_lang)
         return self.measure() | {"bleu": bleu.corpus_score(translations, None).score}
 
     @functools.cached_property
@@ -142,3 +146,9 @@ class Validation:
 
         ids = tf.TensorSpec([None, None], tf.int32)
         return tf.function(totals, input_signature=[ids, ids], autograph=False)
+
+
+def _even_sample(pairs: Pairs) -> Pairs:
+    """Returns all the pairs of a small set, and every second, third or so of a larger one."""
+    characters = sum(len(source) for source, _ in pairs)
+    return pairs[:: max(math.ceil(characters / _CHARACTERS_SAMPLED), 1)]

@@ -76,7 +76,7 @@ class TensorBoard(Callback):
             _write_scalars("train", metrics, step)
 
     def on_validation(self, step: int, metrics: Metrics, model: Transformer) -> None:
-        validation, pairs = self._validation, self._validation.pairs
+        validation, pairs = self._validation, self._validation.sample
         sampled = range(0, len(pairs), math.ceil(len(pairs) / _SAMPLES))
         with files.tensorflow_errors_as_os_errors():
             _write_scalars("valid", metrics, step)
