@@ -24,7 +24,7 @@ test-oracle: $(VENV)/transformers5/.installed $(VENV)/transformers4/.installed
 
 # On the oldest versions that setup.cfg admits. Their TensorFlow is a TPU's.
 test-oldest: $(VENV)/oldest/.installed
-	$(VENV)/oldest/bin/python -m pytest tests/oldest tests/promises/test_format_1*.py tests/decoding/test_graph.py
+	$(VENV)/oldest/bin/python -m pytest tests/oldest tests/promises/test_format_*.py tests/decoding/test_graph.py
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

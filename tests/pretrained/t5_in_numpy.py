@@ -14,7 +14,7 @@ SENTINELS = 5
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ 0123456789 .,:'-%/ ö ü"
 
 
-def write_model(folder, pairs):
+def write_model(folder, pairs, normalization="nmt_nfkc"):
     """Every weight is random. As in T5, the vocabulary has no bytes, and lacks Ä, Ö, ñ and ~."""
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([*map(" ".join, pairs), *PREFIXES.values(), _ALPHABET]),
@@ -22,6 +22,7 @@ def write_model(folder, pairs):
         vocab_size=100,
         hard_vocab_limit=False,
         character_coverage=1.0,
+        normalization_rule_name=normalization,
         minloglevel=2,
         pad_id=0,
         eos_id=1,
