@@ -7,6 +7,7 @@ Run it once for each format version, with the release installed, and never again
 `test_format_1.py` asks today's code the same questions, through the functions here.
 """
 
+import contextlib
 import json
 import logging
 import lzma
@@ -79,6 +80,14 @@ def training(run, **settings):
     }
 
 
+def pack(export):
+    """Compresses a SavedModel's graph, and deletes its fingerprint and the runs' lock files."""
+    graph = Path(export, "saved_model.pb")
+    Path(f"{graph}.xz").write_bytes(lzma.compress(graph.read_bytes(), preset=9))
+    for file in (graph, graph.with_name("fingerprint.pb"), *Path().glob("*/.lock")):
+        file.unlink()
+
+
 def thaw(frozen, folder):
     """Copies the frozen files to `folder`, as the release wrote them."""
     shutil.copytree(frozen, folder, dirs_exist_ok=True)
@@ -93,6 +102,16 @@ class StopAtValidation(logging.Handler):
             signal.raise_signal(signal.SIGTERM)
 
 
+def train_until(stop, config):
+    """Trains until `stop`, a handler of the log's records, ends the run."""
+    log = logging.getLogger("tfm_paper")
+    log.setLevel("INFO")
+    log.addHandler(stop)
+    with contextlib.suppress(SystemExit):
+        tfm_paper.train(config)
+    log.removeHandler(stop)
+
+
 def make_runs():
     """Trains both runs in the current folder, and cuts them down to what is worth its bytes."""
     from tfm_paper.data import demo
@@ -100,22 +119,13 @@ def make_runs():
     pairs = [pair for pair in demo.generate()[0] if len(pair[0]) < 14][:120]
     Path("pairs.tsv").write_text("".join(f"{zh}\t{en}\n" for zh, en in pairs), "utf-8")
     tfm_paper.train(tfm_paper.Config(model_dir="finished", **FINISHED))
-    log = logging.getLogger("tfm_paper")
-    log.setLevel("INFO")
-    log.addHandler(stop := StopAtValidation())
-    try:
-        tfm_paper.train(tfm_paper.Config(model_dir="stopped", **STOPPED))
-    except SystemExit:
-        log.removeHandler(stop)
+    train_until(StopAtValidation(), tfm_paper.Config(model_dir="stopped", **STOPPED))
 
     fingerprint = json.loads(Path("finished/data/manifest.json").read_text())["fingerprint"]
     for folder in ("finished/data", "finished/checkpoints", "finished/logs", "stopped/logs"):
         shutil.rmtree(folder)
-    graph = Path("finished/export/1/saved_model.pb")
-    Path(f"{graph}.xz").write_bytes(lzma.compress(graph.read_bytes(), preset=9))
-    fingerprint_pb = graph.with_name("fingerprint.pb")
-    for file in (graph, fingerprint_pb, "finished/metrics.jsonl", *Path().glob("*/.lock")):
-        os.remove(file)
+    os.remove("finished/metrics.jsonl")
+    pack("finished/export/1")
     return fingerprint
 
 

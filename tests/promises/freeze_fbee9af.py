@@ -8,10 +8,7 @@ is stopped half-way. It was run once, in that release's checkout, and must never
 `test_format_1_fbee9af.py` asks today's code the same questions, through the functions here.
 """
 
-import contextlib
 import json
-import logging
-import lzma
 import os
 import random
 import shutil
@@ -93,19 +90,11 @@ def make_runs():
 
     write_table("general.tsv", random_pairs(WORDS, 150, seed=3))
     write_table("clinic.tsv", random_pairs(MORE_WORDS, 50, seed=4))
-    log = logging.getLogger("tfm_paper")
-    log.setLevel("INFO")
-    log.addHandler(stop := freeze.StopAtValidation())
-    with contextlib.suppress(SystemExit):
-        tfm_paper.train(tfm_paper.Config.for_run("mixed", **MIXED))
-    log.removeHandler(stop)
+    freeze.train_until(freeze.StopAtValidation(), tfm_paper.Config.for_run("mixed", **MIXED))
 
     for folder in ("marian", "fine_tuned/logs", "mixed/logs"):
         shutil.rmtree(folder)
-    graph = Path("fine_tuned/export/1/saved_model.pb")
-    Path(f"{graph}.xz").write_bytes(lzma.compress(graph.read_bytes(), preset=9))
-    for file in (graph, graph.with_name("fingerprint.pb"), *Path().glob("*/.lock")):
-        file.unlink()
+    freeze.pack("fine_tuned/export/1")
 
 
 def main(frozen):

@@ -8,9 +8,6 @@ run which is stopped half-way. It must never be run again once that release is o
 `test_format_2.py` asks today's code the same questions, through the functions here.
 """
 
-import contextlib
-import logging
-import lzma
 import os
 import shutil
 import sys
@@ -67,19 +64,11 @@ def make_runs():
     export({"model_dir": "tuned", "format": "ctranslate2"})
 
     write_table("clinic.tsv", random_pairs(MORE_WORDS, 80, seed=4))
-    log = logging.getLogger("tfm_paper")
-    log.setLevel("INFO")
-    log.addHandler(stop := StopAtStep40())
-    with contextlib.suppress(SystemExit):
-        tfm_paper.train(tfm_paper.Config.for_run("adapted", **ADAPTED))
-    log.removeHandler(stop)
+    freeze.train_until(StopAtStep40(), tfm_paper.Config.for_run("adapted", **ADAPTED))
 
     for folder in ("t5", "tuned/checkpoints", "tuned/logs", "adapted/logs"):
         shutil.rmtree(folder)
-    graph = Path("tuned/export/1/saved_model.pb")
-    Path(f"{graph}.xz").write_bytes(lzma.compress(graph.read_bytes(), preset=9))
-    for file in (graph, graph.with_name("fingerprint.pb"), *Path().glob("*/.lock")):
-        file.unlink()
+    freeze.pack("tuned/export/1")
 
 
 def main(frozen):
