@@ -14,7 +14,7 @@ from tfm_paper.data.shards import read_shard
 from tfm_paper.text.tokenizer import Tokenizer
 
 _MODEL = Path(__file__).parents[1] / "peers" / "opennmt_transformer.py"
-_D_MODEL = 128  # As in that file.
+_D_MODEL = 128  # The width of the model in opennmt_transformer.py.
 _AVERAGED = 8  # Checkpoints, as its `--auto_config` has it.
 
 
@@ -22,8 +22,8 @@ class OpenNMTRun:
     """A training run with `--auto_config`, its recommended settings, scaled to minutes on a CPU.
 
     Those settings are for days on GPUs: 8,000 steps of warm-up, at 25,000 tokens each. Here they
-    get the batch of our own run, a warm-up that it can finish, and half the rate, since it learns
-    far more slowly at the whole. It also gets our search.
+    get the batch of our own run, a warm-up that it can finish, and half the recommended learning
+    rate. With the full rate it learnt far more slowly. It also gets our search.
     """
 
     def __init__(
