@@ -6,6 +6,7 @@ import re
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfm_paper
@@ -65,7 +66,7 @@ def test_the_figure_is_whole_and_each_name_fits_its_box(show, tab, explanation, 
 
 def test_the_report_follows_the_browsers_language_and_a_switch(show, tab, explanation):
     tab.prefer("fr,zh-CN,en")
-    show(explanation, "kind=cross&layer=2")
+    show(explanation, "kind=cross&layer=2&piece=1")
     for term in ("多头注意力", "位置编码", "残差连接与层归一化"):
         assert term in tab.text("#boxes")
     assert tab.text("#languages") == "中文 → 英语"
@@ -91,6 +92,14 @@ def test_it_says_where_t5_departs_from_the_paper(show, tab, explanation):
     assert "RMSNorm" in tab.text("#add-norm .departure")
     assert "Positional Encoding" in tab.texts(".departs") and "Linear" not in tab.texts(".departs")
     assert "<task>" not in tab.texts("#ranking bdi")
+
+
+def test_with_pre_norm_it_shows_the_normalised_vectors_going_in(show, tab, explanation):
+    ones = np.ones_like(explanation.encoder.states)
+    encoder = dataclasses.replace(explanation.encoder, normalised=ones)
+    show(dataclasses.replace(explanation, encoder=encoder))
+    assert "mean 1.00, standard deviation 0.00" in tab.texts("#attention-sum p")[3]
+    assert "mean 1.00, standard deviation 0.00" in tab.texts("#network p")[0]
 
 
 def test_each_string_has_both_languages_with_the_same_blanks_and_links():

@@ -100,6 +100,14 @@ def test_a_custom_attention_shows_as_it_is():
     close(trace.encoder.states[0, 0], trace.encoder.inputs + trace.encoder.updates[0, 0])
 
 
+def test_with_pre_norm_what_each_sub_layer_reads_is_recorded():
+    model = small(norm="pre")
+    stack = record(model, SOURCE, TARGET).decoder
+    for index, x in enumerate([stack.inputs, *stack.states[0, :-1]]):
+        close(stack.normalised[0, index], add_norm(model.decoder[0].feed_forward_norm, x, 0))
+    assert record(small(), SOURCE, TARGET).decoder.normalised is None
+
+
 def test_an_attention_that_has_no_weights_is_refused():
     class Silent(Attention):
         def call(self, query, value, **kwargs):

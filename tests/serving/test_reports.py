@@ -185,7 +185,7 @@ def test_a_sentence_opens_its_report_which_takes_another(tab, serve, until, trai
     until(lambda: tab.text("#text") == "她喝茶")
     tab.get(shared)
     until(lambda: tab.texts("#nearest bdi") == nearest)
-    assert tab.text("#text, #kinds [aria-pressed=true]") == "我爱你。Decoder to encoder"
+    assert tab.text("#text, #kinds [aria-pressed=true]") == "我爱你。Cross-attention"
 
     tab.find("#home").click()
     until(lambda: tab.text("#original") == "我爱你。")

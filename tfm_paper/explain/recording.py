@@ -57,6 +57,8 @@ def record(model: Transformer, source: Sequence[int], decoder_input: Sequence[in
         (embedding_calls,) = hook([model.embedding])
         encoder_calls = [hook(_add_norms(layer)) for layer in model.encoder]
         decoder_calls = [hook(_add_norms(layer)) for layer in model.decoder]
+        encoder_reads = [hook(_add_norms(layer), "before") for layer in model.encoder]
+        decoder_reads = [hook(_add_norms(layer), "before") for layer in model.decoder]
 
         memory, source_mask = model.encode(tf.constant([source]))
         output = model.decode(tf.constant([decoder_input]), memory, source_mask)
@@ -66,8 +68,9 @@ def record(model: Transformer, source: Sequence[int], decoder_input: Sequence[in
         for kind, layers in attention_layers.items()
     }
     source_embedding, target_embedding = embedding_calls
-    encoder = _stack_trace(source_embedding.result, encoder_calls)
-    decoder = _stack_trace(target_embedding.result, decoder_calls)
+    pre_norm = _add_norms(model.encoder[0])[0].pre_norm
+    encoder = _stack_trace(source_embedding.result, encoder_calls, encoder_reads, pre_norm)
+    decoder = _stack_trace(target_embedding.result, decoder_calls, decoder_reads, pre_norm)
     return Trace(attention, encoder, decoder, np.array(output)[0])
 
 
@@ -128,15 +131,23 @@ def _attention_trace(
     )
 
 
-def _stack_trace(embeddings: tf.Tensor, add_norm_calls: list[list[_Calls]]) -> StackTrace:
+def _stack_trace(
+    embeddings: tf.Tensor,
+    add_norm_calls: list[list[_Calls]],
+    before_calls: list[list[_Calls]],
+    pre_norm: bool,
+) -> StackTrace:
     """Collects the hidden states that were recorded in the encoder or the decoder.
 
     Args:
         embeddings: `[1, length, d_model]`, the output of the embedding layer.
         add_norm_calls: For each layer and each of its sub-layers, a list that holds the single
             call `add_norm(x, update)`.
+        before_calls: The same for `add_norm.before(x)`, which gives the sub-layer its input.
+        pre_norm: Whether that input is normalised. If not, it is one of the other arrays.
     """
     layers = [[call for (call,) in sub_layers] for sub_layers in add_norm_calls]
+    reads = [[call.result for (call,) in sub_layers] for sub_layers in before_calls]
 
     def without_batch_axis(tensors: Any) -> np.ndarray:
         return np.array(tensors)[..., 0, :, :]
@@ -146,4 +157,5 @@ def _stack_trace(embeddings: tf.Tensor, add_norm_calls: list[list[_Calls]]) -> S
         inputs=without_batch_axis(layers[0][0].arguments[0]),
         updates=without_batch_axis([[call.arguments[1] for call in layer] for layer in layers]),
         states=without_batch_axis([[call.result for call in layer] for layer in layers]),
+        normalised=without_batch_axis(reads) if pre_norm else None,
     )

@@ -32,6 +32,7 @@ class StackTrace:
     inputs: np.ndarray  # [length, d_model], with the positions added.
     updates: np.ndarray  # [layers, sub-layers, length, d_model]: Sublayer(x).
     states: np.ndarray  # [layers, sub-layers, length, d_model]: x after Add & Norm.
+    normalised: np.ndarray | None = None  # As `states`. With pre-norm, what each sub-layer reads.
 
     @property
     def positions(self) -> np.ndarray:

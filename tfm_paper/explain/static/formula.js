@@ -53,7 +53,10 @@ function showFormula() {
     element("tfoot", {}, element("tr", {}, element("td", { colSpan: 6 + extraColumns }, say("formula_output")), ...cells("td", strip(output, valueColour)))),
   );
   byId("custom-note").hidden = !custom;
-  fill("formula-note", [say("formula_note", { layer: layer + 1, head: head + 1, asker: asker(), size: config.key_dim })]);
+  fill("formula-note", [
+    say("formula_note", { layer: layer + 1, head: head + 1, asker: asker(), size: config.key_dim }),
+    bias ? say("formula_bias_note") : "",
+  ]);
 }
 
 /** Spells q · k out: a product for each of the d_k dimensions, as strong in colour as it counts. */

@@ -25,11 +25,12 @@ function valid(wish) {
   const name = Object.hasOwn(KINDS, wish.kind) ? wish.kind : "encoder", { queries, keys } = KINDS[name];
   const within = (index, count, otherwise = 0) => (Number.isInteger(index) ? clamp(0, index, count - 1) : otherwise);
   const lastWord = Math.max(queries.findLastIndex((text) => /^(▁\p{L}|\p{Lo})/u.test(text)), 0);
+  const firstShown = name === "encoder" ? lastWord : Math.max(lastWord - 1, 0); // The row that writes that word.
   return {
     kind: name,
     layer: within(wish.layer, depth(name)),
     head: within(wish.head, config.num_heads),
-    piece: within(wish.piece, queries.length, lastWord),
+    piece: within(wish.piece, queries.length, firstShown),
     key: within(wish.key, keys.length, null),
     column: within(wish.column, config.d_model, null),
     step: within(wish.step, data.steps.length),

@@ -1,7 +1,13 @@
 // The vectors that flow up a stack: embeddings, positions, Add & Norm, Feed Forward, and all N layers.
 
-/** Shows matrices with a row for each piece side by side, on one scale of colour, by their titles' keys. */
-function showMaps(id, titled) {
+/** Shows matrices with a row for each piece, side by side. Each group has its own scale of colour. */
+function showMaps(id, ...groups) {
+  byId(id).classList.toggle("shrunk", Object.values(groups[0])[0][0].length > 256);
+  fill(id, groups.flatMap(mapsOnOneScale));
+}
+
+/** Returns a figure for each matrix. `titled` has the matrices by their titles' keys. */
+function mapsOnOneScale(titled) {
   const pieces = kind().queries, limit = limitOf(...Object.values(titled));
   const height = clamp(12, Math.floor(340 / pieces.length), 22);
   const figures = Object.entries(titled).map(([title, rows]) => {
@@ -13,8 +19,7 @@ function showMaps(id, titled) {
     return element("figure", {}, element("figcaption", {}, say(title, { head: chosen.head + 1 })), map, note);
   });
   figures.at(-1).append(legend(-limit, limit, signed(limit)));
-  byId(id).classList.toggle("shrunk", Object.values(titled)[0][0].length > 256);
-  byId(id).replaceChildren(...figures);
+  return figures;
 }
 
 /** Says what one number of a piece's vector is, or without a column, what the whole vector is like. */
@@ -72,11 +77,13 @@ function showSublayers() {
   const result = config.norm === "pre" ? "map_sum" : "map_normalised";
   const layerInput = () => (layer ? stack.states.at(layer - 1, last) : stack.inputs.at());
   const inputOf = (k) => (k ? stack.states.at(layer, k - 1) : layerInput());
-  const showSum = (id, name, k) => showMaps(id, {
-    map_input: inputOf(k), [name]: stack.updates.at(layer, k), [result]: stack.states.at(layer, k),
-  });
+  const showSum = (id, name, k) => showMaps(
+    id,
+    { map_input: inputOf(k), [name]: stack.updates.at(layer, k), [result]: stack.states.at(layer, k) },
+    ...(stack.normalised ? [{ map_pre_norm: stack.normalised.at(layer, k) }] : []),
+  );
   showSum("attention-sum", "map_attention", sublayer);
-  showMaps("network", { map_input: inputOf(last), map_network: stack.updates.at(layer, last) });
+  showMaps("network", { map_input: stack.normalised?.at(layer, last) ?? inputOf(last) }, { map_network: stack.updates.at(layer, last) });
   showSum("feed-forward-sum", "map_feed_forward", last);
 }
 
