@@ -23,7 +23,8 @@ class OpenNMTRun:
 
     Those settings are for days on GPUs: 8,000 steps of warm-up, at 25,000 tokens each. Here they
     get the batch of our own run, a warm-up that it can finish, and half the recommended learning
-    rate. With the full rate it learnt far more slowly. It also gets our search.
+    rate. With the full rate it learnt far more slowly, and with a quarter of it and a shorter
+    warm-up it ended lower. It also gets our search.
     """
 
     def __init__(
