@@ -126,7 +126,7 @@ def plot(corpus: str, curves: dict[str, list[Point]], path: str) -> None:
     axes.axhline(max(point.bleu for point in curves[_PEER]), color="grey", linestyle=":")
     axes.set(title=corpus, xlabel="Minutes of training", ylabel="Validation BLEU", xlim=0)
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     figure.savefig(path, dpi=100)
 
 
