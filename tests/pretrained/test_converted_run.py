@@ -146,7 +146,7 @@ def test_it_is_explained(run, translator, browser, tmp_path):
         browser.execute_script("[...document.querySelectorAll('#overview button')].at(-1).click()")
         assert len(browser.find_elements("css selector", "#layer option")) == layers
     about = browser.find_element("id", "model").text
-    assert "2 + 1 layers" in about and "demo" not in about
+    assert "2 encoder + 1 decoder layers" in about and "demo" not in about
     assert browser.get_log("browser") == []
 
 
