@@ -25,12 +25,13 @@ function valid(wish) {
   const name = Object.hasOwn(KINDS, wish.kind) ? wish.kind : "encoder", { queries, keys } = KINDS[name];
   const within = (index, count, otherwise = 0) => (Number.isInteger(index) ? clamp(0, index, count - 1) : otherwise);
   const lastWord = Math.max(queries.findLastIndex((text) => /^(▁\p{L}|\p{Lo})/u.test(text)), 0);
-  const firstShown = name === "encoder" ? lastWord : Math.max(lastWord - 1, 0); // The row that writes that word.
+  // In the decoder, a word is written at the piece before it.
+  const defaultPiece = name === "encoder" ? lastWord : Math.max(lastWord - 1, 0);
   return {
     kind: name,
     layer: within(wish.layer, depth(name)),
     head: within(wish.head, config.num_heads),
-    piece: within(wish.piece, queries.length, firstShown),
+    piece: within(wish.piece, queries.length, defaultPiece),
     key: within(wish.key, keys.length, null),
     column: within(wish.column, config.d_model, null),
     step: within(wish.step, data.steps.length),

@@ -83,7 +83,8 @@ function showSublayers() {
     ...(stack.normalised ? [{ map_pre_norm: stack.normalised.at(layer, k) }] : []),
   );
   showSum("attention-sum", "map_attention", sublayer);
-  showMaps("network", { map_input: stack.normalised?.at(layer, last) ?? inputOf(last) }, { map_network: stack.updates.at(layer, last) });
+  const networkInput = stack.normalised?.at(layer, last) ?? inputOf(last);
+  showMaps("network", { map_input: networkInput }, { map_network: stack.updates.at(layer, last) });
   showSum("feed-forward-sum", "map_feed_forward", last);
 }
 
