@@ -16,6 +16,9 @@ from tfm_paper.errors import UserError
 
 DEFAULT_ROOT = platformdirs.user_cache_path("tfm-paper") / "peers"
 
+# What every peer needs in order to import our settings and the tokenizer's reserved ids.
+FOR_OUR_MODULES = ("langcodes>=3.5,<4", "msgspec", "regex")
+
 # TensorFlow 2.13 is built for CUDA 11.8, and does not bring it.
 _CUDA_11 = (
     "nvidia-cublas-cu11==11.11.3.6",
@@ -76,7 +79,7 @@ def opennmt(root: Path) -> Environment:
 
 def _install(root: Path, name: str, base_python: str, *requirements: str) -> Path:
     """Returns the Python of an environment with `requirements`, made now unless it exists."""
-    requirements += ("langcodes>=3.5,<4", "msgspec")  # For reading a run's settings.
+    requirements += FOR_OUR_MODULES
     digest = hashlib.sha256(" ".join(requirements).encode()).hexdigest()[:8]
     folder = root / f"{name}-{digest}"
     python, finished = folder / "bin" / "python", folder / "finished"
