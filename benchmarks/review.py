@@ -3,7 +3,8 @@
     python -m benchmarks.review --model_dir=RUN --source=news.en [--reference=news.de]
 
 It takes 500 German translations: the run's own, or those of `--reference`. It cuts a clause, a
-negation or a number out of 100 of them, and reviews all 500 by forced decoding.
+negation or a number out of 100 of them, and reviews all 500 by forced decoding. Give it news:
+image captions have too few negations and numbers.
 """
 
 import argparse

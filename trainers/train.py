@@ -41,8 +41,8 @@ def train(given: command.Given) -> None:
     for name, scores in (("validation", result.valid), ("test", result.test)):
         if scores:
             seen = run.provenance.overlap.get(name)
-            about = f"with {seen:,} of its sources in the training set" if seen else unseen
-            print(f"{name.capitalize()} set, {about}: {scores}")
+            overlap = f"with {seen:,} of its source sentences in the training set" if seen else ""
+            print(f"{name.capitalize()} set, {overlap or unseen}: {scores}")
     if before := run.provenance.parent:
         gain = "" if before.valid_loss != result.valid_loss else ", which brought no gain"
         print(f"Before and after fine-tuning{gain}:")

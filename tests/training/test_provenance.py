@@ -141,7 +141,7 @@ def test_the_command_claims_only_what_is_so(copy, small, capsys):
     with open(small["train_source"]) as source:
         (copy / "seen.tsv").write_text(f"{source.readline().strip()}\ta\n")
     output = said(test_source="", test_target="", test_file=str(copy / "seen.tsv"))
-    assert "Test set, with 1 of its sources in the training set" in output
+    assert "Test set, with 1 of its source sentences in the training set" in output
     assert "Exported" not in output  # The fixture has made none with these scores.
     assert card(copy)["overlap"]["test"] == 1
 

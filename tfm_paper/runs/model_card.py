@@ -86,7 +86,7 @@ def card_of(run: TrainedRun) -> dict[str, Any]:
 def _markdown(card: dict[str, Any]) -> str:
     def scores(metrics: dict[str, Any] | None, name: str) -> str:
         seen = card["overlap"].get(name)
-        note = f", with {seen:,} of its sources in the training set" if seen else ""
+        note = f", with {seen:,} of its source sentences in the training set" if seen else ""
         return f"{Scores(**metrics)}{note}" if metrics else "not scored"
 
     def stage(data: str, updates: int, recipe: dict[str, Any]) -> str:
