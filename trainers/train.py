@@ -40,9 +40,10 @@ def train(given: command.Given) -> None:
     unseen = "not trained on in this run" if config.init_from else "never trained on"
     for name, scores in (("validation", result.valid), ("test", result.test)):
         if scores:
-            seen = run.provenance.overlap.get(name)
-            overlap = f"with {seen:,} of its source sentences in the training set" if seen else ""
-            print(f"{name.capitalize()} set, {overlap or unseen}: {scores}")
+            about = unseen
+            if seen := run.provenance.overlap.get(name):
+                about = f"with {seen:,} of its source sentences in the training set"
+            print(f"{name.capitalize()} set, {about}: {scores}")
     if before := run.provenance.parent:
         gain = "" if before.valid_loss != result.valid_loss else ", which brought no gain"
         print(f"Before and after fine-tuning{gain}:")
